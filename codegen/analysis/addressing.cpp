@@ -1,0 +1,146 @@
+#include "analysis/addressing.h"
+
+#include "arch.h"
+
+namespace tilejit::codegen {
+namespace {
+
+bool has_unit_stride(const MemoryOp& access, int axis) {
+  return access.view().stride(axis)->constant() == 1;
+}
+
+} // namespace
+
+MemoryAnalysis::MemoryAnalysis(const Function& function, const Facts& facts)
+    : facts(facts), integers(function) {
+  ir::walk(*function.body, [&](const Op& op) {
+    if (!MemoryOp::matches(op)) return;
+    accesses.push_back(&op);
+    if (const MemoryOp access(op); access.writes()) {
+      const int argument = access.view().argument();
+      written_ |= uint64_t{1} << argument | facts.arguments[argument].bits;
+    }
+  });
+}
+
+Distance MemoryAnalysis::distance(const MemoryOp& access, int axis, int64_t elements) const {
+  return {facts.arguments[access.view().argument()].stride_order[axis], elements};
+}
+
+int64_t MemoryAnalysis::origin_divisor(const MemoryOp& access, int axis) const {
+  return power_of_two_in(integers.divisor(access.indices()[axis]) * access.window().steps[axis],
+                         IntegerFacts::max_divisor);
+}
+
+Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
+  const ArrayRef<ir::Window::Move> moves = access.window().moves;
+  // A bit that only an index tile tells apart counts as far along the slowest axis that it moves.
+  SmallVector<Distance> distances;
+  uint32_t indexed = 0;
+  for (int i = 0; i < count_of(moves); ++i) {
+    Distance farthest = {-1, 0};
+    if (moves[i].distance) farthest = distance(access, moves[i].axis, moves[i].distance);
+    for (int axis = 0; axis < access.view().rank(); ++axis)
+      if (integers.varying(access.indices()[axis]) & bit(i)) {
+        farthest = std::max(farthest, distance(access, axis, INT64_MAX));
+        indexed |= bit(i);
+      }
+    distances.push_back(farthest.first < 0 ? Distance{limits::rank, 0} : farthest);
+  }
+
+  Addressing found;
+  for (int i = 0; i < count_of(moves); ++i) found.order.push_back(bit(i));
+  llvm::stable_sort(found.order, [&](uint32_t a, uint32_t b) {
+    return distances[log2_of(a)] < distances[log2_of(b)];
+  });
+  for (const uint32_t index_bit : found.order) {
+    const ir::Window::Move& move = moves[log2_of(index_bit)];
+    if (indexed & index_bit || move.distance != int64_t{1} << found.contiguous_bits ||
+        !has_unit_stride(access, move.axis) || (found.axis >= 0 && move.axis != found.axis))
+      break;
+    found.axis = move.axis;
+    ++found.contiguous_bits;
+  }
+  limit_vector(access, found);
+  return found;
+}
+
+void MemoryAnalysis::limit_vector(const MemoryOp& access, Addressing& found) const {
+  const ir::TensorView view = access.view();
+  const int element_bytes = size_of(view.dtype());
+  int64_t length = max_vector_bytes / element_bytes;
+  const auto limit = [&](int64_t allowed, std::string why) {
+    if (allowed >= length) return;
+    length = allowed;
+    found.limit = std::move(why);
+  };
+
+  if (llvm::none_of(llvm::seq(0, view.rank()), [&](int a) { return has_unit_stride(access, a); }))
+    limit(1, "no axis is known to have stride 1");
+  limit(int64_t{1} << found.contiguous_bits,
+        fmt::format("the tile's contiguous runs are {} bytes", element_bytes << found.contiguous_bits));
+  const int64_t alignment = integers.divisor(view.pointer());
+  limit(alignment / element_bytes, fmt::format("the address is only {}-byte aligned", alignment));
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    int64_t coordinates = origin_divisor(access, axis);
+    for (const uint32_t index_bit : llvm::drop_begin(found.order, found.contiguous_bits))
+      coordinates = power_of_two_in(access.window().offset(axis, index_bit), coordinates);
+    const int64_t elements = coordinates * integers.divisor(view.stride(axis));
+    limit(elements,
+          fmt::format("the {} axis {} is only known to be a multiple of {}",
+                      axis == found.axis ? "tile's start on" : "stride of", axis,
+                      axis == found.axis ? elements : integers.divisor(view.stride(axis))));
+  }
+  found.vector_bits = log2_of(length);
+
+  if (found.axis < 0) return;
+  found.uniform_length = std::min(length, integers.divisor(view.extent(found.axis)));
+  if (const Value* mask = access.mask())
+    for (int i = 0; i < found.vector_bits; ++i)
+      if (integers.varying(mask) & found.order[i])
+        found.uniform_length = std::min(found.uniform_length, int64_t{1} << i);
+}
+
+bool MemoryAnalysis::is_read_only(const MemoryOp& access) const {
+  return !(written_ >> access.view().argument() & 1);
+}
+
+bool MemoryAnalysis::conflicts(const MemoryOp& a, const MemoryOp& b) const {
+  return (a.writes() || b.writes()) && facts.may_overlap(a.view().argument(), b.view().argument());
+}
+
+/// Then an element's coordinates alone give its place in whichever tile holds it.
+bool MemoryAnalysis::is_on_tile_grid(const MemoryOp& access) const {
+  return llvm::all_of(access.window().moves, [&](const ir::Window::Move& move) {
+    return move.distance < origin_divisor(access, move.axis);
+  });
+}
+
+bool MemoryAnalysis::agree_on_places(const MemoryOp& a, const MemoryOp& b) const {
+  const ArgumentFacts &first = facts.arguments[a.view().argument()],
+                      &second = facts.arguments[b.view().argument()];
+  const bool same_view =
+      a.view().value() == b.view().value() ||
+      (first.same_as == second.same_as && a.view().is_whole_argument() && b.view().is_whole_argument());
+  if (!same_view || first.flags & ArgumentFacts::overlaps_itself || a.window() != b.window() ||
+      !a.has_scalar_indices() || !b.has_scalar_indices())
+    return false;
+  const ArrayRef<ir::Window::Move> moves = a.window().moves;
+  if (!llvm::all_of(moves, [&](const ir::Window::Move& move) {
+        return is_power_of_two(move.distance) && llvm::count(moves, move) == 1;
+      }))
+    return false;
+  const bool same_tile = a.indices() == b.indices() && llvm::all_of(a.indices(), [](const Value* i) {
+                           const Op* around = i->block()->parent;
+                           return !around || (!around->is_loop() && !around->enclosing_loop());
+                         });
+  return same_tile || (is_on_tile_grid(a) && is_on_tile_grid(b));
+}
+
+bool blocks_may_wait(const Function& function) {
+  return ir::contains_op(*function.body, [](const Op& op) {
+    return op.opcode == Opcode::do_while && ir::contains_op(op.body(), Opcode::atomic);
+  });
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,29 @@
+// What is known about integer values: what divides them, and along which index bits they change.
+#pragma once
+
+#include "common.h"
+
+namespace tilejit::codegen {
+
+class IntegerFacts {
+public:
+  explicit IntegerFacts(const Function& function);
+
+  static constexpr int64_t max_divisor = int64_t{1} << 30;
+  /// A power of two that divides every element; for a pointer, its address.
+  int64_t divisor(const Value* value) const;
+  /// The index bits along which a tile's elements may differ.
+  uint32_t varying(const Value* value) const;
+
+private:
+  int64_t result_divisor(const Op& op) const;
+  uint32_t result_varying(const Op& op) const;
+
+  DenseMap<const Value*, int64_t> divisors_;
+  DenseMap<const Value*, uint32_t> varying_;
+};
+
+/// How much the scalar `value` grows when `variable` grows by one, if that is a known constant.
+std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable);
+
+} // namespace tilejit::codegen

@@ -1,0 +1,133 @@
+// Arithmetic and conversions, with the results that the interpreter gives.
+
+template <class To, class From> DEV To bitcast(From x) { return __builtin_bit_cast(To, x); }
+
+// Integer arithmetic wraps, which signed C++ arithmetic does not promise.
+template <class T> DEV T add(T a, T b) { return T(u64(a) + u64(b)); }
+
+template <class T> DEV T sub(T a, T b) { return T(u64(a) - u64(b)); }
+
+template <class T> DEV T mul(T a, T b) { return T(u64(a) * u64(b)); }
+
+template <class T> DEV T neg(T a) { return T(0 - u64(a)); }
+
+template <class T> DEV bool is_negative(T a) { return T(-1) < T(1) && i64(a) < 0; }
+
+template <class T> DEV T abs(T a) { return is_negative(a) ? neg(a) : a; }
+
+template <class T> DEV T div(T a, T b) {
+  return b == 0 ? T(0) : is_negative(b) && b == T(-1) ? neg(a) : T(a / b);
+}
+
+template <class T> DEV T rem(T a, T b) { return sub(a, mul(div(a, b), b)); }
+
+template <class T> DEV bool rounds_up(T a, T b) {
+  return rem(a, b) != 0 && is_negative(a) != is_negative(b);
+}
+
+template <class T> DEV T floordiv(T a, T b) { return sub(div(a, b), T(rounds_up(a, b))); }
+
+template <class T> DEV T mod(T a, T b) { return rounds_up(a, b) ? add(rem(a, b), b) : rem(a, b); }
+
+template <class T> DEV T cdiv(T a, T b) {
+  return add(div(a, b), T(rem(a, b) != 0 && !rounds_up(a, b)));
+}
+
+template <class T> DEV T min(T a, T b) { return b < a ? b : a; }
+
+template <class T> DEV T max(T a, T b) { return a < b ? b : a; }
+
+template <class T> DEV T shl(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(u64(a) << b) : T(0); }
+
+template <class T> DEV T shr(T a, T b) {
+  return u64(b) < 8 * sizeof(T) ? T(a >> b) : T(is_negative(a) ? -1 : 0);
+}
+
+template <class T> DEV T unless_nan(T result, T a, T b) { return a != a ? a : b != b ? b : result; }
+
+DEV f32 flush(f32 x) { return fabsf(x) < 0x1p-126f ? x * 0.0f : x; }
+
+template <bool Flush> DEV f32 exp_approx(f32 x) { return exp2_approx<Flush>(x * 1.44269504f); }
+
+template <bool Flush> DEV f32 log_approx(f32 x) { return log2_approx<Flush>(x) * 0.693147181f; }
+
+template <bool Flush> DEV f32 div_approx(f32 a, f32 b) { return a * reciprocal_approx<Flush>(b); }
+
+// Truncates and saturates; NaN gives 0.
+template <class T, class Float> DEV T to_integer(Float x) {
+  constexpr bool is_signed = T(-1) < T(1);
+  constexpr T largest = T(~0ull >> (64 - 8 * sizeof(T) + is_signed));
+  constexpr Float bound = Float(largest / 2 + 1) * 2;
+  return x != x ? T(0) : x >= bound ? largest : x <= (is_signed ? -bound : 0) ? T(~largest) : T(x);
+}
+
+// Rounds to odd, so that rounding again to a narrower float is as good as rounding once.
+template <class T> DEV f32 to_odd(T x) {
+  if constexpr (sizeof(T) == 8 && !is_same<T, f64>)
+    if (u64(abs(x)) >> 53 && x & 0x7ff) x = (x & ~T(0x7ff)) | 0x800;
+  const f64 exact = f64(x);
+  const f32 nearest = f32(exact);
+  const u32 bits = bitcast<u32>(nearest);
+  if (nearest == exact || exact != exact || bits & 1) return nearest;
+  return bitcast<f32>(fabsf(nearest) < fabs(exact) ? bits + 1 : bits - 1);
+}
+
+// The bits of `x` with its last `Dropped` rounded away, to nearest even.
+template <int Dropped> DEV u32 round_bits(f32 x) {
+  const u32 bits = bitcast<u32>(x);
+  return (x != x ? 0x7fffffff : bits + (bits >> Dropped & 1) + (1 << (Dropped - 1)) - 1) >> Dropped;
+}
+
+DEV f32 from_f16(f16 x) { return widen_half(x.bits); }
+
+DEV f16 to_f16(f32 x) { return {round_to_half(x)}; }
+
+DEV f32 from_bf16(bf16 x) { return bitcast<f32>(u32(x.bits) << 16); }
+
+DEV bf16 to_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800
+  bf16 y;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
+  return y;
+#else
+  return {u16(round_bits<16>(x))};
+#endif
+}
+
+DEV f32 from_tf32(tf32 x) { return bitcast<f32>(x); }
+
+DEV tf32 to_tf32(f32 x) { return {round_bits<13>(x) << 13}; }
+
+// Saturates.
+template <int Mantissa> DEV u8 round_to_fp8(f32 x) {
+#if __CUDA_ARCH__ >= 890
+  u16 pair;
+  if constexpr (Mantissa == 3)
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+  else
+    asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));
+  return u8(pair);
+#else
+  constexpr int bias = Mantissa == 3 ? 7 : 15;
+  const f32 size = fminf(fabsf(x), Mantissa == 3 ? 448.0f : 57344.0f);
+  // Adding this leaves a subnormal's bits, rounded, at the end of the sum.
+  const f32 shifter = f32(1 << (24 - bias - Mantissa));
+  const u32 bits = size * (1 << (bias - 1)) < 1
+                       ? bitcast<u32>(size + shifter) - bitcast<u32>(shifter)
+                       : round_bits<23 - Mantissa>(size) - ((127 - bias) << Mantissa);
+  return x != x ? u8(0x7f) : u8(bits | (bitcast<u32>(x) >> 24 & 0x80));
+#endif
+}
+
+DEV f32 from_f8e4m3(f8e4m3 x) {
+  const u32 size = x.bits & 0x7f;
+  return widen_half(u16((x.bits & 0x80) << 8 | (size == 0x7f ? 0x7fff : size << 7))) * 256;
+}
+
+DEV f8e4m3 to_f8e4m3(f32 x) { return {round_to_fp8<3>(x)}; }
+
+DEV f32 from_f8e5m2(f8e5m2 x) { return widen_half(u16(x.bits << 8)); }
+
+DEV f8e5m2 to_f8e5m2(f32 x) {
+  return {u8(round_to_fp8<2>(x) + (fabsf(x) > 0x1.fffffep127f))};
+}

@@ -1,0 +1,226 @@
+// The helpers that are single instructions. The tests' host harness has its own versions.
+
+DEV u32 shared_base() {
+  extern __shared__ __align__(1024) char shared_memory[];
+  return u32(__cvta_generic_to_shared(shared_memory));
+}
+
+template <int Threads> DEV void sync_threads() {
+  asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
+}
+
+DEV f32 widen_half(u16 x) {
+  f32 y;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
+  return y;
+}
+
+DEV u16 round_to_half(f32 x) {
+  u16 y;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
+  return y;
+}
+
+// clang-format off
+#define APPROXIMATE(name, instruction) \
+  template <bool Flush> DEV f32 name(f32 x) { \
+    if constexpr (Flush) asm(instruction ".approx.ftz.f32 %0, %0;" : "+f"(x)); \
+    else asm(instruction ".approx.f32 %0, %0;" : "+f"(x)); \
+    return x; \
+  }
+
+APPROXIMATE(exp2_approx, "ex2")
+
+APPROXIMATE(log2_approx, "lg2")
+
+APPROXIMATE(sin_approx, "sin")
+
+APPROXIMATE(cos_approx, "cos")
+
+APPROXIMATE(sqrt_approx, "sqrt")
+
+APPROXIMATE(rsqrt_approx, "rsqrt")
+
+APPROXIMATE(reciprocal_approx, "rcp")
+
+template <bool> DEV f32 tanh_approx(f32 x) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Predicated, not branched around, so that many loads can be in flight at once.
+#define READ_GLOBAL(name, load) \
+  template <int Bytes> DEV void name(u32* w, const void* at, u32 on) { \
+    if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p " load ".v4.b32 {%0, %1, %2, %3}, [%4];}" : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]) : "l"(at), "r"(on)); \
+    if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p " load ".v2.b32 {%0, %1}, [%2];}" : "+r"(w[0]), "+r"(w[1]) : "l"(at), "r"(on)); \
+    if constexpr (Bytes <= 4) asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p " load ".u%3 %0, [%1];}" : "+r"(w[0]) : "l"(at), "r"(on), "n"(8 * Bytes)); \
+  }
+
+READ_GLOBAL(read_global, "ld.global")
+
+READ_GLOBAL(read_constant, "ld.global.nc")
+
+template <int Bytes> DEV void write_global(void* at, const u32* w, u32 on) {
+  if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
+  if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v2.b32 [%0], {%2, %3};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]) : "memory");
+  if constexpr (Bytes <= 4) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.u%3 [%0], %2;}" :: "l"(at), "r"(on), "r"(w[0]), "n"(8 * Bytes) : "memory");
+}
+
+template <int Bytes> DEV void read_shared(u32* w, u32 at) {
+  if constexpr (Bytes == 16) asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(at));
+  if constexpr (Bytes == 8) asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(at));
+  if constexpr (Bytes <= 4) asm volatile("ld.shared.u%2 %0, [%1];" : "=r"(w[0]) : "r"(at), "n"(8 * Bytes));
+}
+
+template <int Bytes> DEV void write_shared(u32 at, const u32* w) {
+  if constexpr (Bytes == 16) asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" :: "r"(at), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
+  if constexpr (Bytes == 8) asm volatile("st.shared.v2.b32 [%0], {%1, %2};" :: "r"(at), "r"(w[0]), "r"(w[1]) : "memory");
+  if constexpr (Bytes <= 4) asm volatile("st.shared.u%2 [%0], %1;" :: "r"(at), "r"(w[0]), "n"(8 * Bytes) : "memory");
+}
+
+#define READ_MATRIX(name, suffix) \
+  template <int Bytes> DEV void name(u32* w, u32 at) { \
+    if constexpr (Bytes == 16) asm volatile("ldmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(at)); \
+    else asm volatile("ldmatrix.sync.aligned.m8n8.x2" suffix ".shared.b16 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(at)); \
+  }
+
+READ_MATRIX(read_matrix, "")
+
+READ_MATRIX(read_transposed, ".trans")
+
+#define WRITE_MATRIX(name, suffix) \
+  template <int Bytes> DEV void name(u32 at, const u32* w) { \
+    if constexpr (Bytes == 16) asm volatile("stmatrix.sync.aligned.m8n8.x4" suffix ".shared.b16 [%0], {%1, %2, %3, %4};" :: "r"(at), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory"); \
+    else asm volatile("stmatrix.sync.aligned.m8n8.x2" suffix ".shared.b16 [%0], {%1, %2};" :: "r"(at), "r"(w[0]), "r"(w[1]) : "memory"); \
+  }
+
+WRITE_MATRIX(write_matrix, "")
+
+WRITE_MATRIX(write_transposed, ".trans")
+
+template <int Bytes> DEV u64 compare_and_swap(void* at, u64 expected, u64 desired) {
+  u16 old16; u32 old32; u64 old64;
+  if constexpr (Bytes == 2) asm volatile("atom.relaxed.sys.global.cas.b16 %0, [%1], %2, %3;" : "=h"(old16) : "l"(at), "h"(u16(expected)), "h"(u16(desired)) : "memory");
+  if constexpr (Bytes == 4) asm volatile("atom.relaxed.sys.global.cas.b32 %0, [%1], %2, %3;" : "=r"(old32) : "l"(at), "r"(u32(expected)), "r"(u32(desired)) : "memory");
+  if constexpr (Bytes == 8) asm volatile("atom.relaxed.sys.global.cas.b64 %0, [%1], %2, %3;" : "=l"(old64) : "l"(at), "l"(expected), "l"(desired) : "memory");
+  if constexpr (Bytes == 2) return old16; else if constexpr (Bytes == 4) return old32; else return old64;
+}
+
+DEV void fail_assertion(const char* message, const char* file, u32 line) {
+  __assertfail(message, file, line, "", 1);
+}
+
+DEV void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+
+// Says only that this block has got here, and orders none of its writes.
+DEV void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+
+DEV void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+template <int Bytes> DEV void write_cluster(u32 at, u32 block, const u32* w) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(at) : "r"(block));
+  if constexpr (Bytes == 8) asm volatile("st.shared::cluster.v2.b32 [%0], {%1, %2};" :: "r"(at), "r"(w[0]), "r"(w[1]) : "memory");
+  else asm volatile("st.shared::cluster.u%2 [%0], %1;" :: "r"(at), "r"(w[0]), "n"(8 * Bytes) : "memory");
+}
+
+DEV void barrier_init(u32 barrier, u32 count) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(barrier), "r"(count) : "memory");
+}
+
+DEV void barrier_arrive(u32 barrier) {
+  asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" :: "r"(barrier) : "memory");
+}
+
+DEV void barrier_expect(u32 barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(barrier), "r"(bytes) : "memory");
+}
+
+DEV void barrier_wait(u32 barrier, u32 parity) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
+#else
+  asm volatile("{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p nanosleep.u32 20; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
+#endif
+}
+
+// Copies `valid` bytes, and fills the rest with zeros.
+template <int Bytes> DEV void copy_async(u32 to, const void* from, u32 valid) {
+  if constexpr (Bytes == 16) asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(to), "l"(from), "r"(valid) : "memory");
+  else asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" :: "r"(to), "l"(from), "r"(valid), "n"(Bytes) : "memory");
+}
+
+DEV void arrive_after_copies(u32 barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(barrier) : "memory");
+}
+
+DEV void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Makes ordinary writes to shared memory visible to TMA and wgmma.
+DEV void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+DEV void prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" :: "l"(map)); }
+
+template <int Rank> DEV void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) {
+#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%4, %5" coordinates "}], [%2];" :: "r"(to), "l"(map), "r"(barrier), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
+  if constexpr (Rank == 2) TMA("", "r"(c[1]));
+  if constexpr (Rank == 3) TMA(", %6", "r"(c[1]), "r"(c[2]));
+  if constexpr (Rank == 4) TMA(", %6, %7", "r"(c[1]), "r"(c[2]), "r"(c[3]));
+  if constexpr (Rank == 5) TMA(", %6, %7, %8", "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+#undef TMA
+}
+
+template <int Rank> DEV void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) {
+#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%2d.global.shared::cta.bulk_group [%0, {%3, %4" coordinates "}], [%1]; cp.async.bulk.commit_group;" :: "l"(map), "r"(from), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
+  if constexpr (Rank == 2) TMA("", "r"(c[1]));
+  if constexpr (Rank == 3) TMA(", %5", "r"(c[1]), "r"(c[2]));
+  if constexpr (Rank == 4) TMA(", %5, %6", "r"(c[1]), "r"(c[2]), "r"(c[3]));
+  if constexpr (Rank == 5) TMA(", %5, %6, %7", "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+#undef TMA
+}
+
+// Waits until all but the last `Pending` TMA stores of this thread have read their boxes.
+template <int Pending> DEV void tma_store_wait() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(Pending) : "memory");
+}
+
+template <int Count> DEV void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(Count)); }
+
+template <int Count> DEV void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(Count)); }
+
+DEV void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+
+DEV void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int Pending> DEV void wgmma_wait() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(Pending) : "memory");
+}
+
+// Keeps the compiler from moving uses of these registers across a wgmma fence or wait.
+template <int N, class T> DEV void pin(T* x) {
+  UNROLL for (int r = 0; r < N; ++r) {
+    if constexpr (is_same<T, f32>) asm volatile("" : "+f"(x[r]) :: "memory");
+    else asm volatile("" : "+r"(x[r]) :: "memory");
+  }
+}
+
+// One 16 x 8 product over 32 bytes of K. sm_75 has only the shapes of half that size.
+template <class T, class Sum> DEV void mma_sync(Sum* d, const u32* a, const u32* b) {
+#if __CUDA_ARCH__ >= 800
+#define MMA(shape, sum) asm volatile("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (is_same<T, f16>) MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  if constexpr (is_same<T, bf16>) MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  if constexpr (is_same<T, tf32>) MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
+  if constexpr (is_same<T, f8e4m3>) MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
+  if constexpr (is_same<T, f8e5m2>) MMA("m16n8k32.row.col.f32.e5m2.e5m2.f32", "+f");
+  if constexpr (is_same<T, i8>) MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
+  if constexpr (is_same<T, u8>) MMA("m16n8k32.row.col.s32.u8.u8.s32", "+r");
+#else
+#define MMA(type, m) asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type "." type ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+r"(d[2 * m]), "+r"(d[2 * m + 1]) : "r"(a[2 * k + m]), "r"(b[k]))
+  UNROLL for (int k = 0; k < 2; ++k) {
+    if constexpr (is_same<T, f16>) asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+    if constexpr (is_same<T, i8>) { MMA("s8", 0); MMA("s8", 1); }
+    if constexpr (is_same<T, u8>) { MMA("u8", 0); MMA("u8", 1); }
+  }
+#endif
+#undef MMA
+}

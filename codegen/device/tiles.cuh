@@ -1,0 +1,187 @@
+// Moving elements between registers, threads and memory.
+
+template <class T> DEV u64 bits_of(T x) {
+  if constexpr (sizeof(T) == 8) return bitcast<u64>(x);
+  if constexpr (sizeof(T) == 4) return bitcast<u32>(x);
+  if constexpr (sizeof(T) == 2) return bitcast<u16>(x);
+  if constexpr (sizeof(T) == 1) return bitcast<u8>(x);
+}
+
+template <class T> DEV T from_bits(u64 bits) {
+  if constexpr (is_same<T, bool>)
+    return u8(bits) != 0;
+  else if constexpr (sizeof(T) == 8)
+    return bitcast<T>(bits);
+  else if constexpr (sizeof(T) == 4)
+    return bitcast<T>(u32(bits));
+  else if constexpr (sizeof(T) == 2)
+    return bitcast<T>(u16(bits));
+  else
+    return bitcast<T>(u8(bits));
+}
+
+// N elements as the 32-bit words that instructions take.
+template <int N, class T> struct Words {
+  static constexpr int bytes = N * sizeof(T), count = (bytes + 3) / 4;
+  u32 w[count] = {};
+  MEMBER void put(int e, T x) {
+    w[e * sizeof(T) / 4] |= u32(bits_of(x)) << (e * sizeof(T) % 4 * 8);
+    if constexpr (sizeof(T) == 8) w[2 * e + 1] = u32(bits_of(x) >> 32);
+  }
+  MEMBER T get(int e) const {
+    if constexpr (sizeof(T) == 8)
+      return from_bits<T>(w[2 * e] | u64(w[2 * e + 1]) << 32);
+    else
+      return from_bits<T>(w[e * sizeof(T) / 4] >> (e * sizeof(T) % 4 * 8));
+  }
+  MEMBER void unpack(T* to) const { UNROLL for (int e = 0; e < N; ++e) to[e] = get(e); }
+};
+
+template <int N, class T> DEV Words<N, T> pack(const T* from) {
+  Words<N, T> words;
+  UNROLL for (int e = 0; e < N; ++e) words.put(e, from[e]);
+  return words;
+}
+
+// The coordinate of a tile's first element. A wild index stays outside without overflowing.
+template <class Index> DEV i64 origin(Index index, i64 step) {
+  if constexpr (sizeof(Index) == 8) index = max(min(index, (1ll << 61) / step), -(1ll << 61) / step);
+  return index * step;
+}
+
+// A distance from a tile's first element, as far as it matters to the tile.
+DEV int local(i64 distance) { return int(max(min(distance, 1ll << 30), -(1ll << 30))); }
+
+template <int N, bool ReadOnly, class T> DEV void read(Words<N, T>& words, const T* from, bool on) {
+  if constexpr (ReadOnly)
+    read_constant<N * sizeof(T)>(words.w, from, on);
+  else
+    read_global<N * sizeof(T)>(words.w, from, on);
+}
+
+template <int N, bool ReadOnly, class T> DEV void load(T* to, const T* from, bool inside, T padding) {
+  Words<N, T> words;
+  UNROLL for (int e = 0; e < N; ++e) words.put(e, padding);
+  read<N, ReadOnly>(words, from, inside);
+  words.unpack(to);
+}
+
+template <int N, class T> DEV void store(T* to, const T* from, bool inside) {
+  write_global<N * sizeof(T)>(to, pack<N>(from).w, inside);
+}
+
+template <int N, class Test> DEV bool all_of(Test test, int first) {
+  bool all = true;
+  UNROLL for (int e = 0; e < N; ++e) all &= test(first + e);
+  return all;
+}
+
+// For vectors that an edge or a mask can cut: those go an element at a time.
+template <int N, bool ReadOnly, class T, class Test>
+DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
+  const bool whole = all_of<N>(inside, first);
+  UNROLL for (int e = 0; e < N; ++e) to[e] = padding;
+  Words<N, T> words = pack<N>(to);
+  if (!whole) {
+    UNROLL for (int e = 0; e < N; ++e) load<1, ReadOnly>(to + e, from + e, inside(first + e), padding);
+    words = pack<N>(to);
+  }
+  read<N, ReadOnly>(words, from, whole);
+  words.unpack(to);
+}
+
+template <int N, class T, class Test> DEV void store_ragged(T* to, const T* from, Test inside, int first) {
+  const bool whole = all_of<N>(inside, first);
+  store<N>(to, from, whole);
+  if (!whole) {
+    UNROLL for (int e = 0; e < N; ++e) store<1>(to + e, from + e, inside(first + e));
+  }
+}
+
+// Any atomic that the hardware lacks. Returns the old value.
+template <class T, class Update> DEV T atomic_update(T* at, Update update) {
+  for (u64 guess = 0;;) {
+    const u64 old = compare_and_swap<sizeof(T)>(at, guess, bits_of(update(from_bits<T>(guess))));
+    if (old == guess) return from_bits<T>(old);
+    guess = old;
+  }
+}
+
+// clang-format off
+#define LOAD_SHARED(name, instruction) \
+  template <int N, class T> DEV void name(T* to, u32 from) { \
+    Words<N, T> words; \
+    instruction<N * sizeof(T)>(words.w, from); \
+    words.unpack(to); \
+  }
+
+LOAD_SHARED(load_shared, read_shared)
+
+LOAD_SHARED(load_matrix, read_matrix)
+
+LOAD_SHARED(load_transposed, read_transposed)
+
+#define STORE_SHARED(name, instruction) \
+  template <int N, class T> DEV void name(u32 to, const T* from) { instruction<N * sizeof(T)>(to, pack<N>(from).w); }
+
+STORE_SHARED(store_shared, write_shared)
+
+STORE_SHARED(store_matrix, write_matrix)
+
+STORE_SHARED(store_transposed, write_transposed)
+
+// clang-format on
+template <class T> DEV T shuffle_xor(T x, int lanes) {
+  Words<1, T> words = pack<1>(&x);
+  UNROLL for (u32& word : words.w) word = __shfl_xor_sync(~0u, word, lanes);
+  return words.get(0);
+}
+
+// Gives each thread the registers of thread `tid ^ other`, through `buffer`.
+template <int N, int AtOnce, int Threads, class T>
+DEV void exchange(T* to, const T* from, int tid, int other, u32 buffer) {
+  constexpr int chunk = N < AtOnce ? N : AtOnce;
+#pragma unroll(N <= 64 ? N : 1)
+  for (int first = 0; first < N; first += chunk) {
+    UNROLL for (int r = 0; r < chunk; ++r) store_shared<1>(buffer + (r * Threads + tid) * sizeof(T), from + first + r);
+    sync_threads<Threads>();
+    UNROLL for (int r = 0; r < chunk; ++r) load_shared<1>(to + first + r, buffer + (r * Threads + (tid ^ other)) * sizeof(T));
+    sync_threads<Threads>();
+  }
+}
+
+// One side's place in a ring. A stage's "full" barrier flips when it has been filled, and its
+// "empty" barrier when every consumer warp has released it.
+template <u32 Stages, u32 StageBytes> struct Ring {
+  u32 buffers, barriers;
+  u32 stage = 0, phase = 0, oldest = 0;
+  MEMBER u32 buffer() const { return buffers + stage * StageBytes; }
+  MEMBER u32 full() const { return barriers + 16 * stage; }
+  MEMBER void init(u32 fillers, u32 consumer_warps) const {
+    for (u32 s = 0; s < Stages; ++s) {
+      barrier_init(barriers + 16 * s, fillers);
+      barrier_init(barriers + 16 * s + 8, consumer_warps);
+    }
+  }
+  MEMBER void advance() {
+    if (++stage == Stages) stage = 0, phase ^= 1;
+  }
+  MEMBER void wait_until_empty() const { barrier_wait(full() + 8, phase ^ 1); }
+  MEMBER u32 acquire() {
+    barrier_wait(full(), phase);
+    const u32 filled = buffer();
+    advance();
+    return filled;
+  }
+  MEMBER void release(int tid) {
+    __syncwarp();
+    if (tid % 32 == 0) barrier_arrive(barriers + 16 * oldest + 8);
+    if (++oldest == Stages) oldest = 0;
+  }
+};
+
+// How wgmma finds an operand in shared memory. Adding n moves its start by 16 n bytes.
+DEV u64 descriptor(u32 address, u32 panel_bytes, u32 row_bytes) {
+  const u64 swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;
+  return (address & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 | u64(8 * row_bytes >> 4) << 32 | swizzle << 62;
+}

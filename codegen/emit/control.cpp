@@ -1,0 +1,70 @@
+#include "emit/emitter.h"
+
+namespace tilejit::codegen {
+namespace {
+
+/// The one variable that holds a carried value wherever it appears.
+Held declare_variable(Emitter& out, const Value* value) {
+  const int count = out.registers_of(value);
+  const std::string name = out.fresh();
+  out.line("{} {}{};", value->type.dtype, name, count > 1 ? fmt::format("[{}]", count) : "");
+  return count > 1 ? Held{name, LinearMap::identity(log2_of(count))} : Held{name};
+}
+
+void assign(Emitter& out, const Held& variable, const Value* value) {
+  const Held& source = out.held(value);
+  if (source.text == variable.text && source.registers == variable.registers) return;
+  if (variable.registers)
+    out.line("{} {}[r] = {};", out.loop(out.registers_of(value)), variable.text, out.element(value));
+  else
+    out.line("{} = {};", variable.text, out.element(value));
+}
+
+/// All at once: a value that is held in one of the variables is copied before any is assigned.
+void assign_all(Emitter& out, ArrayRef<Held> variables, ArrayRef<Value*> values) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Held source = out.held(values[i]);
+    const auto* holder = llvm::find_if(variables, [&](const Held& v) { return v.text == source.text; });
+    if (holder == variables.end() || (holder == variables.begin() + i && holder->registers == source.registers))
+      continue;
+    const Held copy = declare_variable(out, values[i]);
+    assign(out, copy, values[i]);
+    out.hold(values[i], copy);
+  }
+  for (auto [variable, value] : llvm::zip(variables, values)) assign(out, variable, value);
+}
+
+} // namespace
+
+void emit_control(Emitter& out, const Op& op) {
+  SmallVector<Held> variables;
+  for (int i = 0; i < count_of(op.results); ++i) {
+    variables.push_back(declare_variable(out, op.results[i]));
+    out.hold(op.results[i], variables[i]);
+    if (!op.is_loop()) continue;
+    assign(out, variables[i], op.operands[i]);
+    out.hold(op.body().arguments[i], variables[i]);
+  }
+  const auto region = [&](const std::string& header, const Block& block) {
+    out.block(header, [&] {
+      out.emit(block);
+      assign_all(out, variables, block.yields);
+      if (op.opcode == Opcode::do_while) out.line("if (!{}) break;", out.scalar(op.control()));
+    });
+  };
+
+  if (op.opcode == Opcode::for_loop) {
+    const std::string counter = out.fresh("i");
+    out.hold(op.body().arguments.back(), {counter});
+    region(fmt::format("LOOP for ({0} {1} = 0; {1} < {2}; ++{1})", op.control()->type.dtype, counter,
+                       out.scalar(op.control())),
+           op.body());
+  } else if (op.opcode == Opcode::do_while) {
+    region("LOOP while (true)", op.body());
+  } else {
+    region(fmt::format("if ({})", out.scalar(op.control())), op.body());
+    if (!op.regions[1]->ops.empty() || !variables.empty()) region("else", *op.regions[1]);
+  }
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,152 @@
+#include "emit/emitter.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+namespace tilejit::codegen {
+namespace {
+
+std::string call(const std::string& function, ArrayRef<std::string> operands) {
+  return fmt::format("{}({})", function, fmt::join(operands, ", "));
+}
+
+const char* infix_operator(Opcode opcode, DType dtype) {
+  const bool is_exact = ir::is_float(dtype) || dtype == u32 || dtype == u64;
+  switch (opcode) {
+  case Opcode::add: return is_exact ? "+" : nullptr;
+  case Opcode::sub: return is_exact ? "-" : nullptr;
+  case Opcode::mul: return is_exact ? "*" : nullptr;
+  case Opcode::div: return ir::is_float(dtype) ? "/" : nullptr;
+  case Opcode::bit_and: return "&";
+  case Opcode::bit_or: return "|";
+  case Opcode::bit_xor: return "^";
+  case Opcode::eq: return "==";
+  case Opcode::ne: return "!=";
+  case Opcode::lt: return "<";
+  case Opcode::le: return "<=";
+  default: return nullptr;
+  }
+}
+
+std::string directed_text(Opcode opcode, DType dtype, ArrayRef<std::string> x, Rounding rounding) {
+  static constexpr const char* suffixes[] = {"rn", "rz", "rd", "ru"};
+  const std::string name = opcode == Opcode::fma
+                               ? (dtype == f32 ? "fmaf" : "fma")
+                               : (dtype == f32 ? "f" : "d") + std::string(ir::name_of(opcode));
+  return call(fmt::format("__{}_{}", name, suffixes[static_cast<int>(rounding)]), x);
+}
+
+std::string float_function_text(Opcode opcode, DType dtype, ArrayRef<std::string> x, bool propagate_nan) {
+  if (opcode == Opcode::neg) return fmt::format("(-({}))", x[0]);
+  const bool is_prefixed = opcode == Opcode::min || opcode == Opcode::max || opcode == Opcode::abs;
+  const std::string name = opcode == Opcode::rem ? "fmod" : (is_prefixed ? "f" : "") + std::string(ir::name_of(opcode));
+  const std::string result = call(dtype == f32 ? name + "f" : name, x);
+  return propagate_nan ? call("unless_nan", {result, x[0], x[1]}) : result;
+}
+
+std::string foreign_call(Emitter& out, const detail::ForeignFunction& function, ArrayRef<std::string> x) {
+  const std::string name = out.fresh("function");
+  SmallVector<std::string> parameters;
+  for (const DType dtype : function.parameters)
+    parameters.push_back(fmt::format("{}{} x{}", dtype == bool_ ? "" : "tj::", dtype, parameters.size()));
+  out.foreign_functions += fmt::format("DEV {}{} {} {{\n{}\n}}\n", function.result == bool_ ? "" : "tj::",
+                                       function.result, call(name, parameters), function.body);
+  return call(name, x);
+}
+
+std::string expression(Emitter& out, const Op& op) {
+  SmallVector<std::string> x;
+  for (const Value* operand : op.operands) x.push_back(out.element(operand));
+  const DType from = op.operands[0]->type.dtype, to = op.result()->type.dtype;
+  switch (op.opcode) {
+  case Opcode::cast: return cast_text(x[0], from, to);
+  case Opcode::bitcast: return call(fmt::format("bitcast<{}>", to), x);
+  case Opcode::select: return fmt::format("({} ? {} : {})", x[0], x[1], x[2]);
+  case Opcode::call: return foreign_call(out, *op.get<ir::ForeignFunction>(), x);
+  default: return arithmetic_text(op.opcode, from, x, op.mode());
+  }
+}
+
+/// A step of one of the user's statements is written inside the next, as the user wrote it.
+bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text) {
+  constexpr size_t longest = 60;
+  if (!out.uses.is_single(op.result()) || text.size() > longest) return false;
+  const Op& user = *out.uses.of(op.result()).front().op;
+  return user.kind() == OpKind::elementwise && user.opcode != Opcode::assume_div_by &&
+         user.parent == op.parent && user.at.line == op.at.line && !user.mode().propagate_nan &&
+         user.result()->type.shape == op.result()->type.shape;
+}
+
+void define(Emitter& out, const Value* value, const std::string& text) {
+  const int count = out.registers_of(value);
+  if (count > 1)
+    return out.hold(value, {out.array(value->type.dtype, count, text), LinearMap::identity(log2_of(count))});
+  const std::string name = out.fresh();
+  out.line("const {} {} = {};", value->type.dtype, name, text);
+  out.hold(value, {name});
+}
+
+} // namespace
+
+std::string literal(ir::Bits bits, DType dtype) {
+  if (ir::is_narrow_float(dtype)) return fmt::format("{}{{{:#x}}}", dtype, bits);
+  std::string text = ir::number_text(bits, dtype);
+  if (ir::is_float(dtype)) {
+    const double value = ir::to_double(bits, dtype);
+    const bool is_plain = value == 0 || (dtype == f32 ? std::isnormal(float(value)) : std::isnormal(value));
+    if (!is_plain) return fmt::format("from_bits<{}>({:#x})", dtype, bits);
+    if (text.find_first_of(".e") == std::string::npos) text += ".0";
+    return dtype == f32 ? text + "f" : text;
+  }
+  // The most negative number cannot be written as a negated literal.
+  const bool is_lowest = dtype == i64 ? bits == 1ULL << 63 : int64_t(bits) == INT32_MIN;
+  if (dtype == bool_ || (dtype == i32 && !is_lowest)) return text;
+  if (dtype == u32) return text + "u";
+  return fmt::format("{}({})", dtype, is_lowest || dtype == u64 ? fmt::format("{}ull", bits) : text);
+}
+
+std::string cast_text(const std::string& x, DType from, DType to) {
+  if (from == to) return x;
+  if (ir::is_narrow_float(from)) return cast_text(fmt::format("from_{}({})", from, x), f32, to);
+  if (ir::is_narrow_float(to))
+    return fmt::format("to_{}({})", to, from != f32 && size_of(from) >= 4 ? call("to_odd", x) : cast_text(x, from, f32));
+  if (ir::is_float(from) && ir::is_integer(to)) return fmt::format("to_integer<{}>({})", to, x);
+  return fmt::format("{}({})", to, x);
+}
+
+std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x, ir::MathMode mode) {
+  if (mode.approx) return call(fmt::format("{}_approx<{}>", ir::name_of(opcode), mode.flush_to_zero), x);
+  if (std::exchange(mode.flush_to_zero, false)) {
+    SmallVector<std::string> flushed;
+    for (const std::string& operand : x) flushed.push_back(call("flush", operand));
+    return call("flush", arithmetic_text(opcode, dtype, flushed, mode));
+  }
+  if (mode.rounding != Rounding::nearest) return directed_text(opcode, dtype, x, mode.rounding);
+  if (const char* infix = infix_operator(opcode, dtype)) {
+    const bool is_promoted = size_of(dtype) < 4 && opcode < Opcode::eq;
+    return fmt::format("{}({} {} {})", is_promoted ? name_of(dtype) : "", x[0], infix, x[1]);
+  }
+  if (ir::is_float(dtype)) return float_function_text(opcode, dtype, x, mode.propagate_nan);
+  return call(ir::name_of(opcode), x);
+}
+
+void emit_elementwise(Emitter& out, const Op& op) {
+  if (op.opcode == Opcode::assume_div_by) return out.hold(op.result(), Held(out.held(op.operands[0])));
+  const std::string text = expression(out, op);
+  if (goes_inside_user(out, op, text)) return out.hold(op.result(), {text});
+  define(out, op.result(), text);
+}
+
+void emit_iota(Emitter& out, const Op& op) {
+  const Layout layout = out.plan.layout_of(op.result());
+  const auto part = [&](const LinearMap& map, StringRef variable) {
+    Dims weights;
+    for (const uint32_t image : map.images)
+      weights.push_back(image ? op.get<ir::Weights>().of_bit[log2_of(image)] : 0);
+    return weighted_text(weights, variable);
+  };
+  define(out, op.result(), joined({part(layout.threads, "tid"), part(layout.registers, "r")}));
+}
+
+} // namespace tilejit::codegen

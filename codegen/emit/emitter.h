@@ -1,0 +1,121 @@
+// The state that all parts of emission share: the text so far, and where each value is held.
+#pragma once
+
+#include "analysis/uses.h"
+#include "emit/index_text.h"
+#include "plan/plan.h"
+
+#include <set>
+
+namespace tilejit::codegen {
+
+/// How the code names a value: an expression that is the same for all of a thread's registers, or
+/// an array.
+struct Held {
+  std::string text;
+  /// For an array: from the value's registers to the array's elements.
+  std::optional<LinearMap> registers = {};
+};
+
+class Emitter {
+public:
+  Emitter(const Function& function, const Plan& plan);
+
+  template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
+    write(fmt::format(format, std::forward<Args>(args)...));
+  }
+  /// `header {`, what `body` writes, and `}`.
+  void block(const std::string& header, function_ref<void()> body);
+  /// The header of a loop over registers. Tiles too large for registers get real loops.
+  std::string loop(int count, int step = 1, StringRef variable = "r") const;
+  std::string sync() const { return fmt::format("sync_threads<{}>();", plan.threads); }
+  /// A name that nothing else has.
+  std::string fresh(StringRef prefix = "v") { return prefix.str() + std::to_string(next_name_++); }
+
+  int registers_of(const Value* value) const { return plan.layout_of(value).size(); }
+  void hold(const Value* value, Held held) { held_[value] = std::move(held); }
+  const Held& held(const Value* value) const { return held_.find(value)->second; }
+  const std::string& scalar(const Value* value) const;
+  /// The element in register `r`.
+  std::string element(const Value* value, StringRef r = "r") const;
+  /// Declares an array for `value`, with its registers in the order of `layout`.
+  std::string declare(const Value* value, const Layout& layout);
+  std::string declare(const Value* value) { return declare(value, plan.layout_of(value)); }
+  /// A new array of `count` elements, set to `initial`, an expression in `r`.
+  std::string array(DType dtype, int count, const std::string& initial);
+  /// An array that holds `value` in the order of `layout`, copied only if need be.
+  std::string array_of(const Value* value, const Layout& layout);
+  std::string array_of(const Value* value) { return array_of(value, plan.layout_of(value)); }
+  /// The address of an op's scratch.
+  std::string scratch(const Op& op) const;
+  /// The test for the threads that own their elements; "true" if all do.
+  static std::string owns(const Layout& layout);
+
+  void emit(const Block& block);
+
+  const Plan& plan;
+  const Uses uses;
+  std::string text;
+  /// Definitions that go before the kernel: generated instructions, and users' functions.
+  std::set<std::string> instructions;
+  std::string foreign_functions;
+
+private:
+  void write(const std::string& line);
+  void emit(const Op& op);
+
+  DenseMap<const Value*, Held> held_;
+  Location commented_;
+  int indent_ = 1;
+  int next_name_ = 0;
+};
+
+std::string literal(ir::Bits bits, DType dtype);
+std::string cast_text(const std::string& x, DType from, DType to);
+/// One of the ops from `add` on.
+std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> operands,
+                            ir::MathMode mode = {});
+
+/// A copy between the array of a tile and a shared layout.
+struct SharedTransfer {
+  enum Direction { load, store } direction;
+  DType dtype;
+  std::string array;
+  Layout layout;
+  LinearMap offsets;
+  std::string base;
+  /// Only 2^register_bits registers are moved, those numbered from `chunk` times as many.
+  int register_bits = layout.registers.bits();
+  std::string chunk = "";
+  /// Offsets from here on belong to later rounds, and `round` says which is under way.
+  uint32_t round_bytes = 0;
+  bool only_owners = false;
+};
+void emit_transfer(Emitter& out, const SharedTransfer& transfer);
+/// The address for register `r` of a thread.
+std::string shared_address(const std::string& base, const LinearMap& registers, const LinearMap& threads,
+                           StringRef r = "r");
+
+/// Declares `address(r)` and `inside(r)` for the registers of an access.
+void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& plan);
+
+void emit_elementwise(Emitter& out, const Op& op);
+void emit_iota(Emitter& out, const Op& op);
+void emit_control(Emitter& out, const Op& op);
+void emit_global_access(Emitter& out, const Op& op);
+void emit_rearrange(Emitter& out, const Op& op);
+void emit_take(Emitter& out, const Op& op);
+void emit_to_shared(Emitter& out, const Op& op);
+void emit_reduce(Emitter& out, const Op& op);
+void emit_cluster_reduce(Emitter& out, const Op& op);
+void emit_scan(Emitter& out, const Op& op);
+void emit_butterfly(Emitter& out, const Op& op);
+void emit_mma(Emitter& out, const Op& op);
+void emit_mma_wait(Emitter& out, const Op& op);
+void emit_specialize(Emitter& out, const Op& op);
+void emit_ring_op(Emitter& out, const Op& op);
+void emit_tma_store(Emitter& out, const Op& op);
+void emit_print(Emitter& out, const Op& op);
+void emit_assert(Emitter& out, const Op& op);
+
+} // namespace tilejit::codegen

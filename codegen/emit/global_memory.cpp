@@ -1,0 +1,116 @@
+// Loads, stores and atomics that go straight between registers and global memory.
+#include "emit/emitter.h"
+
+namespace tilejit::codegen {
+namespace {
+
+/// How far along `axis` the bits of `variable` move an element.
+std::string along(const ir::Window& window, int axis, const LinearMap& map, StringRef variable) {
+  Dims weights;
+  for (const uint32_t image : map.images) weights.push_back(window.offset(axis, image));
+  return weighted_text(weights, variable);
+}
+
+std::string times(const std::string& coordinate, const std::string& stride) {
+  return coordinate == "0" || stride == "1" ? coordinate : fmt::format("i64({}) * {}", coordinate, stride);
+}
+
+std::string atomic_text(const Emitter& out, const MemoryOp& access) {
+  using enum ir::Atomic::Kind;
+  const ir::Atomic& atomic = access.op.get<ir::Atomic>();
+  const DType dtype = access.tile().dtype;
+  const std::string value = out.element(access.value());
+  if (atomic.kind == cas)
+    return fmt::format("from_bits<{}>(compare_and_swap<{}>(address(r), bits_of({}), bits_of({})))", dtype,
+                       size_of(dtype), out.element(access.expected()), value);
+
+  const auto kind = static_cast<int>(atomic.kind);
+  const bool orders = atomic.kind == min || atomic.kind == max;
+  if (size_of(dtype) >= 4 && !(orders && ir::is_float(dtype))) {
+    static constexpr const char* names[] = {"Add", "Min", "Max", "And", "Or", "Xor", "Exch"};
+    const bool is_typed = orders || (atomic.kind == add && ir::is_float(dtype));
+    return fmt::format("bitcast<{0}>(atomic{1}{2}(({3}*)address(r), bitcast<{3}>({4})))", dtype, names[kind],
+                       atomic.scope == MemoryScope::system ? "_system" : "",
+                       is_typed ? dtype : size_of(dtype) == 4 ? u32 : u64, value);
+  }
+  static constexpr Opcode opcodes[] = {Opcode::add,     Opcode::min,    Opcode::max,
+                                       Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
+  const DType wide = ir::is_narrow_float(dtype) ? f32 : dtype;
+  const std::string updated =
+      atomic.kind == xchg
+          ? value
+          : cast_text(arithmetic_text(opcodes[kind], wide, {cast_text("old", dtype, wide), cast_text(value, dtype, wide)}),
+                      wide, dtype);
+  return fmt::format("atomic_update(address(r), [&]({} old) {{ return {}; }})", dtype, updated);
+}
+
+void emit_atomic(Emitter& out, const MemoryOp& access, const std::string& results, int count) {
+  static constexpr const char* scopes[] = {"_block", "", "_system"};
+  const ir::Atomic& atomic = access.op.get<ir::Atomic>();
+  const char* scope = scopes[static_cast<int>(atomic.scope)];
+  if (atomic.releases()) out.line("__threadfence{}();", scope);
+  out.line("{} {}[r] = inside(r) ? {} : {};", out.loop(count), results, atomic_text(out, access),
+           literal(0, access.tile().dtype));
+  if (atomic.acquires()) out.line("__threadfence{}();", scope);
+}
+
+} // namespace
+
+void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& plan) {
+  const ir::TensorView view = access.view();
+  const ir::Window& window = access.window();
+  SmallVector<std::string> first = {out.scalar(view.pointer())}, offsets = {"first"}, tests;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const Value* index = access.indices()[axis];
+    const std::string origin = fmt::format("origin({}, {})", out.element(index), window.steps[axis]),
+                      thread = along(window, axis, plan.layout.threads, "tid"),
+                      own = along(window, axis, plan.layout.registers, "r"),
+                      &extent = out.scalar(view.extent(axis)), &stride = out.scalar(view.stride(axis));
+    if (!index->type.is_scalar()) {
+      out.line("const auto at{} = [&](int r) {{ return {}; }};", axis, joined({origin, thread, own}));
+      offsets.push_back(times(fmt::format("at{}(r)", axis), stride));
+      tests.push_back(fmt::format("u64(at{}(r)) < u64({})", axis, extent));
+      continue;
+    }
+    // The edges are brought into the thread's own terms, so that each test is against a constant.
+    out.line("const i64 at{} = {};", axis, joined({origin, thread}));
+    first.push_back(times(fmt::format("at{}", axis), stride));
+    offsets.push_back(times(own, stride));
+    if (plan.aligned_axes & bit(axis)) {
+      out.line("const int end{0} = at{0} < 0 ? 0 : local({1} - at{0});", axis, extent);
+    } else {
+      out.line("const int start{0} = local(-at{0}), end{0} = local({1} - at{0});", axis, extent);
+      tests.push_back(fmt::format("{} >= start{}", own, axis));
+    }
+    tests.push_back(fmt::format("{} < end{}", own, axis));
+  }
+  if (access.mask()) tests.push_back(out.element(access.mask()));
+  if (access.writes()) tests.push_back(Emitter::owns(plan.layout));
+  llvm::erase_if(tests, [](const std::string& test) { return test == "true"; });
+  for (std::string& test : tests)
+    if (tests.size() > 1) test = "(" + test + ")";
+  out.line("{}* const first = {};", view.dtype(), joined(first));
+  out.line("const auto address = [&](int r) {{ return {}; }};", joined(offsets));
+  out.line("const auto inside = [&](int r) -> bool {{ return {}; }};", joined(tests, " & ", "true"));
+}
+
+void emit_global_access(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const AccessPlan& plan = out.plan.access_of(op);
+  const int count = plan.layout.size();
+  const std::string array =
+      op.results.empty() ? "" : out.declare(op.result(), plan.layout);
+  out.block("", [&] {
+    emit_addressing(out, access, plan);
+    if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
+    const char *suffix = plan.ragged ? "_ragged" : "", *test = plan.ragged ? "inside, r" : "inside(r)";
+    if (op.opcode == Opcode::tile_load)
+      return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});", out.loop(count, plan.vector), suffix,
+                      plan.vector, plan.read_only, array, test, literal(op.number, access.tile().dtype));
+    const std::string values = out.array_of(access.value(), plan.layout);
+    out.line("{} store{}<{}>(address(r), {} + r, {});", out.loop(count, plan.vector), suffix, plan.vector,
+             values, test);
+  });
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,144 @@
+// The asynchronous side of a kernel: the producer, its rings, and stores by TMA.
+#include "emit/emitter.h"
+
+#include <fmt/ranges.h>
+
+namespace tilejit::codegen {
+namespace {
+
+bool uses_cp_async(const Ring& ring) { return ring.fill.path == Path::cp_async; }
+
+/// The coordinates of the box that starts where each (map, variable) puts it in the tile.
+std::string box_coordinates(const Emitter& out, const MemoryOp& access, const BoxPlan& boxes,
+                            ArrayRef<std::pair<LinearMap, StringRef>> places) {
+  SmallVector<std::string> coordinates;
+  for (const int axis : out.plan.tensor_maps[boxes.tensor_map].axes) {
+    SmallVector<std::string> terms = {fmt::format("start{}", axis)};
+    for (const auto& [map, variable] : places) {
+      Dims weights;
+      for (const uint32_t image : map.images) weights.push_back(access.window().offset(axis, image & ~boxes.inside));
+      terms.push_back(weighted_text(weights, variable));
+    }
+    coordinates.push_back(joined(terms));
+  }
+  return fmt::format("{{{}}}", fmt::join(coordinates, ", "));
+}
+
+void declare_starts(Emitter& out, const MemoryOp& access) {
+  for (int axis = 0; axis < access.view().rank(); ++axis) {
+    const std::string origin = fmt::format("origin({}, {})", out.scalar(access.indices()[axis]), access.window().steps[axis]);
+    // A store faults on a negative coordinate, so a tile before the tensor is moved behind it.
+    if (access.writes())
+      out.line("const int start{0} = {1} < 0 ? 1 << 30 : local({1});", axis, origin);
+    else
+      out.line("const int start{} = local({});", axis, origin);
+  }
+}
+
+void fill_by_tma(Emitter& out, const MemoryOp& access, const Ring& ring, const std::string& name) {
+  LinearMap boxes;
+  for (int i = 0; i < access.tile().bits(); ++i)
+    if (!(ring.fill.boxes.inside & bit(i))) boxes.images.push_back(bit(i));
+  declare_starts(out, access);
+  out.line("barrier_expect({}.full(), {});", name, access.tile().bytes());
+  out.line("{} tma_load({}, &map{}, {}.full(), {});", out.loop(1 << boxes.bits(), 1, "box"),
+           joined({name + ".buffer()", index_text(boxes.then(ring.tile.plain), "box")}), ring.fill.boxes.tensor_map, name,
+           box_coordinates(out, access, ring.fill.boxes, {{boxes, "box"}}));
+}
+
+void fill_by_cp_async(Emitter& out, const MemoryOp& access, const Ring& ring, const std::string& name) {
+  const AccessPlan& plan = ring.fill;
+  const int element_bytes = size_of(access.tile().dtype), bytes = plan.vector * element_bytes;
+  emit_addressing(out, access, plan);
+  out.block(fmt::format("{} for (int r = 0; r < {}; r += {})", plan.layout.size() <= 16 * plan.vector ? "UNROLL" : "ROLLED", plan.layout.size(), plan.vector), [&] {
+    out.line("u32 valid = inside(r) ? {} : 0;", plan.ragged ? element_bytes : bytes);
+    if (plan.ragged) out.line("{} valid += e && inside(r + e) ? {} : 0;", out.loop(plan.vector, 1, "e"), element_bytes);
+    out.line("if ({}) copy_async<{}>({}, valid ? address(r) : {}, valid);", Emitter::owns(plan.layout), bytes,
+             shared_address(name + ".buffer()", plan.layout.registers.then(ring.tile.offsets), plan.layout.threads.then(ring.tile.offsets)),
+             out.scalar(access.view().pointer()));
+  });
+  out.line("arrive_after_copies({}.full());", name);
+}
+
+void emit_fill(Emitter& out, const Op& op, const std::string& name) {
+  const Ring& ring = out.plan.rings[op.number];
+  const bool whole_warps = llvm::any_of(out.plan.rings, uses_cp_async);
+  out.block(whole_warps && !uses_cp_async(ring) ? "if (tid == 0)" : "", [&] {
+    out.line("{}.wait_until_empty();", name);
+    (uses_cp_async(ring) ? fill_by_cp_async : fill_by_tma)(out, MemoryOp(op), ring, name);
+    out.line("{}.advance();", name);
+  });
+}
+
+void set_up_rings(Emitter& out) {
+  const Plan& plan = out.plan;
+  for (int i = 0; i < count_of(plan.rings); ++i) {
+    const Ring& ring = plan.rings[i];
+    out.line("Ring<{}, {}> ring{}{{shared + {}, shared + {}}};", ring.stages, ring.stage_bytes, i, ring.offset, ring.barriers);
+  }
+  out.block(fmt::format("if (threadIdx.x == {})", plan.threads), [&] {
+    for (int i = 0; i < count_of(plan.rings); ++i) {
+      const Ring& ring = plan.rings[i];
+      if (!uses_cp_async(ring)) out.line("prefetch_map(&map{});", ring.fill.boxes.tensor_map);
+      out.line("ring{}.init({}, {});", i, uses_cp_async(ring) ? plan.producer_threads : 1, plan.threads / warp_size);
+    }
+    if (plan.arch.has_tma()) out.line("fence_async();");
+  });
+  out.line("__syncthreads();");
+}
+
+} // namespace
+
+void emit_specialize(Emitter& out, const Op& op) {
+  const Plan& plan = out.plan;
+  set_up_rings(out);
+  out.block(fmt::format("if (warp_start >= {})", plan.threads), [&] {
+    if (plan.producer_registers) out.line("give_up_registers<{}>();", plan.producer_registers);
+    out.line("const int tid = threadIdx.x - {};", plan.threads);
+    const bool whole_warps = llvm::any_of(plan.rings, uses_cp_async);
+    out.block(whole_warps ? "" : "if (tid == 0)", [&] { out.emit(*op.regions[0]); });
+    if (whole_warps) out.line("wait_for_copies();");
+  });
+  out.block("else", [&] {
+    if (plan.consumer_registers) out.line("claim_registers<{}>();", plan.consumer_registers);
+    out.line("const int tid = threadIdx.x;");
+    out.emit(*op.regions[1]);
+  });
+}
+
+void emit_ring_op(Emitter& out, const Op& op) {
+  const std::string name = fmt::format("ring{}", op.number);
+  if (op.opcode == Opcode::ring_fill) return emit_fill(out, op, name);
+  if (op.opcode == Opcode::ring_release) return out.line("{}.release(tid);", name);
+  out.hold(op.result(), {out.fresh("stage")});
+  out.line("const u32 {} = {}.acquire();", out.scalar(op.result()), name);
+  if (uses_cp_async(out.plan.rings[op.number]) && out.plan.arch.has_wgmma()) out.line("fence_async();");
+}
+
+void emit_tma_store(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const AccessPlan& plan = out.plan.access_of(op);
+  const DType dtype = access.tile().dtype;
+  // Each warp drains its own rows a box at a time, and so never waits for another.
+  SmallVector<uint32_t> in_box(plan.layout.registers.images);
+  llvm::erase_if(in_box, [&](uint32_t image) { return !(image & plan.boxes.inside); });
+  const Layout layout = plan.layout.with_first(in_box);
+  const int box_bits = layout.registers.bits() - count_of(in_box), slots = std::min(plan.staging_slots, 1 << box_bits);
+  out.block("", [&] {
+    const std::string values = out.array_of(access.value(), layout);
+    declare_starts(out, access);
+    out.block(out.loop(1 << box_bits, 1, "box"), [&] {
+      out.line("const u32 slot = {} + (warp_start / 32 * {} + box % {}) * {};", out.scratch(op), plan.staging_slots, slots, plan.boxes.bytes);
+      out.line("tma_store_wait<{}>();", slots - 1);
+      out.line("__syncwarp();");
+      emit_transfer(out, {SharedTransfer::store, dtype, values, layout, plan.staging, "slot", count_of(in_box), "box"});
+      out.line("fence_async();");
+      out.line("__syncwarp();");
+      out.line("if (tid % 32 == 0) tma_store(&map{}, slot, {});", plan.boxes.tensor_map,
+               box_coordinates(out, access, plan.boxes,
+                               {{layout.registers.slice(count_of(in_box), box_bits), "box"}, {layout.threads, "warp_start"}}));
+    });
+  });
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,214 @@
+// Reductions, scans and butterflies. An index bit is a register, a lane or a warp, and its two sides
+// meet by naming, by a shuffle or through shared memory accordingly.
+#include "emit/emitter.h"
+
+#include <fmt/ranges.h>
+
+namespace tilejit::codegen {
+namespace {
+
+using Names = SmallVector<std::string, 2>;
+
+template <class Range, class Format> Names each(const Range& items, Format format) {
+  Names names;
+  for (const auto& item : items) names.push_back(format(item));
+  return names;
+}
+
+Names at(const Names& arrays, const std::string& index) {
+  return each(arrays, [&](const std::string& array) { return fmt::format("{}[{}]", array, index); });
+}
+
+/// The op's combiner as a lambda.
+class Combiner {
+public:
+  Combiner(Emitter& out, const Op& op) : name_(out.fresh("combine")) {
+    Names parameters, results;
+    for (const Value* argument : op.body().arguments) {
+      out.hold(argument, {out.fresh()});
+      parameters.push_back(fmt::format("{} {}", argument->type.dtype, out.scalar(argument)));
+    }
+    for (const Value* yield : op.body().yields) {
+      results.push_back(out.fresh());
+      parameters.push_back(fmt::format("{}& {}", yield->type.dtype, results.back()));
+    }
+    out.block(fmt::format("const auto {} = [&]({})", name_, fmt::join(parameters, ", ")), [&] {
+      out.emit(op.body());
+      for (auto [result, yield] : llvm::zip(results, op.body().yields))
+        out.line("{} = {};", result, out.scalar(yield));
+    });
+    out.text.insert(out.text.size() - 1, ";");
+  }
+
+  std::string operator()(const Names& first, const Names& second, const Names& into) const {
+    return fmt::format("{}({}, {}, {});", name_, fmt::join(first, ", "), fmt::join(second, ", "),
+                       fmt::join(into, ", "));
+  }
+
+private:
+  std::string name_;
+};
+
+/// Partial results in scratch: for each register and each owning thread, `parts` in a row.
+class Partials {
+public:
+  Partials(Emitter& out, const Op& op, int parts)
+      : out_(out), op_(op), parts_(parts), layout_(out.plan.layout_of(op.result())) {}
+
+  std::string address(int operand) const {
+    const int owners = out_.plan.threads >> std::popcount(layout_.copies());
+    const auto register_bytes = [&](int i) {
+      return round_up(int64_t{owners} * parts_ * size_of(op_.results[i]->type.dtype), max_vector_bytes);
+    };
+    int64_t start = 0;
+    for (int i = 0; i < operand; ++i) start += register_bytes(i) * at_once();
+    LinearMap owner = LinearMap::dropping(layout_.threads.bits(), layout_.copies());
+    for (uint32_t& image : owner.images) image *= parts_ * size_of(op_.results[operand]->type.dtype);
+    return joined({out_.scratch(op_), std::to_string(start), fmt::format("r * {}", register_bytes(operand)),
+                   index_text(owner, "tid")});
+  }
+
+  int at_once() const { return out_.plan.scratch.find(&op_)->second.registers_at_once; }
+
+  /// Every thread folds the parts in the same order, so that all get the same bits.
+  void fold_into(const Names& results, const Combiner& combine) const {
+    out_.block(out_.loop(at_once()), [&] {
+      Names parts;
+      for (int i = 0; i < count_of(results); ++i) {
+        const DType dtype = op_.results[i]->type.dtype;
+        const int vector = std::min(parts_, max_vector_bytes / size_of(dtype));
+        parts.push_back(out_.fresh());
+        out_.line("{} {}[{}];", dtype, parts[i], parts_);
+        out_.line("{} load_shared<{}>({} + p, {} + p * {});", out_.loop(parts_, vector, "p"), vector, parts[i],
+                  address(i), size_of(dtype));
+        out_.line("{} = {}[0];", results[i], parts[i]);
+      }
+      out_.line("{} if (p) {}", out_.loop(parts_, 1, "p"), combine(results, at(parts, "p"), results));
+    });
+  }
+
+private:
+  Emitter& out_;
+  const Op& op_;
+  int parts_;
+  Layout layout_;
+};
+
+void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays, const Combiner& combine,
+                         uint32_t warps) {
+  const Layout layout = out.plan.layout_of(op.result());
+  const Partials partials(out, op, 1 << std::popcount(warps));
+  const Names results = at(arrays, "first + r");
+  const std::string part = index_text(LinearMap::dropping(layout.threads.bits(), ~warps), "tid");
+  out.block(out.loop(layout.size(), partials.at_once(), "first"), [&] {
+    if (partials.at_once() < layout.size()) out.line("if (first) {}", out.sync());
+    for (int i = 0; i < count_of(results); ++i)
+      out.line("{} if (!(tid & {})) store_shared<1>({} + {} * {}, &{});", out.loop(partials.at_once()),
+               layout.copies() & ~warps, partials.address(i), part, size_of(op.results[i]->type.dtype), results[i]);
+    out.line("{}", out.sync());
+    partials.fold_into(results, combine);
+  });
+}
+
+/// The first `count` elements of `array`, as the thread that differs in the bit `thread` has them.
+std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std::string& array, int count,
+                              uint32_t thread) {
+  if (thread < warp_size) return out.array(dtype, count, fmt::format("shuffle_xor({}[r], {})", array, thread));
+  std::string other = out.fresh();
+  out.line("{} {}[{}];", dtype, other, count);
+  out.line("exchange<{}, {}, {}>({}, {}, tid, {}, {});", count, out.plan.scratch.find(&op)->second.registers_at_once,
+           out.plan.threads, other, array, thread, out.scratch(op));
+  return other;
+}
+
+} // namespace
+
+void emit_reduce(Emitter& out, const Op& op) {
+  const Layout layout = out.plan.layout_of(op.operands[0]);
+  const auto folded = static_cast<uint32_t>(op.number);
+  const uint32_t registers = layout.registers.inputs_reaching(folded), threads = layout.threads.inputs_reaching(folded);
+  const Combiner combine(out, op);
+  const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
+
+  const Names into = at(arrays, index_text(LinearMap::dropping(layout.registers.bits(), registers), "r"));
+  const Names elements = each(op.operands, [&](const Value* x) { return out.element(x); });
+  out.block(out.loop(layout.size()), [&] {
+    out.line("if (r & {}) {}", registers, combine(into, elements, into));
+    for (auto [result, element] : llvm::zip(into, elements)) out.line("if (!(r & {})) {} = {};", registers, result, element);
+  });
+
+  const Names own = at(arrays, "r");
+  if (const uint32_t lanes = threads & low_bits(lane_bits)) {
+    const Names other = each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
+    out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
+    out.line("  {} {}", out.loop(out.registers_of(op.result())), combine(own, other, own));
+  }
+  if (const uint32_t warps = threads & ~low_bits(lane_bits)) reduce_across_warps(out, op, arrays, combine, warps);
+}
+
+void emit_cluster_reduce(Emitter& out, const Op& op) {
+  const int blocks = out.plan.grid.cluster;
+  const Combiner combine(out, op);
+  const Partials partials(out, op, blocks);
+  const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
+  out.line("cluster_wait();");
+  for (int i = 0; i < count_of(arrays); ++i) {
+    const int bytes = size_of(op.results[i]->type.dtype);
+    const std::string values = out.array_of(op.operands[i]);
+    out.line("if ({}) {} {}", Emitter::owns(out.plan.layout_of(op.result())), out.loop(blocks, 1, "block"), out.loop(partials.at_once()));
+    out.line("  write_cluster<{0}>({1} + blockIdx.x % {2} * {0}, block, pack<1>({3} + r).w);", bytes, partials.address(i), blocks, values);
+  }
+  out.line("cluster_arrive();");
+  out.line("cluster_wait();");
+  partials.fold_into(at(arrays, "r"), combine);
+  out.line("cluster_arrive{}();", op.enclosing_loop() ? "" : "_relaxed");
+}
+
+void emit_scan(Emitter& out, const Op& op) {
+  // Going up the axis's bits, each element keeps its prefix within the run seen so far, and each run
+  // its total. The later half of a run then takes in the total of the earlier half.
+  const ir::ScanAxis& scan = op.get<ir::ScanAxis>();
+  const Layout layout = out.plan.layout_of(op.result());
+  const Combiner combine(out, op);
+  const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
+  const Names own = at(arrays, "r");
+  for (auto [element, x] : llvm::zip(own, op.operands)) out.line("{} {} = {};", out.loop(layout.size()), element, out.element(x));
+  const Names totals = each(op.operands, [&](const Value* x) { return out.array(x->type.dtype, layout.size(), out.element(x)); });
+  const char* in_later_half = scan.reverse ? "!" : "";
+
+  uint32_t merged = 0; // register bits that the totals no longer have
+  for (uint32_t rest = op.result()->type.axis_mask(scan.axis); rest; rest &= rest - 1) {
+    const uint32_t index_bit = rest & -rest, thread = layout.threads.inputs_reaching(index_bit),
+                   in_register = layout.registers.inputs_reaching(index_bit);
+    const LinearMap run = LinearMap::dropping(layout.registers.bits(), merged);
+    const int runs = layout.size() >> std::popcount(merged);
+    Names others;
+    for (auto [total, x] : llvm::zip(totals, op.operands))
+      others.push_back(thread ? from_other_thread(out, op, x->type.dtype, total, runs, thread)
+                              : out.array(x->type.dtype, runs, fmt::format("{}[r ^ {}]", total, run(in_register))));
+    out.line("{} if ({}({} & {})) {}", out.loop(layout.size()), in_later_half, thread ? "tid" : "r", thread | in_register,
+             combine(at(others, index_text(run, "r")), own, own));
+
+    const std::string later = fmt::format("{}({} & {})", in_later_half, thread ? "tid" : "r", thread | run(in_register));
+    const Names next = at(totals, index_text(LinearMap::dropping(log2_of(runs), run(in_register)), "r"));
+    out.block(out.loop(runs), [&] {
+      if (!thread) out.line("if (r & {}) continue;", run(in_register));
+      out.line("if ({}) {}", later, combine(at(others, "r"), at(totals, "r"), next));
+      out.line("else {}", combine(at(totals, "r"), at(others, "r"), next));
+    });
+    merged |= in_register;
+  }
+}
+
+void emit_butterfly(Emitter& out, const Op& op) {
+  const Value* x = op.operands[0];
+  const Layout layout = out.plan.layout_of(x);
+  const uint32_t index_bit = bit(static_cast<int>(op.number)), thread = layout.threads.inputs_reaching(index_bit);
+  const std::string other =
+      thread ? from_other_thread(out, op, x->type.dtype, out.array_of(x), layout.size(), thread)
+             : out.array(x->type.dtype, layout.size(),
+                         out.element(x, fmt::format("(r ^ {})", layout.registers.inputs_reaching(index_bit))));
+  out.hold(op.result(), {other, LinearMap::identity(layout.registers.bits())});
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,125 @@
+#include "layout/shared_layout.h"
+
+namespace tilejit::codegen {
+namespace {
+
+using Bits = SmallVector<uint32_t, 20>;
+
+void append_new(Bits& order, ArrayRef<uint32_t> candidates, int up_to = 32) {
+  for (const uint32_t index_bit : candidates)
+    if (index_bit && count_of(order) < up_to && !llvm::is_contained(order, index_bit))
+      order.push_back(index_bit);
+}
+
+/// Lays the index bits out one after another, in `order`.
+LinearMap offsets_in_order(ArrayRef<uint32_t> order, int element_bytes) {
+  LinearMap offsets;
+  offsets.images.resize(order.size());
+  for (int place = 0; place < count_of(order); ++place)
+    offsets.images[log2_of(order[place])] = element_bytes << place;
+  return offsets;
+}
+
+/// Whether `run` covers `bytes` in order from `first`, and no other offset disturbs them.
+bool covers(ArrayRef<uint32_t> run, uint32_t first, const SharedCopy& copy) {
+  for (int i = 0; i < count_of(run); ++i)
+    if (run[i] != first << i) return false;
+  const uint32_t inside = (first << run.size()) - 1;
+  return std::popcount(copy.registers.inputs_reaching(inside)) +
+             std::popcount(copy.threads.inputs_reaching(inside)) ==
+         count_of(run);
+}
+
+/// ldmatrix and stmatrix move 8 rows of 16 bytes for each 32-bit register. Lane l gives the address
+/// of row l % 8 of matrix l / 8.
+std::optional<SharedCopy> as_matrix(const SharedCopy& plain, int element_bytes, int register_bits,
+                                    bool transposed) {
+  const int word_bits = log2_of(4 / element_bytes), matrix_bits = std::min(register_bits - word_bits, 2);
+  if (matrix_bits < 1 || (transposed && element_bytes != 2)) return std::nullopt;
+  const ArrayRef<uint32_t> registers = plain.registers.images, lanes = plain.threads.images;
+  Bits along(registers.begin(), registers.begin() + word_bits), across = {lanes[2], lanes[3], lanes[4]};
+  along.append({lanes[0], lanes[1]});
+  if (transposed) std::swap(along, across);
+  if (!covers(along, element_bytes, plain)) return std::nullopt;
+
+  SharedCopy copy = plain;
+  copy.kind = transposed ? SharedCopy::Kind::transposed_matrix : SharedCopy::Kind::matrix;
+  copy.elements = 1 << (word_bits + matrix_bits);
+  across.append({registers[word_bits], matrix_bits == 2 ? registers[word_bits + 1] : 0});
+  llvm::copy(across, copy.threads.images.begin());
+  return copy;
+}
+
+} // namespace
+
+SwizzledTile::SwizzledTile(ArrayRef<uint32_t> inner, ArrayRef<uint32_t> outer, int bits,
+                           int element_bytes) {
+  Bits order;
+  append_new(order, inner, log2_of(line_bytes / element_bytes));
+  row_bytes = element_bytes << order.size();
+  append_new(order, outer);
+  append_new(order, inner);
+  append_new(order, LinearMap::identity(bits).images);
+  offsets = plain = offsets_in_order(order, element_bytes);
+  for (uint32_t& offset : offsets.images) offset ^= offset >> 3 & (row_bytes - 1) & ~15U;
+}
+
+LinearMap exchange_layout(const Layout& writer, const Layout& reader, int element_bytes,
+                          int max_bytes) {
+  const uint32_t all = writer.registers.reach() | writer.threads.reach();
+  const LinearMap shared_registers = writer.registers.masked(reader.registers.reach());
+  const int chunk_bits = log2_of(max_vector_bytes / element_bytes), line_bits = chunk_bits + 3;
+  Bits order;
+  append_new(order, shared_registers.images, chunk_bits);
+  append_new(order, writer.registers.images, chunk_bits);
+  const int vector_bits = count_of(order);
+  append_new(order, writer.lanes().images);
+  append_new(order, reader.lanes().images);
+  // What comes last picks the round, which is cheapest when both sides have it in registers.
+  append_new(order, writer.threads.images);
+  append_new(order, reader.threads.images);
+  append_new(order, LinearMap::identity(std::popcount(all)).images);
+  LinearMap offsets = offsets_in_order(order, element_bytes);
+
+  // The writer's lanes fill a line. A reader's lane that would land in the same banks of another
+  // line is moved over by a bank bit that the reader's lanes do not use.
+  const int reader_vector = std::min(vector_bits, std::popcount(shared_registers.reach()));
+  const int lanes_at_once = std::min(line_bits - reader_vector, lane_bits);
+  const LinearMap reading = reader.threads.slice(0, lanes_at_once);
+  Bits free_banks;
+  for (int place = std::max(vector_bits, log2_of(std::max(4 / element_bytes, 1)));
+       place < std::min(line_bits, count_of(order)); ++place)
+    if (!(reading.reach() & order[place])) free_banks.push_back(element_bytes << place);
+  for (const uint32_t index_bit : reading.images)
+    if (index_bit && offsets(index_bit) >= line_bytes && offsets(index_bit) < uint32_t(max_bytes) &&
+        !free_banks.empty())
+      offsets.images[log2_of(index_bit)] ^= free_banks.pop_back_val();
+  return offsets;
+}
+
+SharedCopy SharedCopy::choose(const Layout& layout, const LinearMap& offsets, int element_bytes,
+                              bool allow_matrix, int register_bits) {
+  SharedCopy copy{Kind::vector, 1, layout.registers.then(offsets), layout.threads.then(offsets)};
+  for (int bits = 1; bits <= register_bits && element_bytes << bits <= max_vector_bytes; ++bits)
+    if (covers(ArrayRef<uint32_t>(copy.registers.images).take_front(bits), element_bytes, copy))
+      copy.elements = 1 << bits;
+  if (allow_matrix && element_bytes <= 4)
+    for (const bool transposed : {false, true})
+      if (auto matrix = as_matrix(copy, element_bytes, register_bits, transposed);
+          matrix && matrix->elements > copy.elements)
+        return *matrix;
+  return copy;
+}
+
+Layout ordered_for(const Layout& layout, const LinearMap& offsets, int element_bytes) {
+  Bits vector;
+  for (uint32_t offset = element_bytes; offset < max_vector_bytes; offset *= 2) {
+    const auto* found = llvm::find_if(layout.registers.images,
+                                      [&](uint32_t image) { return offsets(image) == offset; });
+    if (found == layout.registers.images.end()) break;
+    vector.push_back(*found);
+  }
+  return layout.with_first(vector);
+}
+
+} // namespace tilejit::codegen

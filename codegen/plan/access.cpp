@@ -1,0 +1,61 @@
+#include "plan/planning.h"
+
+namespace tilejit::codegen {
+namespace {
+
+ArrayRef<uint32_t> vector_bits(const Addressing& addressing, const Layout& layout) {
+  const ArrayRef<uint32_t> allowed =
+      ArrayRef<uint32_t>(addressing.order).take_front(addressing.vector_bits);
+  return allowed.take_front(layout.leading_in_registers(allowed));
+}
+
+/// The logarithm of the elements of a sector that one instruction uses.
+int sector_use(const Addressing& addressing, const Layout& layout, int element_bytes) {
+  const ArrayRef<uint32_t> sector = ArrayRef<uint32_t>(addressing.order)
+      .take_front(std::min(addressing.contiguous_bits, log2_of(sector_bytes / element_bytes)));
+  const ArrayRef<uint32_t> vector = vector_bits(addressing, layout);
+  return static_cast<int>(llvm::count_if(sector, [&](uint32_t index_bit) {
+    return layout.lanes().reach() & index_bit || llvm::is_contained(vector, index_bit);
+  }));
+}
+
+} // namespace
+
+Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
+                        uint32_t crossed) {
+  // A small tile is better spread over a warp than packed into a few vectors.
+  const int spare = std::max(access.tile().bits() - lane_bits, 0);
+  const int vector = access.op.opcode == Opcode::atomic ? 0 : std::min(addressing.vector_bits, spare);
+  return blocked_layout(addressing.order, vector, thread_bits, crossed, size_of(access.tile().dtype));
+}
+
+bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
+                      int element_bytes) {
+  const int loss = sector_use(addressing, preferred, element_bytes) -
+                   sector_use(addressing, layout, element_bytes);
+  // Half a sector is bearable in vectors, whose next instruction asks for the other half.
+  return loss > (vector_bits(addressing, layout).empty() ? 0 : 1);
+}
+
+AccessPlan plan_access(const MemoryOp& access, const MemoryAnalysis& memory, const Layout& layout) {
+  const Addressing addressing = memory.addressing(access);
+  const bool is_atomic = access.op.opcode == Opcode::atomic;
+  const ArrayRef<uint32_t> vector = is_atomic ? ArrayRef<uint32_t>() : vector_bits(addressing, layout);
+  AccessPlan plan;
+  plan.layout = layout.with_first(vector);
+  plan.vector = 1 << vector.size();
+  plan.vector_axis = addressing.axis;
+  plan.ragged = plan.vector > addressing.uniform_length;
+  plan.read_only = memory.is_read_only(access);
+  for (int axis = 0; axis < access.view().rank(); ++axis)
+    if (memory.origin_divisor(access, axis) >= access.window().span(axis))
+      plan.aligned_axes |= bit(axis);
+  plan.limit = is_atomic ? "atomics go one element at a time"
+               : count_of(vector) < addressing.vector_bits
+                   ? fmt::format("the tile's layout gives a thread {} neighbouring element{}",
+                                 plan.vector, plan.vector == 1 ? "" : "s")
+                   : addressing.limit;
+  return plan;
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,216 @@
+// When to split: a tile is larger than a block streams well or holds in registers, or the grid
+// leaves the chip idle.
+#include "analysis/uses.h"
+#include "passes/passes.h"
+#include "plan/regroup.h"
+
+namespace tilejit::codegen {
+namespace {
+
+constexpr int max_cluster = 8;
+constexpr int64_t least_block_bytes = 2048;
+
+/// Parts run in any order, so each element of written memory must stay with one part.
+class Legality {
+public:
+  Legality(const Function& function, const MemoryAnalysis& memory) {
+    const Uses uses(function);
+    if (ir::contains_op(*function.body, Opcode::print)) obstacle = "it prints";
+    DenseMap<int, const Op*> first_write;
+    for (const Op* op : memory.accesses)
+      if (MemoryOp(*op).writes()) first_write.try_emplace(MemoryOp(*op).view().argument(), op);
+    for (const Op* op : memory.accesses) {
+      if (op->opcode == Opcode::atomic) {
+        if (op->get<ir::Atomic>().order != MemoryOrder::relaxed || !uses.of(op->result()).empty())
+          refuse(*op, "the order or the result of the atomic matters");
+      }
+      for (const Op* write : llvm::make_second_range(first_write)) {
+        if (!memory.conflicts(MemoryOp(*write), MemoryOp(*op)) || (write == op && !op->enclosing_loop()))
+          continue;
+        if (memory.agree_on_places(MemoryOp(*write), MemoryOp(*op)))
+          aligned.emplace_back(write, op);
+        else
+          refuse(*op, "other parts may write to the elements accessed");
+      }
+    }
+  }
+
+  std::string obstacle;
+  std::vector<std::pair<const Op*, const Op*>> aligned;
+
+private:
+  void refuse(const Op& op, const char* why) {
+    if (obstacle.empty()) obstacle = fmt::format("{} at {}", why, location_text(op.at));
+  }
+};
+
+class Chooser {
+public:
+  Chooser(const Function& function, const Plan& plan, const MemoryAnalysis& memory,
+          const Legality& legality)
+      : classes(function, legality.aligned), plan_(plan), legality_(legality) {
+    ir::walk(*function.body, [&](const Op& op) {
+      ops_.push_back(&op);
+      loops_ |= op.is_loop();
+      multiplies_ |= op.opcode == Opcode::mma;
+    });
+    for (const Op* op : major_accesses(memory)) {
+      const MemoryOp access(*op);
+      if (!largest_access_) largest_access_ = op;
+      int64_t bytes = size_of(access.tile().dtype);
+      for (const uint32_t index_bit : memory.addressing(access).order) {
+        int64_t& known = run_bytes_.try_emplace(classes.of(*op, log2_of(index_bit)), bytes).first->second;
+        known = std::min(known, bytes);
+        bytes *= 2;
+      }
+    }
+  }
+
+  void choose() {
+    if (multiplies_) {
+      for (const Op* op : ops_)
+        while (op->opcode == Opcode::mma && elements(*op) > max_accumulator && take_free(*op, 0))
+          continue;
+      return;
+    }
+    if (!largest_access_) return;
+    while (access_bytes() > (fills_chip() ? good_block_bytes : least_block_bytes) &&
+           take_free(*largest_access_, line_bytes))
+      continue;
+    while (elements(largest()) > most_block_elements && take_free(largest(), 0)) continue;
+    if (!plan_.arch.has_clusters()) return;
+    const bool too_large = elements(largest()) > most_block_elements;
+    while ((too_large && elements(largest()) > most_block_elements / 2) ||
+           (!fills_chip() && access_bytes() > (loops_ ? least_block_bytes : good_block_bytes)))
+      if (!take_reduced(largest())) return;
+  }
+
+  const Op& largest() const {
+    return **std::max_element(ops_.begin(), ops_.end(),
+                              [&](const Op* a, const Op* b) { return elements(*a) < elements(*b); });
+  }
+
+  const BitClasses classes;
+  /// Nearest in memory first, which puts those that a cluster shares before the others.
+  SmallVector<int> parts;
+  int cluster = 1;
+
+private:
+  int64_t elements(const Op& op) const {
+    int64_t count = 1;
+    for (int i = 0, bits = working_bits(op); i < bits; ++i)
+      if (!llvm::is_contained(parts, classes.of(op, i))) count *= 2;
+    return count;
+  }
+
+  int64_t access_bytes() const {
+    return elements(*largest_access_) * size_of(MemoryOp(*largest_access_).tile().dtype);
+  }
+
+  bool fills_chip() const {
+    const std::array<int, 3>& pack = plan_.grid.pack;
+    return (int64_t{1} << (plan_.facts.grid.total_bits + parts.size())) >=
+           blocks_to_fill_chip * pack[0] * pack[1] * pack[2];
+  }
+
+  bool has(const Op& op, int bit_class) const {
+    return llvm::any_of(llvm::seq(0, working_bits(op)),
+                        [&](int i) { return classes.of(op, i) == bit_class; });
+  }
+
+  /// Takes the class of `op` that is farthest apart in memory, among those that `accepts`.
+  bool take(const Op& op, int64_t shortest_run, function_ref<bool(int)> accepts) {
+    constexpr int most_part_bits = 11;
+    std::optional<int> best;
+    int64_t best_run = shortest_run;
+    for (int i = 0; i < working_bits(op) && count_of(parts) < most_part_bits; ++i) {
+      const int candidate = classes.of(op, i);
+      const int64_t run = run_bytes_.count(candidate) ? run_bytes_.lookup(candidate) : INT64_MAX;
+      if (run < best_run || llvm::is_contained(parts, candidate) || classes.is_pinned(candidate) ||
+          !accepts(candidate) ||
+          !llvm::all_of(legality_.aligned, [&](auto pair) { return has(*pair.first, candidate); }))
+        continue;
+      best = candidate;
+      best_run = run;
+    }
+    if (best) parts.insert(parts.begin(), *best);
+    return best.has_value();
+  }
+
+  bool take_free(const Op& op, int64_t shortest_run) {
+    return take(op, shortest_run, [&](int candidate) { return classes.reductions(candidate).empty(); });
+  }
+
+  /// The classes of one cluster must all be folded by the same reductions, into small results.
+  bool take_reduced(const Op& op) {
+    constexpr int64_t most_partials = 256;
+    const bool taken = cluster < max_cluster && take(op, line_bytes, [&](int candidate) {
+      const ArrayRef<const Op*> reductions = classes.reductions(candidate);
+      return !reductions.empty() && (cluster == 1 || reductions == classes.reductions(parts[0])) &&
+             llvm::all_of(reductions, [&](const Op* reduce) {
+               int64_t partials = count_of(reduce->results);
+               for (int i = 0; i < working_bits(*reduce); ++i)
+                 if (!(reduce->number & bit(i)) && !llvm::is_contained(parts, classes.of(*reduce, i)))
+                   partials *= 2;
+               return partials <= most_partials;
+             });
+    });
+    if (taken) cluster *= 2;
+    return taken;
+  }
+
+  const Plan& plan_;
+  const Legality& legality_;
+  std::vector<const Op*> ops_;
+  const Op* largest_access_ = nullptr;
+  /// For each class, the fewest bytes that lie nearer in some major access.
+  DenseMap<int, int64_t> run_bytes_;
+  bool loops_ = false, multiplies_ = false;
+};
+
+Distance distance_of(int bit_class, const BitClasses& classes, const MemoryAnalysis& memory) {
+  for (const Op* op : major_accesses(memory))
+    for (int i = 0; i < working_bits(*op); ++i)
+      if (const ir::Window::Move move = MemoryOp(*op).window().moves[i]; move.distance && classes.of(*op, i) == bit_class)
+        return memory.distance(MemoryOp(*op), move.axis, move.distance);
+  return {};
+}
+
+} // namespace
+
+int64_t indivisible_elements(const Function& function, const Plan& plan) {
+  const Legality legality(function, MemoryAnalysis(function, plan.facts));
+  if (!legality.obstacle.empty()) return largest_tile(function);
+  const BitClasses classes(function, legality.aligned);
+  int bits = 0;
+  ir::walk(*function.body,
+           [&](const Op& op) { bits = std::max(bits, std::popcount(classes.crossed(op))); });
+  return int64_t{1} << bits;
+}
+
+Distance split_tiles(Function& function, Plan& plan) {
+  const MemoryAnalysis memory(function, plan.facts);
+  const Legality legality(function, memory);
+  Chooser chooser(function, plan, memory, legality);
+  chooser.choose();
+  if (chooser.parts.empty()) {
+    if (largest_tile(function) > most_block_elements && !ir::contains_op(*function.body, Opcode::mma))
+      plan.note("not split: the tile at {} is combined along its length", location_text(chooser.largest().at));
+    return {};
+  }
+  if (!legality.obstacle.empty()) {
+    plan.note("not split: {}", legality.obstacle);
+    return {};
+  }
+
+  plan.grid.parts = 1 << chooser.parts.size();
+  plan.grid.cluster = chooser.cluster;
+  plan.note("split each tile over {} blocks{}", plan.grid.parts,
+            chooser.cluster > 1 ? fmt::format(", in clusters of {}", chooser.cluster) : "");
+  const Distance distance = distance_of(chooser.parts[0], chooser.classes, memory);
+  split(function, chooser.classes, chooser.parts);
+  simplify(function);
+  return distance;
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,120 @@
+// Everything decided about a kernel besides its IR. Passes fill it in; emission only reads it.
+#pragma once
+
+#include "facts.h"
+#include "layout/mma_layout.h"
+#include "layout/shared_layout.h"
+
+namespace tilejit::codegen {
+
+/// How logical blocks map to CUDA blocks, which are numbered in one dimension.
+struct GridPlan {
+  /// The `block_id` axis that counts the parts of a split tile.
+  static constexpr int part_axis = 3;
+
+  std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
+  int parts = 1;                       ///< CUDA blocks a packed tile
+  int cluster = 1;                     ///< how many of those share a cluster
+  SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
+  /// Whether each CUDA block loops over the work, so that any number of blocks will do.
+  bool persistent = false;
+};
+
+/// The tensor map that a launch makes of one argument.
+struct TensorMapPlan {
+  int argument = 0;
+  SmallVector<int> axes; ///< of the tensor: along a box's rows, across them, then the rest
+  int box_columns = 0;
+  int box_rows = 0;
+  bool operator==(const TensorMapPlan&) const = default;
+};
+
+/// A tile that TMA moves, as boxes.
+struct BoxPlan {
+  int tensor_map = 0;
+  uint32_t inside = 0; ///< the index bits within one box
+  int bytes = 0;
+};
+
+enum class Path : std::uint8_t { plain, cp_async, tma };
+
+struct AccessPlan {
+  Path path = Path::plain;
+  Layout layout;
+  int vector = 1;         ///< elements an instruction: the first registers of `layout`
+  int vector_axis = -1;
+  bool ragged = false;    ///< whether a vector can be partly outside the tensor or the mask
+  bool read_only = false;
+  uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
+  BoxPlan boxes;
+  /// For a TMA store: each warp's box in shared memory, and how many it has.
+  LinearMap staging;
+  int staging_slots = 0;
+  std::string limit;
+};
+
+/// Buffers that the producer fills and the consumers drain, in turn.
+struct Ring {
+  SwizzledTile tile;
+  AccessPlan fill;
+  bool in_loop = false;
+  int stage_bytes = 0;
+  int stages = 1;
+  int offset = 0;
+  int barriers = 0; ///< the offset of a "full" and then an "empty" barrier for each stage
+};
+
+struct MmaPlan {
+  MmaShape shape;
+  MmaLayouts layouts;
+  bool in_place = false; ///< whether the result takes over the accumulator's registers
+};
+
+/// Shared memory that one op uses.
+struct Scratch {
+  int bytes = 0;
+  int offset = 0;
+  /// For a tile that passes through it: where each element goes. Offsets beyond `bytes` belong to
+  /// later rounds.
+  LinearMap offsets = {};
+  /// For partial results and exchanges between warps: the registers that go in one round.
+  int registers_at_once = 0;
+};
+
+struct Plan {
+  Plan(Arch arch, KernelOptions options, Facts facts)
+      : arch(std::move(arch)), options(options), facts(std::move(facts)) {}
+
+  Arch arch;
+  KernelOptions options;
+  Facts facts;
+
+  GridPlan grid;
+  int threads = 0;          ///< those that hold tiles
+  int producer_threads = 0; ///< those that fill rings; they follow the others
+  /// The registers that each side of a specialised kernel asks for, or 0 to leave them even.
+  int producer_registers = 0, consumer_registers = 0;
+  int shared_bytes = 0;
+
+  DenseMap<const Value*, Layout> layouts;
+  DenseMap<const Value*, SwizzledTile> shared_tiles;
+  DenseMap<const Op*, AccessPlan> accesses;
+  DenseMap<const Op*, MmaPlan> mmas;
+  DenseMap<const Op*, Scratch> scratch;
+  std::vector<Ring> rings;
+  std::vector<TensorMapPlan> tensor_maps;
+  std::vector<std::string> decisions;
+
+  int thread_bits() const { return log2_of(threads); }
+  Layout layout_of(const Value* value) const {
+    return value->type.size() == 1 ? Layout::scalar(thread_bits()) : layouts.lookup(value);
+  }
+  const AccessPlan& access_of(const Op& op) const {
+    return op.opcode == Opcode::ring_fill ? rings[op.number].fill : accesses.find(&op)->second;
+  }
+  template <class... Args> void note(fmt::format_string<Args...> format, Args&&... args) {
+    decisions.push_back(fmt::format(format, std::forward<Args>(args)...));
+  }
+};
+
+} // namespace tilejit::codegen

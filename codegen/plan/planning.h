@@ -1,0 +1,43 @@
+// The decisions that weigh costs, apart from the passes that carry them out.
+#pragma once
+
+#include "analysis/addressing.h"
+#include "plan/plan.h"
+
+namespace tilejit::codegen {
+
+/// Chooses how logical blocks map to CUDA blocks, and packs and splits the program to match.
+void regroup(Function& function, Plan& plan);
+
+/// Chooses the threads that hold tiles, and with them the layouts that each mma needs.
+void choose_threads(const Function& function, Plan& plan);
+
+/// The layout in which an access is fastest.
+Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
+                        uint32_t crossed);
+/// How `access` runs with its tile in `layout`.
+AccessPlan plan_access(const MemoryOp& access, const MemoryAnalysis& memory, const Layout& layout);
+/// Whether `layout` wastes so much of each sector that converting the tile is the better deal.
+bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
+                      int element_bytes);
+
+/// Why TMA cannot move a tile whose rows are the index bits `inner`; empty if it can.
+std::string why_not_tma(const MemoryOp& access, const MemoryAnalysis& memory,
+                        ArrayRef<uint32_t> inner, ArrayRef<uint32_t> outer);
+/// Cuts the tile into boxes of these bits, and adds their tensor map to the plan.
+BoxPlan plan_boxes(const MemoryOp& access, ArrayRef<uint32_t> inner, ArrayRef<uint32_t> outer,
+                   Plan& plan);
+/// Has each warp stage its part of a store in shared memory for TMA, if that is possible.
+void try_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, AccessPlan& access,
+                   Plan& plan);
+
+/// Sizes and places rings, staging and scratch.
+void allocate_shared(const Function& function, Plan& plan);
+
+/// The most elements in any tile that threads hold.
+int64_t largest_tile(const Function& function);
+
+/// Beyond this, an accumulator does not fit in the registers of an SM.
+constexpr int64_t max_accumulator = 32768;
+
+} // namespace tilejit::codegen

@@ -1,0 +1,82 @@
+#include "analysis/uses.h"
+#include "plan/planning.h"
+
+namespace tilejit::codegen {
+namespace {
+
+constexpr int warpgroup = 128;
+
+/// Two 16-byte accesses a thread keep memory busy; more elements a thread make reductions cheaper.
+int64_t threads_for_streaming(const Function& function) {
+  int64_t elements = largest_tile(function), widest_bytes = 0;
+  int element_bytes = 4;
+  bool combines = false;
+  ir::walk(*function.body, [&](const Op& op) {
+    combines |= op.has_combiner();
+    if (MemoryOp::matches(op) && MemoryOp(op).tile().bytes() > widest_bytes) {
+      widest_bytes = MemoryOp(op).tile().bytes();
+      element_bytes = size_of(MemoryOp(op).tile().dtype);
+    }
+  });
+  const int64_t vector = max_vector_bytes / element_bytes;
+  const int64_t each = combines && elements >= 4096 ? 32 : 2 * vector;
+  const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup);
+  return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
+}
+
+int64_t threads_for(const MmaShape& shape, bool whole_rows) {
+  const int64_t size = shape.accumulator.size(), rows = shape.accumulator.shape.end()[-2];
+  switch (shape.engine) {
+  case Engine::wgmma: return rows > 64 || (size >= 16384 && !whole_rows) ? 2 * warpgroup : warpgroup;
+  case Engine::mma_sync:
+    if (whole_rows) return std::clamp<int64_t>(rows * 2, warp_size, 2 * warpgroup);
+    return std::clamp<int64_t>(size / 128, std::min<int64_t>(size / 4, warpgroup), 2 * warpgroup);
+  default:
+    return std::clamp<int64_t>(size / 64, std::clamp<int64_t>(size / 4, warp_size, warpgroup),
+                               size > max_accumulator ? 4 * warpgroup : 2 * warpgroup);
+  }
+}
+
+void choose_producer(Plan& plan) {
+  if (plan.rings.empty()) return;
+  const bool all_tma =
+      llvm::all_of(plan.rings, [](const Ring& ring) { return ring.fill.path == Path::tma; });
+  int accumulators = 0;
+  for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
+    accumulators += mma.layouts.accumulator.size();
+  // Three warpgroups start with 168 registers a thread, which two large accumulators outgrow.
+  const bool trades = plan.arch.has_wgmma() && plan.threads == 2 * warpgroup && accumulators > 64;
+  plan.producer_threads = all_tma && !trades ? warp_size : warpgroup;
+  if (trades) {
+    plan.producer_registers = all_tma ? 40 : 56;
+    plan.consumer_registers = all_tma ? 232 : 224;
+  }
+}
+
+} // namespace
+
+int64_t largest_tile(const Function& function) {
+  int64_t largest = 1;
+  ir::walk(*function.body, [&](const Op& op) {
+    if (op.opcode == Opcode::tile_store) largest = std::max(largest, MemoryOp(op).tile().size());
+    for (const Value* result : op.results)
+      if (result->type.is_distributed()) largest = std::max(largest, result->type.size());
+  });
+  return largest;
+}
+
+void choose_threads(const Function& function, Plan& plan) {
+  // A product that feeds the next as A stays in registers, so each warp needs its rows whole.
+  const bool whole_rows = ir::contains_op(*function.body, [](const Op& op) {
+    return op.opcode == Opcode::mma && op.operands[0]->type.is_distributed();
+  });
+  int64_t threads = plan.mmas.empty() ? threads_for_streaming(function) : 0;
+  for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
+    threads = std::max(threads, threads_for(mma.shape, whole_rows));
+  plan.threads = plan.options.warps ? plan.options.warps * warp_size : static_cast<int>(threads);
+  for (MmaPlan& mma : llvm::make_second_range(plan.mmas))
+    mma.layouts = mma_layouts(mma.shape, plan.thread_bits(), whole_rows);
+  choose_producer(plan);
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,47 @@
+// The library's way into the private parts of the public handles.
+#pragma once
+
+#include "tilejit/kernel.h"
+#include "tilejit/reduce.h"
+
+namespace tilejit::ir {
+struct Value;
+}
+
+namespace tilejit::detail {
+
+struct Access {
+  /// Throws if the variable has no value here.
+  static ir::Value* read(const Variable& variable, const char* what, Location at);
+  static void write(Variable& variable, ir::Value* value);
+
+  static ir::Value* value(const Tile& tile, Location at) {
+    return read(tile.variable_, "tile", at);
+  }
+  static ir::Value* value(const View& view, Location at) {
+    return read(view.variable_, "view", at);
+  }
+  static Tile tile(ir::Value* value) { return holding<Tile>(value); }
+  static View view(ir::Value* value) { return holding<View>(value); }
+
+  static const Tile& tile(const Operand& operand) { return operand.tile_; }
+  static const std::optional<Literal>& literal(const Operand& operand) { return operand.literal_; }
+  static Location location(const Operand& operand) { return operand.at_; }
+  static const std::vector<Operand>& list(const Indices& indices) { return indices.list_; }
+  static const std::optional<std::vector<int>>& list(const Axes& axes) { return axes.list_; }
+
+  static const Tensor* tensor(const Argument& argument) { return argument.tensor_; }
+  static Literal literal(const Argument& argument) { return argument.value_; }
+  static bool is_dtype(const Argument& argument) { return argument.is_dtype_; }
+  static Backend& backend(Device device) { return *device.backend_; }
+  static Device device(Backend& backend) { return Device(&backend); }
+
+private:
+  template <class Handle> static Handle holding(ir::Value* value) {
+    Handle handle;
+    write(handle.variable_, value);
+    return handle;
+  }
+};
+
+} // namespace tilejit::detail

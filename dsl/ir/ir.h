@@ -1,0 +1,243 @@
+// The IR: structured SSA over tiles.
+//
+// Extents are powers of two, so a tile's row-major index is a string of bits and each axis owns a
+// run of them. Most of the compiler reasons about those bits rather than about axes:
+//
+//     shape [4, 8]      index bit  4  3 | 2  1  0
+//                       axis       0  0 | 1  1  1
+//
+// A reshape leaves the bits alone, a permutation reorders them, a broadcast adds some and a
+// reduction removes some.
+#pragma once
+
+#include "ir/number.h"
+#include "tilejit/cuda_function.h"
+#include "tilejit/elementwise.h"
+#include "tilejit/memory.h"
+
+#include <llvm/Support/Allocator.h>
+
+#include <memory>
+#include <variant>
+
+namespace tilejit::ir {
+
+enum class Opcode : std::uint8_t {
+#define OP(name, kind) name,
+#include "ir/opcodes.def"
+};
+
+enum class OpKind : std::uint8_t {
+  pure,
+  elementwise,
+  rearrange,
+  read,   ///< may be dropped if unused, but not moved or shared
+  effect, ///< always stays
+  control
+};
+
+const char* name_of(Opcode opcode);
+OpKind kind_of(Opcode opcode);
+
+using Dims = SmallVector<int64_t, 4>;
+
+struct Type {
+  enum class Kind : std::uint8_t { tile, pointer, tensor_view, partition_view, shared };
+
+  DType dtype = i32;
+  Dims shape = {}; ///< a tensor view has -1 for each axis
+  Kind kind = Kind::tile;
+
+  int rank() const { return count_of(shape); }
+  int64_t size() const;
+  int64_t bytes() const { return size() * size_of(dtype); }
+  /// The number of bits in an element's index.
+  int bits() const { return log2_of(size()); }
+  /// The lowest index bit of `axis`.
+  int first_bit(int axis) const;
+  /// The index bits of `axis`, as a mask.
+  uint32_t axis_mask(int axis) const { return uint32_t(shape[axis] - 1) << first_bit(axis); }
+  bool is_scalar() const { return kind == Kind::tile && shape.empty(); }
+  /// A tile with axes, which threads hold parts of.
+  bool is_distributed() const { return kind == Kind::tile && !shape.empty(); }
+  Type with(DType other) const { return {other, shape, kind}; }
+  std::string text() const;
+  bool operator==(const Type&) const = default;
+};
+
+struct MathMode {
+  Rounding rounding = Rounding::nearest;
+  bool approx = false;
+  bool flush_to_zero = false;
+  bool propagate_nan = false;
+  bool operator==(const MathMode&) const = default;
+};
+
+struct Weights {
+  Dims of_bit;
+  bool operator==(const Weights&) const = default;
+};
+
+struct Permutation {
+  SmallVector<int> axes;
+  bool operator==(const Permutation&) const = default;
+};
+
+struct ScanAxis {
+  int axis;
+  bool reverse;
+  bool operator==(const ScanAxis&) const = default;
+};
+
+/// Where a tile's elements lie in a tensor view. Along view axis `a`, element `i` lies at
+/// index[a] * steps[a], plus the distances of those bits of `i` that move along `a`.
+struct Window {
+  struct Move {
+    int axis = 0;
+    int64_t distance = 0; ///< 0 where only a tile of indices tells elements apart, as in a gather
+    bool operator==(const Move&) const = default;
+  };
+  SmallVector<Move> moves; ///< one an index bit
+  Dims steps;              ///< one a view axis
+
+  /// How far along `axis` the element with this index lies from the tile's first.
+  int64_t offset(int axis, uint32_t index) const;
+  /// The elements covered along `axis`, from first to last.
+  int64_t span(int axis) const { return offset(axis, ~0U) + 1; }
+  bool operator==(const Window&) const = default;
+};
+
+struct Atomic {
+  enum class Kind : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor, xchg, cas };
+  Kind kind;
+  MemoryOrder order;
+  MemoryScope scope;
+
+  const char* name() const;
+  bool acquires() const { return order == MemoryOrder::acquire || order == MemoryOrder::acq_rel; }
+  bool releases() const { return order == MemoryOrder::release || order == MemoryOrder::acq_rel; }
+  bool operator==(const Atomic&) const = default;
+};
+
+struct Text {
+  std::vector<std::string> pieces;
+  bool operator==(const Text&) const = default;
+};
+
+using ForeignFunction = std::shared_ptr<const detail::ForeignFunction>;
+using Attribute = std::variant<std::monostate, MathMode, Weights, Permutation, ScanAxis, Window,
+                               Atomic, Text, ForeignFunction>;
+
+struct Op;
+struct Block;
+
+struct Value {
+  Type type;
+  Op* def = nullptr;            ///< null for a block's argument
+  Block* owner = nullptr;       ///< set for a block's argument
+  Value* replacement = nullptr; ///< uses move there when `rewrite` next meets them
+
+  Block* block() const;
+  /// Its position among the results of its op, or the arguments of its block.
+  int position() const;
+  /// The op that defines it, if that has this opcode.
+  Op* defined_by(Opcode opcode) const;
+  /// The bits of a constant.
+  std::optional<Bits> constant() const;
+  /// The line that computed it.
+  Location location() const;
+};
+
+using Values = SmallVector<Value*, 4>;
+
+struct Op {
+  Opcode opcode;
+  Location at;
+  Values operands = {};
+  SmallVector<Value*, 1> results = {};
+  SmallVector<Block*, 2> regions = {};
+  int64_t number = 0;
+  Attribute attribute = {};
+  Block* parent = nullptr;
+
+  OpKind kind() const { return kind_of(opcode); }
+  Value* result() const { return results.front(); }
+  Block& body() const { return *regions.front(); }
+  template <class T> const T& get() const { return std::get<T>(attribute); }
+  template <class T> T& get() { return std::get<T>(attribute); }
+  MathMode mode() const;
+
+  bool is_loop() const { return opcode == Opcode::for_loop || opcode == Opcode::do_while; }
+  bool has_combiner() const { return !regions.empty() && kind() != OpKind::control; }
+  /// The trip count or condition of a loop or branch; null for any other op.
+  Value* control() const;
+  /// Free to move, share and drop.
+  bool is_pure() const { return kind() <= OpKind::rearrange; }
+  /// Whether it is somewhere inside the regions of `outer`.
+  bool is_inside(const Op& outer) const;
+  /// Itself, or the op around it, that is directly in `block`.
+  const Op& ancestor_in(const Block& block) const;
+  /// The innermost loop around it, or null.
+  Op* enclosing_loop() const;
+};
+
+struct Block {
+  Values arguments;
+  std::vector<Op*> ops;
+  Values yields;
+  Op* parent = nullptr;
+
+  /// Whether `other` is this block or lies inside it.
+  bool contains(const Block* other) const;
+};
+
+/// What a launch passes for one argument of the function's body.
+struct Input {
+  enum class Kind : std::uint8_t { pointer, extent, stride, scalar, num_blocks };
+  Kind kind;
+  int argument = 0; ///< the position among the kernel's parameters
+  int axis = 0;
+
+  /// "arg0_stride1"
+  std::string name() const;
+};
+
+/// A kernel. It owns all its nodes, including those that passes have unlinked.
+class Function {
+public:
+  Function(std::string name, Location at) : name(std::move(name)), at(at), body(new_block()) {}
+
+  Block* new_block(Op* parent = nullptr);
+  Op* new_op(Opcode opcode, Location location);
+  Value* add_result(Op& op, Type type);
+  Value* add_argument(Block& block, Type type);
+  Value* add_input(Input input, Type type);
+  Value* find_input(Input::Kind kind, int argument, int axis) const;
+  /// The input that `value` is, or null.
+  const Input* input_of(const Value* value) const;
+  int ops_created() const { return ops_created_; }
+
+private:
+  llvm::SpecificBumpPtrAllocator<Value> values_;
+  llvm::SpecificBumpPtrAllocator<Op> ops_;
+  llvm::SpecificBumpPtrAllocator<Block> blocks_;
+  int ops_created_ = 0;
+
+public:
+  std::string name;
+  Location at;
+  Block* body;
+  std::vector<Input> inputs; ///< one for each argument of `body`
+};
+
+/// Visits ops in program order, each before the ops of its regions.
+void walk(const Block& block, function_ref<void(Op&)> visit);
+bool contains_op(const Block& block, function_ref<bool(const Op&)> matches);
+bool contains_op(const Block& block, Opcode opcode);
+/// Visits the operands of `op` and every use inside its regions.
+void for_each_use(const Op& op, function_ref<void(Value*)> visit);
+
+/// For each index bit of the result of a rearranging op, the operand's bit, or -1 if it has none.
+SmallVector<int> source_bits(const Op& op);
+
+} // namespace tilejit::ir

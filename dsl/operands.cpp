@@ -1,0 +1,147 @@
+#include "operands.h"
+
+#include <cmath>
+
+namespace tilejit::dsl {
+namespace {
+
+using detail::Access;
+
+int category(DType dtype) { return ir::is_float(dtype) ? 2 : ir::is_integer(dtype) ? 1 : 0; }
+
+std::optional<DType> promoted(DType a, DType b) {
+  if (a == b) return a;
+  if (category(a) != category(b)) return category(a) > category(b) ? a : b;
+  const bool tf32_and_f32 = std::min(a, b) == tf32;
+  if (ir::is_signed(a) != ir::is_signed(b) || (size_of(a) == size_of(b) && !tf32_and_f32))
+    return std::nullopt;
+  return std::max(a, b);
+}
+
+Value* only_element(Value* value, const char* what, Location at) {
+  if (value->type.size() != 1) fail(at, "{} must be a scalar, not {}", what, value->type.text());
+  return builder(at).reshape(value, {});
+}
+
+} // namespace
+
+DType default_type(detail::Literal literal) {
+  if (literal.dtype == bool_) return bool_;
+  if (literal.dtype == f64) return f32;
+  for (const DType dtype : {i32, i64})
+    if (ir::fits(literal.bits, literal.dtype, dtype)) return dtype;
+  return u64;
+}
+
+ir::Bits literal_bits(detail::Literal literal, DType dtype, Location at) {
+  const ir::Bits bits = ir::convert(literal.bits, literal.dtype, dtype);
+  const double given = ir::to_double(literal.bits, literal.dtype);
+  const bool holds = ir::is_float(dtype)    ? dtype != f8e4m3 || !std::isinf(given)
+                     : literal.dtype == f64 ? ir::to_double(bits, dtype) == given
+                                            : ir::fits(literal.bits, literal.dtype, dtype);
+  if (!holds)
+    fail(at, "{} cannot hold {}; use another value, or astype to a type that can", dtype,
+         ir::number_text(literal.bits, literal.dtype));
+  return bits;
+}
+
+Value* value_of(const Operand& operand) {
+  if (const auto& literal = Access::literal(operand))
+    return widened(operand, default_type(*literal), "");
+  return Access::value(Access::tile(operand), location(operand));
+}
+
+Value* widened(const Operand& operand, DType dtype, const char* what) {
+  ir::Builder b = builder(operand);
+  if (const auto& literal = Access::literal(operand))
+    return b.constant(dtype, literal_bits(*literal, dtype, b.at));
+  Value* value = value_of(operand);
+  if (promoted(value->type.dtype, dtype) != dtype)
+    fail(b.at, "{} holds {}, and {} does not widen to that; convert it with astype", what, dtype,
+         value->type.dtype);
+  return b.cast(value, dtype);
+}
+
+Value* index_value(const Operand& operand) {
+  ir::Builder b = builder(operand);
+  Value* value = value_of(operand);
+  const DType dtype = value->type.dtype;
+  if (!ir::is_integer(dtype)) fail(b.at, "an index must be an integer, not {}", dtype);
+  // A u64 beyond the range of i64 turns negative, and stays outside every tensor.
+  return b.cast(value, size_of(dtype) < 4 || dtype == i32 ? i32 : i64);
+}
+
+Value* scalar_index(const Operand& operand) {
+  return only_element(index_value(operand), "an index", location(operand));
+}
+
+Value* mask_value(const Operand& operand) {
+  Value* value = value_of(operand);
+  if (value->type.dtype != bool_)
+    fail(location(operand), "a condition must be bool, not {}; compare it with something",
+         value->type.dtype);
+  return value;
+}
+
+Value* scalar_condition(const Operand& operand) {
+  return only_element(mask_value(operand), "the condition of a branch or loop (for tiles, use where)",
+                      location(operand));
+}
+
+DType common_type(ArrayRef<const Operand*> operands, DType floor) {
+  DType common = bool_, literals = floor;
+  for (const Operand* operand : operands) {
+    if (const auto& literal = Access::literal(*operand)) {
+      literals = std::max(literals, default_type(*literal));
+      continue;
+    }
+    const DType dtype = value_of(*operand)->type.dtype;
+    const std::optional<DType> both = promoted(common, dtype);
+    if (!both)
+      fail(location(*operand), "{} and {} have no common type; convert one with astype", common,
+           dtype);
+    common = *both;
+  }
+  return category(literals) > category(common) ? literals : common;
+}
+
+ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at) {
+  const ArrayRef<int64_t> longer = a.size() < b.size() ? b : a, shorter = a.size() < b.size() ? a : b;
+  ir::Dims shape(longer.begin(), longer.end());
+  for (auto [extent, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(shorter))) {
+    if (extent != other && extent != 1 && other != 1)
+      fail(at, "shapes {} and {} do not broadcast", shape_text(a), shape_text(b));
+    extent = std::max(extent, other);
+  }
+  return checked_shape(shape, at);
+}
+
+ir::Dims broadcast_together(ir::Builder& b, llvm::MutableArrayRef<Value*> values) {
+  ir::Dims shape;
+  for (const Value* value : values) shape = broadcast_shapes(shape, value->type.shape, b.at);
+  for (Value*& value : values)
+    if (!value->type.is_scalar()) value = b.broadcast(value, shape);
+  return shape;
+}
+
+ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at) {
+  if (count_of(shape) > limits::rank)
+    fail(at, "a tile has at most {} axes, not {}", limits::rank, shape.size());
+  int bits = 0;
+  for (const int64_t extent : shape) {
+    if (!is_power_of_two(extent))
+      fail(at, "tile extents must be powers of two, but the shape is {}", shape_text(shape));
+    bits += log2_of(extent);
+  }
+  if (bits > log2_of(limits::tile_elements))
+    fail(at, "a tile of shape {} is beyond the limit of {} elements; loop over smaller tiles",
+         shape_text(shape), limits::tile_elements);
+  return {shape.begin(), shape.end()};
+}
+
+DType checked_dtype(DType dtype, Location at) {
+  if (!ir::is_valid(dtype)) fail(at, "{} is not a DType", static_cast<int>(dtype));
+  return dtype;
+}
+
+} // namespace tilejit::dsl

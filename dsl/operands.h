@@ -1,0 +1,44 @@
+// The language's type rules: from what the user wrote to checked IR values.
+#pragma once
+
+#include "access.h"
+#include "ir/memory_op.h"
+#include "tracer.h"
+
+namespace tilejit::dsl {
+
+using ir::Value;
+using ir::Values;
+
+inline Location location(const Operand& operand) { return detail::Access::location(operand); }
+inline ir::Builder builder(Location at) { return Tracer::current(at).builder(at); }
+inline ir::Builder builder(const Operand& operand) { return builder(location(operand)); }
+inline Tile tile(Value* value) { return detail::Access::tile(value); }
+
+/// The type of a host number that meets no tile.
+DType default_type(detail::Literal literal);
+/// Throws if `dtype` cannot hold the number. Floats may round.
+ir::Bits literal_bits(detail::Literal literal, DType dtype, Location at);
+
+Value* value_of(const Operand& operand);
+/// Converts to `dtype`, and throws if that would narrow. `what` names the destination.
+Value* widened(const Operand& operand, DType dtype, const char* what);
+/// An i32 or i64 tile.
+Value* index_value(const Operand& operand);
+/// An i32 or i64 scalar. A tile of one element will do.
+Value* scalar_index(const Operand& operand);
+Value* scalar_condition(const Operand& operand);
+Value* mask_value(const Operand& operand);
+
+/// The type that the operands share, at least `floor`.
+DType common_type(ArrayRef<const Operand*> operands, DType floor = bool_);
+/// Stretches the tiles to one shape, and returns it. Scalars stay scalars.
+ir::Dims broadcast_together(ir::Builder& b, llvm::MutableArrayRef<Value*> values);
+ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at);
+ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at);
+DType checked_dtype(DType dtype, Location at);
+
+/// The type that arithmetic on `dtype` is done in.
+inline DType arithmetic_type(DType dtype) { return ir::is_narrow_float(dtype) ? f32 : dtype; }
+
+} // namespace tilejit::dsl

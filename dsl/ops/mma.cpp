@@ -1,0 +1,49 @@
+#include "operands.h"
+#include "tilejit/reduce.h"
+
+namespace tilejit {
+namespace {
+
+using namespace dsl;
+
+DType accumulator_type(DType operands) {
+  if (ir::is_float(operands)) return operands == f64 ? f64 : f32;
+  return size_of(operands) < 4 ? i32 : operands;
+}
+
+ArrayRef<int64_t> batch_of(const Value* x) { return ArrayRef<int64_t>(x->type.shape).drop_back(2); }
+
+} // namespace
+
+Tile mma(const Operand& a, const Operand& b, const Operand& acc) {
+  ir::Builder build = builder(a);
+  const DType dtype = common_type({&a, &b}, i32), wide = accumulator_type(dtype);
+  Value *left = widened(a, dtype, ""), *right = widened(b, dtype, ""), *sum = value_of(acc);
+  if (left->type.rank() < 2 || right->type.rank() < 2 ||
+      left->type.shape.back() != right->type.shape.end()[-2])
+    fail(build.at, "mma multiplies [..., M, K] by [..., K, N], not {} by {}",
+         shape_text(left->type.shape), shape_text(right->type.shape));
+  const DType result = sum->type.dtype;
+  if (result != wide && !(result == f16 && size_of(dtype) <= 2 && ir::is_float(dtype)))
+    fail(build.at, "mma of {} accumulates in {}, not {}; convert with astype", dtype, wide, result);
+
+  const ir::Dims batch = broadcast_shapes(batch_of(left), batch_of(right), build.at);
+  const auto batched = [&](int64_t rows, int64_t columns) {
+    ir::Dims shape = batch;
+    shape.append({rows, columns});
+    return checked_shape(shape, build.at);
+  };
+  const int64_t m = left->type.shape.end()[-2], k = left->type.shape.back(),
+                n = right->type.shape.back();
+  if (sum->type.shape != batched(m, n))
+    fail(build.at, "the accumulator of this mma must have shape {}, not {}",
+         shape_text(batched(m, n)), shape_text(sum->type.shape));
+
+  sum = build.cast(sum, wide);
+  Value* product =
+      build.value(ir::Opcode::mma, sum->type,
+                  {build.broadcast(left, batched(m, k)), build.broadcast(right, batched(k, n)), sum});
+  return tile(build.cast(product, result));
+}
+
+} // namespace tilejit

@@ -1,0 +1,186 @@
+#include "tilejit/reduce.h"
+
+#include "operands.h"
+#include "tilejit/elementwise.h"
+
+namespace tilejit {
+namespace {
+
+using namespace dsl;
+using ir::Opcode;
+
+/// The index bits that `axes` names, and the shape that is left without them.
+struct Folded {
+  Folded(const ir::Type& type, const Axes& axes, bool keepdims, Location at) {
+    const auto& list = detail::Access::list(axes);
+    SmallVector<bool> chosen(type.rank(), !list);
+    for (const int axis : list.value_or(std::vector<int>()))
+      if (std::exchange(chosen[checked_axis(axis, type.rank(), at)], true))
+        fail(at, "axis {} is named twice", axis);
+    for (int axis = 0; axis < type.rank(); ++axis) {
+      if (chosen[axis]) bits |= type.axis_mask(axis);
+      if (!chosen[axis] || keepdims) shape.push_back(chosen[axis] ? 1 : type.shape[axis]);
+    }
+  }
+
+  uint32_t bits = 0;
+  ir::Dims shape;
+};
+
+Values same_shaped(const Tiles& xs, Location at) {
+  if (xs.empty()) fail(at, "there are no tiles to combine");
+  Values values;
+  for (const Tile& x : xs) values.push_back(value_of({x, at}));
+  ir::Builder b = builder(at);
+  const ir::Dims shape = broadcast_together(b, values);
+  for (Value*& value : values) value = b.broadcast(value, shape);
+  return values;
+}
+
+void trace_combiner(Tracer& tracer, ir::Op& op, const TupleCombiner& combine) {
+  ir::Block& region = tracer.open(op);
+  Tiles sides[2];
+  for (Tiles& side : sides)
+    for (const Value* x : op.operands)
+      side.push_back(tile(tracer.function.add_argument(region, {x->type.dtype})));
+  const Tiles combined = combine(sides[0], sides[1]);
+  if (combined.size() != op.operands.size())
+    fail(op.at, "the combiner returns {} values for {} tiles", combined.size(), op.operands.size());
+  for (auto [result, x] : llvm::zip(combined, op.operands)) {
+    Value* yield = value_of({result, op.at});
+    if (yield->type != ir::Type{x->type.dtype})
+      fail(op.at, "the combiner returns {} where it was given {}", yield->type.text(),
+           x->type.dtype);
+    region.yields.push_back(yield);
+  }
+  for (const ir::Op* inner : region.ops)
+    if ((inner->kind() != ir::OpKind::elementwise && inner->opcode != Opcode::constant) ||
+        !inner->result()->type.is_scalar())
+      fail(inner->at, "a combiner may only use elementwise operations on scalars");
+  tracer.close_combiner();
+}
+
+Tiles combine_along(Opcode opcode, const Values& values, const ir::Dims& shape, int64_t number,
+                    ir::Attribute attribute, const TupleCombiner& combine, Location at) {
+  Tracer& tracer = Tracer::current(at);
+  ir::Op& op = *tracer.function.new_op(opcode, at);
+  op.operands = values;
+  op.number = number;
+  op.attribute = std::move(attribute);
+  trace_combiner(tracer, op, combine);
+  Tiles results;
+  for (const Value* x : values)
+    results.push_back(tile(tracer.function.add_result(op, {x->type.dtype, shape})));
+  return results;
+}
+
+TupleCombiner on_singles(const Combiner& combine) {
+  return [&](const Tiles& a, const Tiles& b) { return Tiles{combine(a[0], b[0])}; };
+}
+
+Combiner applying(Opcode opcode, Location at, bool propagate_nan = false) {
+  return [=](const Tile& a, const Tile& b) {
+    return tile(builder(at).elementwise(opcode, {value_of({a, at}), value_of({b, at})},
+                                        {.propagate_nan = propagate_nan}));
+  };
+}
+
+/// Runs `operation` in f32 if `x` is a narrow float, and rounds once at the end.
+Tile accumulating(const Operand& x, DType floor, function_ref<Tile(const Operand&)> operation) {
+  const DType dtype = common_type(&x, floor);
+  const Location at = location(x);
+  return astype({operation({astype(x, arithmetic_type(dtype)), at}), at}, dtype);
+}
+
+Tile reduce_by(Opcode opcode, const Operand& x, const Axes& axes, ReduceOptions options) {
+  const bool counts = opcode == Opcode::add || opcode == Opcode::mul;
+  return accumulating(x, counts ? i32 : bool_, [&](const Operand& wide) {
+    return reduce(wide, axes, applying(opcode, location(x), options.propagate_nan && !counts),
+                  options);
+  });
+}
+
+Tile scan_by(Opcode opcode, const Operand& x, int axis, ScanOptions options) {
+  return accumulating(x, i32, [&](const Operand& wide) {
+    return scan(wide, axis, applying(opcode, location(x)), options);
+  });
+}
+
+Tile position_of_extreme(bool largest, const Operand& x, const Axes& axes, ReduceOptions options) {
+  ir::Builder b = builder(x);
+  Value* values = value_of(x);
+  values = b.cast(values, arithmetic_type(values->type.dtype));
+  Value* positions =
+      b.iota_over(values->type.with(i32), Folded(values->type, axes, false, b.at).bits);
+  const auto better = [&](const Tile& p, const Tile& q) {
+    Tile ahead = largest ? p > q : p < q;
+    if (!ir::is_float(values->type.dtype)) return ahead;
+    return ahead || (options.propagate_nan ? isnan(p) && !isnan(q) : !isnan(p) && isnan(q));
+  };
+  const auto choose = [&](const Tiles& p, const Tiles& q) {
+    const Tile first = better(p[0], q[0]) || (!better(q[0], p[0]) && p[1] < q[1]);
+    return Tiles{where(first, p[0], q[0]), where(first, p[1], q[1])};
+  };
+  return reduce(Tiles{tile(values), tile(positions)}, axes, choose, options, b.at)[1];
+}
+
+} // namespace
+
+Tiles reduce(const Tiles& xs, const Axes& axes, const TupleCombiner& combine, ReduceOptions options,
+             Location at) {
+  const Values values = same_shaped(xs, at);
+  const Folded folded(values[0]->type, axes, options.keepdims, at);
+  if (values[0]->type.is_scalar()) return xs;
+  return combine_along(Opcode::reduce, values, folded.shape, folded.bits, {}, combine, at);
+}
+
+Tile reduce(const Operand& x, const Axes& axes, const Combiner& combine, ReduceOptions options) {
+  return reduce(Tiles{tile(value_of(x))}, axes, on_singles(combine), options, location(x))[0];
+}
+
+Tiles scan(const Tiles& xs, int axis, const TupleCombiner& combine, ScanOptions options,
+           Location at) {
+  const Values values = same_shaped(xs, at);
+  const ir::Type& type = values[0]->type;
+  return combine_along(Opcode::scan, values, type.shape, 0,
+                       ir::ScanAxis{checked_axis(axis, type.rank(), at), options.reverse}, combine,
+                       at);
+}
+
+Tile scan(const Operand& x, int axis, const Combiner& combine, ScanOptions options) {
+  return scan(Tiles{tile(value_of(x))}, axis, on_singles(combine), options, location(x))[0];
+}
+
+Tile sum(const Operand& x, const Axes& axes, ReduceOptions options) {
+  return reduce_by(Opcode::add, x, axes, options);
+}
+
+Tile prod(const Operand& x, const Axes& axes, ReduceOptions options) {
+  return reduce_by(Opcode::mul, x, axes, options);
+}
+
+Tile max(const Operand& x, const Axes& axes, ReduceOptions options) {
+  return reduce_by(Opcode::max, x, axes, options);
+}
+
+Tile min(const Operand& x, const Axes& axes, ReduceOptions options) {
+  return reduce_by(Opcode::min, x, axes, options);
+}
+
+Tile argmax(const Operand& x, const Axes& axes, ReduceOptions options) {
+  return position_of_extreme(true, x, axes, options);
+}
+
+Tile argmin(const Operand& x, const Axes& axes, ReduceOptions options) {
+  return position_of_extreme(false, x, axes, options);
+}
+
+Tile cumsum(const Operand& x, int axis, ScanOptions options) {
+  return scan_by(Opcode::add, x, axis, options);
+}
+
+Tile cumprod(const Operand& x, int axis, ScanOptions options) {
+  return scan_by(Opcode::mul, x, axis, options);
+}
+
+} // namespace tilejit

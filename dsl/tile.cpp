@@ -1,0 +1,109 @@
+#include "operands.h"
+
+namespace tilejit {
+namespace detail {
+namespace {
+
+using dsl::Tracer;
+
+Tracer::Content content_of(Tracer& tracer, uint64_t trace, Tracer::Slot slot) {
+  if (trace == tracer.id) return tracer.read(slot);
+  if (trace == 0) return {};
+  return {nullptr, "belongs to another kernel, or to another variant of this one"};
+}
+
+} // namespace
+
+Variable::Variable() {
+  if (Tracer* tracer = Tracer::active()) {
+    trace_ = tracer->id;
+    slot_ = tracer->declare({});
+  }
+}
+
+Variable::Variable(const Variable& other) { *this = other; }
+
+Variable::Variable(Variable&& other) noexcept : trace_(other.trace_), slot_(other.slot_) {
+  Tracer* tracer = Tracer::active();
+  if (tracer && trace_ == tracer->id) slot_ = tracer->move_from(slot_);
+}
+
+Variable& Variable::operator=(const Variable& other) {
+  if (this == &other) return *this;
+  Tracer* tracer = Tracer::active();
+  if (!tracer) {
+    trace_ = other.trace_;
+    return *this;
+  }
+  const Tracer::Content content = content_of(*tracer, other.trace_, other.slot_);
+  slot_ = trace_ == tracer->id ? tracer->write(slot_, content) : tracer->declare(content);
+  trace_ = tracer->id;
+  return *this;
+}
+
+Variable::~Variable() {
+  Tracer* tracer = Tracer::active();
+  if (tracer && trace_ == tracer->id) tracer->destroy(slot_);
+}
+
+ir::Value* Access::read(const Variable& variable, const char* what, Location at) {
+  const Tracer::Content content = content_of(Tracer::current(at), variable.trace_, variable.slot_);
+  if (!content.value) fail(at, "this {} {}", what, content.trouble);
+  return content.value;
+}
+
+void Access::write(Variable& variable, ir::Value* value) {
+  variable.slot_ = Tracer::current({}).write(variable.slot_, {value});
+}
+
+} // namespace detail
+
+using detail::Access;
+
+Tile::Tile(detail::Literal value, Location at) {
+  const DType dtype = dsl::default_type(value);
+  Access::write(variable_, dsl::builder(at).constant(dtype, dsl::literal_bits(value, dtype, at)));
+}
+
+DType Tile::dtype(Location at) const { return Access::value(*this, at)->type.dtype; }
+
+Shape Tile::shape(Location at) const {
+  const ir::Dims& shape = Access::value(*this, at)->type.shape;
+  return {shape.begin(), shape.end()};
+}
+
+int64_t Tile::shape(int axis, Location at) const {
+  const ir::Type& type = Access::value(*this, at)->type;
+  return type.shape[checked_axis(axis, type.rank(), at)];
+}
+
+DType View::dtype(Location at) const { return Access::value(*this, at)->type.dtype; }
+
+int View::rank(Location at) const { return Access::value(*this, at)->type.rank(); }
+
+Tile View::shape(int axis, Location at) const {
+  const ir::TensorView view(Access::value(*this, at));
+  return dsl::tile(view.extent(checked_axis(axis, view.rank(), at)));
+}
+
+View View::slice(int axis, const Operand& start, const Operand& stop) const {
+  using enum ir::Opcode;
+  ir::Builder b = dsl::builder(start);
+  const ir::TensorView view(Access::value(*this, b.at));
+  axis = checked_axis(axis, view.rank(), b.at);
+  ir::Value* extent = b.cast(view.extent(axis), i64);
+  const auto clamped = [&](const Operand& bound, ir::Value* lowest) {
+    ir::Value* wide = b.cast(dsl::scalar_index(bound), i64);
+    return b.binary(min, b.binary(max, wide, lowest), extent);
+  };
+  ir::Value* first = clamped(start, b.integer(i64, 0));
+  ir::Value* length = b.binary(sub, clamped(stop, first), first);
+
+  ir::Values parts = view.value()->def->operands;
+  parts[0] = b.value(offset_pointer, parts[0]->type,
+                     {parts[0], b.binary(mul, first, b.cast(view.stride(axis), i64))});
+  parts[1 + axis] = b.cast(length, view.extent(axis)->type.dtype);
+  return Access::view(b.value(make_tensor_view, view.value()->type, parts, view.argument()));
+}
+
+} // namespace tilejit

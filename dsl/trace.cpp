@@ -1,0 +1,66 @@
+#include "trace.h"
+
+#include "operands.h"
+
+namespace tilejit {
+namespace dsl {
+namespace {
+
+using ir::Input;
+
+ir::Value* declare_view(ir::Builder& b, int position, const ArgumentType& type) {
+  ir::Function& function = b.function;
+  ir::Values parts = {function.add_input({Input::Kind::pointer, position},
+                                         {type.dtype, {}, ir::Type::Kind::pointer})};
+  for (int axis = 0; axis < type.rank; ++axis)
+    parts.push_back(function.add_input({Input::Kind::extent, position, axis}, {type.extent_type}));
+  for (int axis = 0; axis < type.rank; ++axis)
+    parts.push_back(function.add_input({Input::Kind::stride, position, axis}, {type.stride_type}));
+  return b.value(ir::Opcode::make_tensor_view,
+                 {type.dtype, ir::Dims(type.rank, -1), ir::Type::Kind::tensor_view}, parts,
+                 position);
+}
+
+ir::Value* declare(ir::Builder& b, int position, const ArgumentType& type) {
+  switch (type.kind) {
+  case detail::Parameter::Kind::view: return declare_view(b, position, type);
+  case detail::Parameter::Kind::scalar:
+    return b.function.add_input({Input::Kind::scalar, position}, {type.dtype});
+  default: return b.constant(type.dtype, type.constant);
+  }
+}
+
+} // namespace
+
+std::unique_ptr<ir::Function> trace(const std::string& name, Location at,
+                                    const std::function<void()>& body, const Signature& signature) {
+  auto function = std::make_unique<ir::Function>(name, at);
+  Tracer tracer(*function);
+  ir::Builder b = tracer.builder(at);
+  for (const ArgumentType& type : signature.arguments)
+    tracer.parameters.push_back(declare(b, count_of(tracer.parameters), type));
+  for (int axis = 0; axis < 3; ++axis)
+    function->add_input({Input::Kind::num_blocks, 0, axis}, {signature.grid_type});
+  body();
+  tracer.finish();
+  return function;
+}
+
+} // namespace dsl
+
+namespace detail {
+
+View traced_view(int position) {
+  return Access::view(dsl::Tracer::current({}).parameters[position]);
+}
+
+Tile traced_scalar(int position) {
+  return dsl::tile(dsl::Tracer::current({}).parameters[position]);
+}
+
+uint64_t traced_constant(int position) {
+  return dsl::Tracer::current({}).parameters[position]->def->number;
+}
+
+} // namespace detail
+} // namespace tilejit

@@ -1,0 +1,94 @@
+// Turns assignments to C++ variables into SSA while a kernel's body runs, once.
+//
+// Each Tile or View owns a slot. A slot has a value in the scope that declared it, and each open
+// region inside that scope may bind it to another. Reading a slot in a loop makes it an argument of
+// the loop; closing the loop carries the slots that changed and forwards the rest.
+#pragma once
+
+#include "ir/builder.h"
+
+#include <llvm/ADT/MapVector.h>
+
+namespace tilejit::dsl {
+
+class Tracer {
+public:
+  using Slot = uint32_t;
+
+  /// It is this thread's active tracer for as long as it lives.
+  explicit Tracer(ir::Function& function);
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+  ~Tracer();
+
+  /// Null outside a kernel's body.
+  static Tracer* active();
+  static Tracer& current(Location at);
+  /// Appends to the innermost open region.
+  ir::Builder builder(Location at);
+  void finish();
+
+  /// What a slot holds. `trouble` says why when there is no value.
+  struct Content {
+    ir::Value* value = nullptr;
+    const char* trouble = "has no value yet";
+  };
+  Slot declare(Content content);
+  Content read(Slot slot);
+  /// Returns the slot that the variable owns from now on.
+  Slot write(Slot slot, Content content);
+  /// The slot for a variable that is move-constructed from `source`.
+  Slot move_from(Slot source);
+  void destroy(Slot slot);
+
+  struct Binding {
+    Content content;
+    ir::Value* argument = nullptr; ///< of the loop, if the slot was read there before any write
+    ir::Value* initial = nullptr;
+  };
+  struct Scope {
+    ir::Block* block;
+    int id;
+    llvm::MapVector<Slot, Binding> bindings = {};
+  };
+  /// Starts a new region of `op`, which is appended when its last region closes.
+  ir::Block& open(ir::Op& op);
+  void close_loop();
+  Scope close_branch();
+  void join_branches(const Scope& then, const Scope& otherwise);
+  void close_combiner();
+  /// Leaves a traced loop that a native `break` or `return` jumped out of.
+  void abandon_loop() noexcept;
+
+  const uint64_t id;
+  ir::Function& function;
+  ir::Values parameters;
+
+private:
+  static constexpr Slot none = ~Slot{0};
+  struct Variable {
+    Content content;
+    int depth, scope;
+    /// A variable that was moved inside a region, as a growing vector moves them, still stands for
+    /// the one outside: `heir` and `origin` link the two until the original is assigned again.
+    Slot heir = none, origin = none;
+  };
+
+  bool is_alive(Slot slot) const;
+  Slot inherited(Slot slot) const;
+  Slot resolve(Slot slot) const;
+  Content read_at(Slot slot, int depth);
+  void bind(Slot slot, Content content);
+  Scope pop();
+  void defer(Location at, const char* message) noexcept;
+
+  Tracer* outer_;
+  std::vector<Scope> scopes_;
+  std::vector<Variable> variables_;
+  int scopes_opened_ = 0;
+  /// A mistake noticed in a destructor, which cannot throw.
+  const char* deferred_ = nullptr;
+  Location deferred_at_;
+};
+
+} // namespace tilejit::dsl

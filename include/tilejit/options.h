@@ -1,0 +1,21 @@
+// Choices about how a kernel is compiled and run. None changes what it computes.
+#pragma once
+
+namespace [[gnu::visibility("default")]] tilejit {
+
+struct KernelOptions {
+  /// False keeps one tile a CUDA block, and loops as they were written.
+  bool regroup = true;
+  /// False compiles as if nothing were known about alignment or unit strides.
+  bool hints = true;
+  /// The warps that share a tile: a power of two up to 32, or 0 for the compiler's choice.
+  int warps = 0;
+  /// The depth of the ring that feeds `mma` in a loop, or 0 for the compiler's choice.
+  int stages = 0;
+  /// Uses only the instructions of an older GPU: 75, 80 or 89, say. 0 sets no limit.
+  int max_sm = 0;
+  /// Makes the interpreter fail when two blocks race on an element.
+  bool check_races = false;
+};
+
+} // namespace tilejit

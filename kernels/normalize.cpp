@@ -1,0 +1,66 @@
+// Each block loads one whole row as a tile. The compiler packs short rows and splits long ones.
+#include "checks.h"
+
+namespace tilejit::kernels {
+namespace {
+
+Tile load_row(const View& x, int64_t width, double padding = 0) {
+  return astype(load(x, {bid(0), 0}, {1, width}, {.padding = padding}), f32);
+}
+
+Tile load_vector(const View& vector, int64_t width) { return astype(load(vector, {0}, {width}), f32); }
+
+void store_row(const View& out, const Tile& row) { store(out, {bid(0), 0}, astype(row, out.dtype())); }
+
+Tile row_mean(const View& x, const Tile& row) { return sum(row, 1, {.keepdims = true}) / x.shape(1); }
+
+int64_t checked_width(const Checks& check, const Tensor& x, const Tensor& out) {
+  check.rank("x", x, 2);
+  check.shape("out", out, x.shape());
+  check.that(x.dtype() == f16 || x.dtype() == bf16 || x.dtype() == f32, "x must hold f16, bf16 or f32");
+  check.that(x.shape(1) <= 1 << 18, "a row may have at most 262144 elements");
+  return covering(x.shape(1));
+}
+
+} // namespace
+
+Call softmax(const Tensor& x, const Tensor& out, Location at) {
+  static const Kernel kernel("softmax", [](View x, View out, int64_t width) {
+    const Tile row = load_row(x, width, -std::numeric_limits<double>::infinity());
+    const Tile powers = exp(row - max(row, 1, {.keepdims = true}), {.approx = true, .flush_to_zero = true});
+    store_row(out, powers * (1 / sum(powers, 1, {.keepdims = true})));
+  });
+
+  const int64_t width = checked_width({"softmax", at}, x, out);
+  return {kernel, {x.shape(0), 1, 1, at}, x, out, width};
+}
+
+Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& out, float epsilon, Location at) {
+  static const Kernel kernel("layer_norm", [](View x, View weight, View bias, View out, Scalar<float> epsilon, int64_t width) {
+    const Tile row = load_row(x, width);
+    // Padding less the mean is not zero, and would count toward the variance.
+    const Tile centred = where(arange(width) < x.shape(1), row - row_mean(x, row), 0);
+    const Tile normal = centred * rsqrt(row_mean(x, centred * centred) + epsilon);
+    store_row(out, fma(normal, load_vector(weight, width), load_vector(bias, width)));
+  });
+
+  const Checks check("layer_norm", at);
+  const int64_t width = checked_width(check, x, out);
+  check.shape("weight", weight, {x.shape(1)});
+  check.shape("bias", bias, {x.shape(1)});
+  return {kernel, {x.shape(0), 1, 1, at}, x, weight, bias, out, epsilon, width};
+}
+
+Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float epsilon, Location at) {
+  static const Kernel kernel("rms_norm", [](View x, View weight, View out, Scalar<float> epsilon, int64_t width) {
+    const Tile row = load_row(x, width);
+    store_row(out, row * rsqrt(row_mean(x, row * row) + epsilon) * load_vector(weight, width));
+  });
+
+  const Checks check("rms_norm", at);
+  const int64_t width = checked_width(check, x, out);
+  check.shape("weight", weight, {x.shape(1)});
+  return {kernel, {x.shape(0), 1, 1, at}, x, weight, out, epsilon, width};
+}
+
+} // namespace tilejit::kernels

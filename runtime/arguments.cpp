@@ -1,0 +1,160 @@
+#include "arguments.h"
+
+#include "arch.h"
+
+#include <cmath>
+
+namespace tilejit::runtime {
+namespace {
+
+using codegen::ArgumentFacts;
+using detail::Access;
+using Kind = detail::Parameter::Kind;
+
+template <class... Args>
+[[noreturn]] void reject(const Launch& launch, int position, fmt::format_string<Args...> format, Args&&... args) {
+  fail(launch.at, "argument {} of kernel {} {}", position, in_quotes(launch.kernel),
+       fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Nothing ever steps along an axis of one element, so its stride may as well be the most useful:
+/// 1 for the last axis of a tensor that has no unit stride, and otherwise 0, which all divides.
+int64_t effective_stride(const Tensor& tensor, int axis) {
+  if (tensor.shape()[axis] != 1) return tensor.strides()[axis];
+  for (int other = 0; other < tensor.rank(); ++other)
+    if (other > axis || (tensor.strides()[other] == 1 && tensor.shape()[other] != 1)) return 0;
+  return 1;
+}
+
+ir::Bits number_for(const Launch& launch, int position) {
+  const detail::Parameter& parameter = launch.parameters[position];
+  const Argument& argument = launch.arguments[position];
+  const detail::Literal literal = Access::literal(argument);
+  const bool wants_dtype = parameter.kind == Kind::dtype;
+  if (Access::tensor(argument) || Access::is_dtype(argument) != wants_dtype)
+    reject(launch, position, "must be a {}, not a {}", wants_dtype ? "DType" : "number",
+           Access::tensor(argument) ? "tensor" : wants_dtype ? "number" : "DType");
+  if (!ir::is_float(parameter.dtype) && literal.dtype == f64)
+    reject(launch, position, "must be an integer, not the float {}", ir::number_text(literal.bits, f64));
+  if (!ir::is_float(parameter.dtype) && !ir::fits(literal.bits, literal.dtype, parameter.dtype))
+    reject(launch, position, "is {}, which is out of range for {}", ir::number_text(literal.bits, literal.dtype), parameter.dtype);
+  return ir::convert(literal.bits, literal.dtype, parameter.dtype);
+}
+
+void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
+  const int rank = tensor.rank();
+  const auto distance = [&](int axis) { return static_cast<uint64_t>(std::abs(effective_stride(tensor, axis))) - 1; };
+  std::array<int, limits::rank> by_stride = {};
+  for (int axis = 0; axis < rank; ++axis) {
+    // Stride 0 wraps round to the far end. Ties go to the later axis, as in row-major order.
+    for (int other = 0; other < rank; ++other)
+      facts.stride_order[axis] += std::pair(distance(other), axis) < std::pair(distance(axis), other);
+    by_stride[facts.stride_order[axis]] = axis;
+  }
+  int64_t covered = 0;
+  for (int place = 0; place < rank; ++place) {
+    const int64_t stride = std::abs(tensor.strides()[by_stride[place]]), extent = tensor.shape()[by_stride[place]];
+    if (extent > 1 && stride <= covered) facts.flags |= ArgumentFacts::overlaps_itself;
+    if (extent > 1) covered += stride * (extent - 1);
+  }
+}
+
+void describe(const Tensor& tensor, bool hints, ArgumentFacts& facts) {
+  const int element_bytes = size_of(tensor.dtype());
+  const int64_t most = hints ? codegen::max_vector_bytes / element_bytes : 1;
+  facts.dtype = tensor.dtype();
+  facts.rank = static_cast<std::uint8_t>(tensor.rank());
+  facts.alignment = static_cast<std::uint8_t>(power_of_two_in(reinterpret_cast<std::intptr_t>(tensor.data()), most * element_bytes));
+  bool fits_map = hints;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const int64_t extent = tensor.shape()[axis], stride = effective_stride(tensor, axis);
+    facts.extent_divisor[axis] = static_cast<std::uint8_t>(power_of_two_in(extent, most));
+    facts.stride_divisor[axis] = static_cast<std::uint8_t>(hints && stride == 1 ? ArgumentFacts::unit_stride : power_of_two_in(stride, most));
+    if (extent > INT32_MAX) facts.extent_type = i64;
+    if (std::abs(stride) > INT32_MAX) facts.stride_type = i64;
+    fits_map &= extent == 1 || (extent > 0 && extent <= 1 << 30 && stride > 0 && stride < int64_t{1} << 36);
+  }
+  if (fits_map) facts.flags |= ArgumentFacts::fits_tensor_map;
+  describe_strides(tensor, facts);
+}
+
+void find_overlaps(const Launch& launch, codegen::Facts& facts) {
+  std::array<std::pair<std::uintptr_t, std::uintptr_t>, limits::parameters> bytes;
+  for (int i = 0; i < count_of(facts.arguments); ++i) {
+    if (facts.arguments[i].kind != Kind::view) continue;
+    const Tensor& tensor = launch.tensor(i);
+    const auto [first, end] = span_of(tensor);
+    const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
+    bytes[i] = {address + first * size_of(tensor.dtype()), address + end * size_of(tensor.dtype())};
+    facts.arguments[i].same_as = static_cast<std::uint8_t>(i);
+    for (int j = i - 1; j >= 0; --j) {
+      if (facts.arguments[j].kind != Kind::view ||
+          std::max(bytes[i].first, bytes[j].first) >= std::min(bytes[i].second, bytes[j].second))
+        continue;
+      facts.arguments[i].bits |= uint64_t{1} << j;
+      facts.arguments[j].bits |= uint64_t{1} << i;
+      const Tensor& other = launch.tensor(j);
+      if (other.data() == tensor.data() && other.dtype() == tensor.dtype() && other.shape() == tensor.shape() &&
+          other.strides() == tensor.strides())
+        facts.arguments[i].same_as = static_cast<std::uint8_t>(j);
+    }
+  }
+}
+
+void check_grid(const Launch& launch) {
+  int64_t total = 1;
+  for (const int64_t size : launch.grid)
+    if (size < 0 || __builtin_mul_overflow(total, size, &total))
+      fail(launch.at, "the grid {} of kernel {} {}", shape_text(launch.grid), in_quotes(launch.kernel),
+           size < 0 ? "has a negative size" : "has more than 2^63 blocks");
+}
+
+} // namespace
+
+std::pair<int64_t, int64_t> span_of(const Tensor& tensor) {
+  int64_t first = 0, last = 0;
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.shape()[axis] == 0) return {0, 0};
+    const int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
+    (reach < 0 ? first : last) += reach;
+  }
+  return {first, last + 1};
+}
+
+ir::Bits Launch::input(const ir::Input& input) const {
+  switch (input.kind) {
+  case ir::Input::Kind::pointer: return reinterpret_cast<std::uintptr_t>(tensor(input.argument).data());
+  case ir::Input::Kind::extent: return tensor(input.argument).shape()[input.axis];
+  case ir::Input::Kind::stride: return effective_stride(tensor(input.argument), input.axis);
+  case ir::Input::Kind::scalar: return number_for(*this, input.argument);
+  default: return grid[input.axis];
+  }
+}
+
+codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device> device) {
+  if (launch.arguments.size() != launch.parameters.size())
+    fail(launch.at, "kernel {} takes {} arguments, but {} are given", in_quotes(launch.kernel),
+         launch.parameters.size(), launch.arguments.size());
+  check_grid(launch);
+  codegen::Facts facts{codegen::GridFacts::of(launch.grid), {}};
+  for (int i = 0; i < count_of(launch.arguments); ++i) {
+    ArgumentFacts& argument = facts.arguments.emplace_back();
+    argument.kind = launch.parameters[i].kind;
+    if (argument.kind != Kind::view) {
+      const ir::Bits bits = number_for(launch, i);
+      argument.dtype = launch.parameters[i].dtype;
+      if (argument.kind != Kind::scalar) argument.bits = bits;
+      continue;
+    }
+    const Tensor* tensor = Access::tensor(launch.arguments[i]);
+    if (!tensor) reject(launch, i, "must be a tensor, not a number");
+    if (device && tensor->device() != *device)
+      reject(launch, i, "is on {}, but the stream is on {}; make the tensor on the stream's device",
+             tensor->device().name(), device->name());
+    describe(*tensor, hints, argument);
+  }
+  find_overlaps(launch, facts);
+  return facts;
+}
+
+} // namespace tilejit::runtime

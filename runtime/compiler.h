@@ -1,0 +1,17 @@
+// From CUDA C++ to machine code, through the caches in memory and on disk.
+#pragma once
+
+#include "support.h"
+
+namespace tilejit::runtime {
+
+struct Binary {
+  std::string cubin; ///< empty for a virtual target, which the driver assembles
+  std::string ptx;
+  std::string log;
+};
+
+/// The result lives until the process ends. A target newer than NVRTC gives PTX only.
+const Binary& compile_cuda(const std::string& source, const std::string& arch, Location at);
+
+} // namespace tilejit::runtime

@@ -1,0 +1,19 @@
+// The device that is always there: host memory, and the interpreter.
+#pragma once
+
+#include "backend.h"
+
+namespace tilejit::runtime {
+
+class CpuBackend : public detail::Backend {
+public:
+  std::string name() const override { return "the CPU interpreter"; }
+  /// The target that dumps show: TILEJIT_ARCH, or sm_90a.
+  std::string arch() const override;
+  std::shared_ptr<void> allocate(size_t bytes, Location at) override;
+  void copy(void* to, const void* from, size_t bytes) override;
+  void clear(void* to, size_t bytes) override;
+  std::unique_ptr<detail::Executable> prepare(std::shared_ptr<Variant> variant) override;
+};
+
+} // namespace tilejit::runtime

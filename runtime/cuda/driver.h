@@ -1,0 +1,57 @@
+// The CUDA driver, opened at run time so that the library loads on machines without one.
+#pragma once
+
+#include "support.h"
+
+#include <cudaTypedefs.h>
+
+namespace tilejit::runtime {
+
+// Each function with the version of the ABI that we call it through.
+#define TILEJIT_DRIVER_FUNCTIONS(X) \
+  X(Init, 2000) X(GetErrorName, 6000) X(GetErrorString, 6000) \
+  X(DeviceGetCount, 2000) X(DeviceGet, 2000) X(DeviceGetName, 2000) X(DeviceGetAttribute, 2000) \
+  X(DevicePrimaryCtxRetain, 7000) X(CtxGetCurrent, 4000) X(CtxGetDevice, 2000) X(CtxPushCurrent, 4000) \
+  X(CtxPopCurrent, 4000) X(CtxSynchronize, 2000) \
+  X(MemAlloc, 3020) X(MemFree, 3020) X(Memcpy, 4000) X(MemsetD8, 3020) X(PointerGetAttributes, 7000) \
+  X(StreamCreate, 2000) X(StreamDestroy, 4000) X(StreamSynchronize, 2000) \
+  X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) X(ThreadExchangeStreamCaptureMode, 10010) \
+  X(GraphInstantiateWithFlags, 11040) X(GraphLaunch, 10000) X(GraphExecDestroy, 10000) X(GraphDestroy, 10000) \
+  X(EventCreate, 2000) X(EventRecord, 2000) X(EventSynchronize, 2000) X(EventElapsedTime, 2000) X(EventDestroy, 4000) \
+  X(LibraryLoadData, 12000) X(LibraryGetKernel, 12000) X(KernelGetFunction, 12000) X(KernelSetAttribute, 12000) \
+  X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) X(TensorMapEncodeTiled, 12000) X(LaunchKernel, 4000)
+
+struct Driver {
+  /// The driver, ready for use. Throws if there is none.
+  static const Driver& get();
+  /// Why there is none; empty if there is.
+  static const std::string& trouble();
+
+  /// Throws unless `result` is success. `doing` completes "failed while ...".
+  void check(CUresult result, const char* doing, Location at = {}) const {
+    if (result != CUDA_SUCCESS) report(result, doing, at);
+  }
+
+#define TILEJIT_MEMBER(name, version) PFN_cu##name##_v##version name = nullptr;
+  TILEJIT_DRIVER_FUNCTIONS(TILEJIT_MEMBER)
+#undef TILEJIT_MEMBER
+
+private:
+  [[noreturn]] void report(CUresult result, const char* doing, Location at) const;
+};
+
+/// Makes a context of `device` current while it lives, and leaves the thread as it found it. The
+/// caller's own context is used if it is on that device.
+class ContextScope {
+public:
+  ContextScope(const Driver& driver, CUdevice device, CUcontext primary);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+private:
+  const Driver& driver_;
+  bool pushed_ = false;
+};
+
+} // namespace tilejit::runtime

@@ -1,0 +1,86 @@
+#include "cuda/gpu.h"
+#include "parameters.h"
+
+#include <llvm/ADT/ScopeExit.h>
+
+namespace tilejit::runtime {
+namespace {
+
+/// Libraries stay loaded: a launch that is still running, or a captured graph, may outlive its Kernel.
+CUkernel load_once(const Driver& driver, const Binary& binary, const std::string& symbol, Location at) {
+  static std::mutex mutex;
+  static auto* const loaded = new DenseMap<const Binary*, CUkernel>;
+  const std::lock_guard lock(mutex);
+  CUkernel& kernel = (*loaded)[&binary];
+  if (kernel) return kernel;
+  CUlibrary library = nullptr;
+  const std::string& image = binary.cubin.empty() ? binary.ptx : binary.cubin;
+  driver.check(driver.LibraryLoadData(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0), "loading the kernel", at);
+  driver.check(driver.LibraryGetKernel(&kernel, library, symbol.c_str()), "loading the kernel", at);
+  return kernel;
+}
+
+class LoadedKernel : public detail::Executable {
+public:
+  LoadedKernel(const Gpu& gpu, std::shared_ptr<Variant> variant)
+      : gpu_(gpu), variant_(std::move(variant)), lowered_(variant_->lowered()),
+        threads_(lowered_.plan.threads + lowered_.plan.producer_threads) {
+    const Driver& driver = gpu.driver;
+    const Location at = lowered_.function->at;
+    const Binary& binary = variant_->binary();
+    const ContextScope scope = gpu.enter();
+    // A first launch may come while the caller captures a graph, which loading would otherwise end.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.ThreadExchangeStreamCaptureMode(&mode);
+    const auto restore = llvm::make_scope_exit([&] { driver.ThreadExchangeStreamCaptureMode(&mode); });
+
+    kernel_ = load_once(driver, binary, lowered_.symbol, at);
+    CUfunction function = nullptr;
+    driver.check(driver.KernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, lowered_.plan.shared_bytes, kernel_, gpu.device),
+                 "reserving shared memory", at);
+    driver.check(driver.KernelGetFunction(&function, kernel_), "loading the kernel", at);
+    driver.check(driver.OccupancyMaxActiveBlocksPerMultiprocessor(&resident_, function, threads_, lowered_.plan.shared_bytes),
+                 "finding the occupancy", at);
+    resident_ = std::max(resident_, 1) * gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  }
+
+  void launch(void* stream, const Launch& launch) override {
+    const Driver& driver = gpu_.driver;
+    const ContextScope scope = gpu_.enter();
+    PackedParameters parameters(lowered_, launch, [&](void* map, const TensorMapFields& fields) {
+      driver.check(encode(static_cast<CUtensorMap*>(map), fields), "making a tensor map", launch.at);
+    });
+    driver.check(driver.LaunchKernel(reinterpret_cast<CUfunction>(kernel_), blocks_to_launch(lowered_.plan.grid, launch, resident_), 1, 1,
+                                     threads_, 1, 1, lowered_.plan.shared_bytes, static_cast<CUstream>(stream), parameters.pointers(), nullptr),
+                 "launching", launch.at);
+  }
+
+private:
+  CUresult encode(CUtensorMap* map, const TensorMapFields& fields) const {
+    // TMA only moves bits, so the size of an element is all that matters.
+    static constexpr CUtensorMapDataType types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                                    CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    static constexpr CUtensorMapSwizzle swizzles[] = {CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B,
+                                                      CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B};
+    static constexpr cuuint32_t every_element[] = {1, 1, 1, 1, 1};
+    return gpu_.driver.TensorMapEncodeTiled(
+        map, types[log2_of(fields.element_bytes)], fields.rank, fields.base, fields.extents.data(), fields.byte_strides.data() + 1,
+        fields.box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[log2_of(int64_t{fields.box[0]} * fields.element_bytes / 16)],
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  }
+
+  const Gpu& gpu_;
+  std::shared_ptr<Variant> variant_;
+  const codegen::Lowered& lowered_;
+  int threads_;
+  CUkernel kernel_ = nullptr;
+  int resident_ = 0;
+};
+
+} // namespace
+
+std::unique_ptr<detail::Executable> load_kernel(const Gpu& gpu, std::shared_ptr<Variant> variant) {
+  return std::make_unique<LoadedKernel>(gpu, std::move(variant));
+}
+
+} // namespace tilejit::runtime

@@ -1,0 +1,38 @@
+// From a launch to what the generated kernel takes: its parameters and its number of blocks.
+#pragma once
+
+#include "arguments.h"
+#include "lower.h"
+
+namespace tilejit::runtime {
+
+/// A tensor map before encoding, innermost axis first.
+struct TensorMapFields {
+  void* base;
+  int rank, element_bytes;
+  std::array<uint64_t, 5> extents, byte_strides;
+  std::array<uint32_t, 5> box;
+};
+
+class PackedParameters {
+public:
+  /// `encode` writes a tensor map's 128 bytes.
+  PackedParameters(const codegen::Lowered& lowered, const Launch& launch,
+                   function_ref<void(void*, const TensorMapFields&)> encode);
+  void** pointers() { return pointers_.data(); }
+
+private:
+  struct alignas(128) TensorMap {
+    TensorMap() {} // NOLINT(modernize-use-equals-default): encoding fills it, so skip the zeroing
+    std::byte bytes[128];
+  };
+  std::array<TensorMap, 8> maps_;
+  std::vector<TensorMap> more_maps_;
+  SmallVector<uint64_t, 64> values_;
+  SmallVector<void*, 64> pointers_;
+};
+
+/// The CUDA blocks to launch. A persistent kernel gets no more than the `resident` that fit at once.
+uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, int resident);
+
+} // namespace tilejit::runtime

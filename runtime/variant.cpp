@@ -1,0 +1,63 @@
+#include "variant.h"
+
+#include "ir/printer.h"
+#include "passes/passes.h"
+
+namespace tilejit::runtime {
+namespace {
+
+bool is_under_a_branch(const ir::Op& op) {
+  const ir::Op* around = op.parent->parent;
+  return around && (around->opcode == ir::Opcode::if_else || is_under_a_branch(*around));
+}
+
+} // namespace
+
+Variant::Variant(const std::string& name, Location at, const std::function<void()>& body, codegen::Plan plan)
+    : function_(dsl::trace(name, at, body, plan.facts.signature())), plan_(std::move(plan)) {
+  ir::walk(*function_->body, [&](const ir::Op& op) {
+    if (op.opcode != ir::Opcode::assume_div_by || is_under_a_branch(op)) return;
+    const ir::Value* subject = op.operands[0];
+    while (subject->defined_by(ir::Opcode::assume_div_by)) subject = subject->def->operands[0];
+    if (const ir::Input* input = function_->input_of(subject)) assumptions_.push_back({*input, &op});
+  });
+  codegen::add_facts(*function_, plan_.facts);
+}
+
+std::string Variant::ir() const {
+  const std::unique_ptr<ir::Function> copy = ir::clone(*function_);
+  codegen::simplify(*copy);
+  return ir::print(*copy);
+}
+
+const codegen::Lowered& Variant::lowered() {
+  const std::lock_guard lock(mutex_);
+  if (!lowered_) lowered_ = codegen::lower(*function_, plan_);
+  return *lowered_;
+}
+
+const Binary& Variant::binary() {
+  const std::lock_guard lock(mutex_);
+  if (!binary_) binary_ = &compile_cuda(lowered().cuda, plan_.arch.name, function_->at);
+  return *binary_;
+}
+
+std::string Variant::passes() const {
+  std::string text;
+  codegen::lower(*function_, plan_, [&](StringRef pass, const std::string& ir) {
+    text += fmt::format("// after {}\n{}\n", pass.str(), ir);
+  });
+  return text;
+}
+
+void Variant::check_assumptions(const Launch& launch) const {
+  for (const auto& [input, op] : assumptions_) {
+    const ir::Bits value = launch.input(input);
+    const DType dtype = op->result()->type.dtype;
+    if (!ir::is_multiple(value, dtype, op->number))
+      fail(op->at, "assume_div_by is false: {} is {} in the launch of {} at {}, not a multiple of {}", input.name(),
+           ir::number_text(value, dtype), in_quotes(launch.kernel), location_text(launch.at), op->number);
+  }
+}
+
+} // namespace tilejit::runtime

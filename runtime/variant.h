@@ -1,0 +1,43 @@
+// A kernel specialised for one set of facts. Each stage is made when first asked for.
+#pragma once
+
+#include "arguments.h"
+#include "lower.h"
+#include "compiler.h"
+
+#include <mutex>
+
+namespace tilejit::runtime {
+
+class Variant {
+public:
+  Variant(const std::string& name, Location at, const std::function<void()>& body, codegen::Plan plan);
+
+  /// As traced, with the facts. The interpreter runs this, untouched by any pass.
+  const ir::Function& function() const { return *function_; }
+  const KernelOptions& options() const { return plan_.options; }
+  /// The program as written, simplified, for reading.
+  std::string ir() const;
+  const codegen::Lowered& lowered();
+  const Binary& binary();
+  /// The IR after each pass.
+  std::string passes() const;
+
+  /// Checks what the kernel assumes of its parameters.
+  void check_assumptions(const Launch& launch) const;
+
+private:
+  struct Assumption {
+    ir::Input input;
+    const ir::Op* op;
+  };
+
+  std::unique_ptr<ir::Function> function_;
+  codegen::Plan plan_;
+  std::vector<Assumption> assumptions_;
+  std::recursive_mutex mutex_;
+  std::optional<codegen::Lowered> lowered_;
+  const Binary* binary_ = nullptr;
+};
+
+} // namespace tilejit::runtime

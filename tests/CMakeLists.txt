@@ -1,0 +1,24 @@
+find_package(doctest REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  support/*.cpp host/*.cpp language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp)
+add_executable(tilejit_tests ${sources})
+target_include_directories(tilejit_tests PRIVATE .)
+target_include_directories(tilejit_tests SYSTEM PRIVATE ${TILEJIT_CUDA_INCLUDE_DIR})
+target_link_libraries(tilejit_tests PRIVATE ${tilejit_layers} doctest::doctest)
+target_compile_definitions(tilejit_tests PRIVATE
+  TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
+target_precompile_headers(tilejit_tests PRIVATE support/testing.h <random>)
+set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+function(add_suite name folder device)
+  add_test(NAME ${name} COMMAND tilejit_tests --device=${device} --source-file=*/tests/${folder})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
+    ENVIRONMENT TILEJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+endfunction()
+
+foreach(device cpu host gpu)
+  foreach(folder language kernels)
+    add_suite(${folder}.${device} ${folder}/* ${device})
+  endforeach()
+endforeach()

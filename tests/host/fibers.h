@@ -1,0 +1,43 @@
+// GPU threads as fibers. One runs until it has to wait, so the order in which they are picked decides
+// how far warps drift apart.
+#pragma once
+
+#include "support.h"
+
+#include <ucontext.h>
+
+#include <functional>
+#include <random>
+
+namespace simulated {
+
+enum class Order { ascending, descending, shuffled };
+
+class Fibers {
+public:
+  /// Runs `body` on `count` fibers. Throws what `stop` was given, or that they are deadlocked.
+  void run(int count, Order order, const std::function<void()>& body);
+
+  int current() const { return current_; }
+  void wait_until(tilejit::function_ref<bool()> ready);
+  [[noreturn]] void stop(std::string reason);
+
+private:
+  struct Fiber {
+    ucontext_t context;
+    tilejit::function_ref<bool()> ready;
+    bool is_done = false;
+  };
+
+  static void enter();
+  bool run_warp(tilejit::ArrayRef<int> lanes);
+
+  std::vector<Fiber> fibers_;
+  ucontext_t scheduler_ = {};
+  const std::function<void()>* body_ = nullptr;
+  int current_ = 0;
+  std::string failure_;
+  std::mt19937 random_;
+};
+
+} // namespace simulated

@@ -1,0 +1,158 @@
+// Host versions of CUDA's built-ins and of the helpers in codegen/device/ptx.cuh. The host compiler
+// reads this, and then the emitted text, unchanged.
+#include "machine.h"
+
+#define TILEJIT_HOST
+#define __global__
+#define __device__
+#define __forceinline__ inline
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __cluster_dims__(...)
+#define threadIdx (Index{machine->thread_index()})
+#define blockIdx (Index{machine->block_index()})
+#define gridDim (Index{machine->block_count()})
+
+static simulated::Machine* machine;
+struct Index { unsigned x; };
+
+extern "C" {
+int printf(const char*, ...);
+#define UNARY(name) float name##f(float); double name(double);
+#define BINARY(name) float name##f(float, float); double name(double, double);
+UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(log) UNARY(log2) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh)
+UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(ceil) UNARY(fabs) UNARY(lgamma)
+BINARY(pow) BINARY(atan2) BINARY(fmod)
+float fmaf(float, float, float);
+double fma(double, double, double);
+}
+static int __popc(unsigned x) { return __builtin_popcount(x); }
+
+namespace tj {
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+struct f16; struct bf16; struct tf32; struct f8e4m3; struct f8e5m2; struct TensorMap;
+template <int N, class T, bool TransposeA, bool TransposeB> struct Wgmma;
+
+// Unlike the C library's, the GPU's put -0 below 0.
+template <class T> T extreme(bool largest, T a, T b) {
+  if (a != a || b != b) return a != a ? b : a;
+  return (a == b ? bool(__builtin_signbit(b)) : a > b) == largest ? a : b;
+}
+static float fmaxf(float a, float b) { return extreme(true, a, b); }
+static float fminf(float a, float b) { return extreme(false, a, b); }
+static double fmax(double a, double b) { return extreme(true, a, b); }
+static double fmin(double a, double b) { return extreme(false, a, b); }
+static float rsqrtf(float x) { return float(1 / sqrt(x)); }
+static double rsqrt(double x) { return 1 / sqrt(x); }
+
+#define DIRECTED(name, T, result) \
+  static T name(int direction, volatile T a, volatile T b = 0, volatile T c = 0) { \
+    machine->set_rounding(direction); \
+    const volatile T y = result; \
+    machine->set_rounding(0); \
+    return y; \
+  } \
+  template <class... X> T name##_rz(X... x) { return name(1, x...); } \
+  template <class... X> T name##_rd(X... x) { return name(2, x...); } \
+  template <class... X> T name##_ru(X... x) { return name(3, x...); }
+DIRECTED(__fadd, float, a + b) DIRECTED(__fsub, float, a - b) DIRECTED(__fmul, float, a * b)
+DIRECTED(__fdiv, float, a / b) DIRECTED(__fsqrt, float, sqrtf(a)) DIRECTED(__fmaf, float, fmaf(a, b, c))
+DIRECTED(__dadd, double, a + b) DIRECTED(__dsub, double, a - b) DIRECTED(__dmul, double, a * b)
+DIRECTED(__ddiv, double, a / b) DIRECTED(__dsqrt, double, sqrt(a)) DIRECTED(__fma, double, fma(a, b, c))
+
+static float flush_if(bool on, float x) { return on && fabsf(x) < 0x1p-126f ? x * 0 : x; }
+#define APPROXIMATE(name, result) \
+  template <bool Flush> float name##_approx(float x) { x = flush_if(Flush, x); return flush_if(Flush, result); }
+APPROXIMATE(exp2, exp2f(x)) APPROXIMATE(log2, log2f(x)) APPROXIMATE(sin, sinf(x)) APPROXIMATE(cos, cosf(x))
+APPROXIMATE(sqrt, sqrtf(x)) APPROXIMATE(rsqrt, rsqrtf(x)) APPROXIMATE(reciprocal, 1 / x) APPROXIMATE(tanh, tanhf(x))
+static float widen_half(u16 x) { return machine->widen_half(x); }
+static u16 round_to_half(float x) { return machine->round_to_half(x); }
+
+static u32 shared_base() { return 1024; }
+static void __syncthreads() { machine->sync_threads(0, 0); }
+template <int Threads> void sync_threads() { machine->sync_threads(1, Threads); }
+static u32 __shfl_sync(u32, u32 word, int lane) { return machine->shuffle(word, lane); }
+static u32 __shfl_xor_sync(u32, u32 word, int lanes) { return machine->shuffle(word, threadIdx.x % 32 ^ lanes); }
+static void __syncwarp() { machine->shuffle(0, 0); }
+static void cluster_arrive() { machine->cluster_arrive(); }
+static void cluster_arrive_relaxed() { machine->cluster_arrive(); }
+static void cluster_wait() { machine->cluster_wait(); }
+static void fail_assertion(const char* message, const char* file, u32 line) { machine->fail_assertion(message, file, line); }
+
+template <int Bytes> void read_global(u32* w, const void* at, u32 on) {
+  if (!on) return;
+  w[0] = 0;
+  __builtin_memcpy(w, machine->global(at, Bytes), Bytes);
+}
+template <int Bytes> void read_constant(u32* w, const void* at, u32 on) { read_global<Bytes>(w, at, on); }
+template <int Bytes> void write_global(void* at, const u32* w, u32 on) {
+  if (on) __builtin_memcpy(machine->global(at, Bytes), w, Bytes);
+}
+template <int Bytes> void read_shared(u32* w, u32 at) { machine->read_shared(w, at, Bytes); }
+template <int Bytes> void write_shared(u32 at, const u32* w) { machine->write_shared(at, w, Bytes); }
+template <int Bytes> void write_cluster(u32 at, u32 block, const u32* w) { machine->write_cluster(block, at, w, Bytes); }
+template <int Bytes> void read_matrix(u32* w, u32 at) { machine->read_matrix(w, at, Bytes / 4, false); }
+template <int Bytes> void read_transposed(u32* w, u32 at) { machine->read_matrix(w, at, Bytes / 4, true); }
+template <int Bytes> void write_matrix(u32 at, const u32* w) { machine->write_matrix(at, w, Bytes / 4, false); }
+template <int Bytes> void write_transposed(u32 at, const u32* w) { machine->write_matrix(at, w, Bytes / 4, true); }
+
+template <int Bytes> u64 compare_and_swap(void* at, u64 expected, u64 desired) {
+  u64 old = 0;
+  __builtin_memcpy(&old, machine->global(at, Bytes), Bytes);
+  if (old == expected) __builtin_memcpy(at, &desired, Bytes);
+  return old;
+}
+#define ATOMIC(name, result) \
+  template <class T> T atomic##name(T* at, T x) { \
+    const T old = *static_cast<T*>(machine->global(at, sizeof(T))); \
+    *at = result; \
+    return old; \
+  } \
+  template <class T> T atomic##name##_system(T* at, T x) { return atomic##name(at, x); }
+ATOMIC(Add, old + x) ATOMIC(Min, x < old ? x : old) ATOMIC(Max, x > old ? x : old)
+ATOMIC(And, old & x) ATOMIC(Or, old | x) ATOMIC(Xor, old ^ x) ATOMIC(Exch, x)
+static void __threadfence() {}
+static void __threadfence_block() {}
+static void __threadfence_system() {}
+
+static void barrier_init(u32 barrier, u32 count) { machine->barrier_init(barrier, count); }
+static void barrier_arrive(u32 barrier) { machine->barrier_arrive(barrier, 0); }
+static void barrier_expect(u32 barrier, u32 bytes) { machine->barrier_arrive(barrier, bytes); }
+static void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrier, parity); }
+template <int Bytes> void copy_async(u32 to, const void* from, u32 valid) { machine->copy_async(to, from, Bytes, valid); }
+static void arrive_after_copies(u32 barrier) { machine->arrive_after_copies(barrier); }
+static void wait_for_copies() {}
+static void fence_async() { machine->fence_async(); }
+static void prefetch_map(const TensorMap*) {}
+template <int Rank> void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_load(to, map, barrier, c); }
+template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c); }
+template <int Pending> void tma_store_wait() { machine->tma_store_wait(Pending); }
+template <int> void give_up_registers() {}
+template <int> void claim_registers() {}
+
+template <class T> constexpr simulated::Element element_of = simulated::Element::u8;
+template <> constexpr simulated::Element element_of<signed char> = simulated::Element::i8;
+#define ELEMENT(T) template <> constexpr simulated::Element element_of<T> = simulated::Element::T;
+ELEMENT(f16) ELEMENT(bf16) ELEMENT(tf32) ELEMENT(f8e4m3) ELEMENT(f8e5m2)
+template <class T> void mma_sync(void* d, const u32* a, const u32* b) { machine->mma_sync(element_of<T>, d, a, b); }
+template <int N, class T, bool A, bool B> void wgmma(Wgmma<N, T, A, B>, void* d, u64 a, u64 b, bool accumulate) {
+  machine->wgmma({element_of<T>, N, A, B, accumulate, d, nullptr, a, b});
+}
+template <int N, class T, bool A, bool B> void wgmma(Wgmma<N, T, A, B>, void* d, const u32* a, u64 b, bool accumulate) {
+  machine->wgmma({element_of<T>, N, A, B, accumulate, d, a, 0, b});
+}
+static void wgmma_fence() {}
+static void wgmma_commit() { machine->wgmma_commit(); }
+template <int Pending> void wgmma_wait() { machine->wgmma_wait(Pending); }
+template <int> void pin(void*) {}
+} // namespace tj
+
+// Calls `kernel` with one parameter from each pointer.
+template <class... P> void call_with(void (*kernel)(P...), void** pointers) {
+  struct Call {
+    Call(void (*function)(P...), P... parameters) { function(parameters...); }
+  };
+  Call{kernel, *static_cast<P*>(*pointers++)...};
+}
