@@ -64,6 +64,9 @@ target_link_options(tilejit PRIVATE
 set_target_properties(tilejit PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+if(TILEJIT_BUILD_EXAMPLES)
+  add_subdirectory(bench)
+endif()
 if(TILEJIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -42,6 +42,8 @@ Shape best_tile(const Product& product, Device device) {
       for (int64_t row_bytes = 64; row_bytes <= 256; row_bytes *= 2) {
         // Three stages, and room to stage the result.
         if (3 * (m + product.terms * n) * row_bytes > chip.shared_bytes * 6 / 7) continue;
+        // Scalar steps are unrolled, and long ones overflow the instruction cache.
+        if (!uses_tensor_cores(product.dtype) && m * n * row_bytes > 16384 * 128) continue;
         const Shape tile = {m, n, row_bytes / bytes};
         const double estimate = cycles(product, tile, chip);
         if (best.empty() || estimate < fewest) std::tie(best, fewest) = std::pair(tile, estimate);

@@ -14,7 +14,7 @@ Call row_sum(const Tensor& x, const Tensor& out, int tile_k, Location at) {
   check.rank("x", x, 2);
   check.shape("out", out, {x.shape(0)});
   // With few rows, a longer tile gives the compiler more to spread over the chip.
-  const Shape tile = check.tile(tile_k ? Shape{tile_k} : Shape{}, {std::min<int64_t>(covering(x.shape(1)), x.shape(0) < 128 ? 32768 : 2048)});
+  const Shape tile = check.tile(tile_k ? Shape{tile_k} : Shape{}, {std::min<int64_t>(covering(x.shape(1)), x.shape(0) < 128 ? 65536 : 2048)});
   return {kernel, {x.shape(0), 1, 1, at}, x, out, tile[0]};
 }
 

@@ -1,15 +1,17 @@
 find_package(doctest REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  support/*.cpp host/*.cpp language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp)
+  support/*.cpp host/*.cpp language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp
+  gpu/*.cpp)
 add_executable(tilejit_tests ${sources})
 target_include_directories(tilejit_tests PRIVATE .)
 target_include_directories(tilejit_tests SYSTEM PRIVATE ${TILEJIT_CUDA_INCLUDE_DIR})
 target_link_libraries(tilejit_tests PRIVATE ${tilejit_layers} doctest::doctest)
 target_compile_definitions(tilejit_tests PRIVATE
   TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
-target_precompile_headers(tilejit_tests PRIVATE support/testing.h <random>)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+# The tests themselves need little speed, and are many; the simulator needs all it can get.
+file(GLOB_RECURSE suites language/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp gpu/*.cpp)
+set_source_files_properties(${suites} PROPERTIES COMPILE_OPTIONS -O0)
 
 function(add_suite name folder device)
   add_test(NAME ${name} COMMAND tilejit_tests --device=${device} --source-file=*/tests/${folder})
@@ -22,3 +24,9 @@ foreach(device cpu host gpu)
     add_suite(${folder}.${device} ${folder}/* ${device})
   endforeach()
 endforeach()
+add_suite(compiler compiler/* cpu)
+add_suite(runtime.cpu runtime/* cpu)
+add_suite(runtime.gpu runtime/* gpu)
+add_suite(driver.gpu gpu/* gpu)
+add_suite(fuzz.host fuzz/* host)
+add_suite(fuzz.gpu fuzz/* gpu)

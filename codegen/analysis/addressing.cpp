@@ -62,7 +62,23 @@ Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
     ++found.contiguous_bits;
   }
   limit_vector(access, found);
+
+  const int element_bytes = size_of(access.tile().dtype);
+  if (widens_ && element_bytes << found.vector_bits < 4 && element_bytes << found.contiguous_bits >= 1024 &&
+      integers.divisor(access.view().pointer()) >= max_vector_bytes && is_read_only(access) && access.has_scalar_indices()) {
+    found.is_shifted = true;
+    found.vector_bits = log2_of(max_vector_bytes / element_bytes);
+    found.limit += ", so each vector is cut from two";
+  }
   return found;
+}
+
+void MemoryAnalysis::widen_misaligned_rows() {
+  // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
+  widens_ = llvm::none_of(accesses, [&](const Op* op) {
+    const MemoryOp access(*op);
+    return access.writes() && access.tile().bytes() >= 1024 && addressing(access).vector_bits == 0;
+  });
 }
 
 void MemoryAnalysis::limit_vector(const MemoryOp& access, Addressing& found) const {

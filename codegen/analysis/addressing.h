@@ -20,6 +20,8 @@ struct Addressing {
   int axis = -1;
   /// A vector this long lies wholly inside or wholly outside the tensor and the mask.
   int64_t uniform_length = 1;
+  /// Whether each vector is cut out of the two aligned ones around it.
+  bool is_shifted = false;
   /// Why `vector_bits` falls short of 16 bytes.
   std::string limit;
 };
@@ -27,6 +29,9 @@ struct Addressing {
 class MemoryAnalysis {
 public:
   MemoryAnalysis(const Function& function, const Facts& facts);
+
+  /// From here on, long rows of narrow elements that an odd stride misaligns get vectors too.
+  void widen_misaligned_rows();
 
   Addressing addressing(const MemoryOp& access) const;
   Distance distance(const MemoryOp& access, int axis, int64_t elements) const;
@@ -50,6 +55,7 @@ private:
   bool is_on_tile_grid(const MemoryOp& access) const;
 
   uint64_t written_ = 0;
+  bool widens_ = false;
 };
 
 /// Whether blocks may wait on each other, which takes an atomic in a while loop.

@@ -90,6 +90,26 @@ DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
   words.unpack(to);
 }
 
+// For a vector at any address. Where its row has room on both sides, it is cut from the two aligned
+// vectors that it lies across.
+template <int N, class T, class Test>
+DEV void load_shifted(T* to, const T* from, Test inside, int first, bool has_room, T padding) {
+  const bool whole = has_room && all_of<N>(inside, first);
+  const u32 shift = whole ? u64(from) % 16 : 0;
+  Words<2 * N, T> words;
+  if (!whole) {
+    UNROLL for (int e = 0; e < N; ++e) load<1, true>(to + e, from + e, inside(first + e), padding);
+    UNROLL for (int e = 0; e < N; ++e) words.put(e, to[e]);
+  }
+  u32* const w = words.w;
+  read_constant<16>(w, (const char*)from - shift, whole);
+  read_constant<16>(w + 4, (const char*)from - shift + 16, shift);
+  UNROLL for (int i = 0; i < 6; ++i) w[i] = shift & 8 ? w[i + 2] : w[i];
+  UNROLL for (int i = 0; i < 5; ++i) w[i] = shift & 4 ? w[i + 1] : w[i];
+  UNROLL for (int i = 0; i < 4; ++i) w[i] = __funnelshift_r(w[i], w[i + 1], shift * 8);
+  UNROLL for (int e = 0; e < N; ++e) to[e] = words.get(e);
+}
+
 template <int N, class T, class Test> DEV void store_ragged(T* to, const T* from, Test inside, int first) {
   const bool whole = all_of<N>(inside, first);
   store<N>(to, from, whole);

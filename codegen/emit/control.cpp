@@ -54,7 +54,7 @@ void emit_control(Emitter& out, const Op& op) {
   };
 
   if (op.opcode == Opcode::for_loop) {
-    const std::string counter = out.fresh("i");
+    const std::string counter = out.fresh("trip");
     out.hold(op.body().arguments.back(), {counter});
     region(fmt::format("LOOP for ({0} {1} = 0; {1} < {2}; ++{1})", op.control()->type.dtype, counter,
                        out.scalar(op.control())),

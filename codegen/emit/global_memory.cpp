@@ -103,6 +103,11 @@ void emit_global_access(Emitter& out, const Op& op) {
   out.block("", [&] {
     emit_addressing(out, access, plan);
     if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
+    if (plan.is_shifted) {
+      const std::string own = along(access.window(), plan.vector_axis, plan.layout.registers, "r");
+      out.line("const auto has_room = [&](int r) {{ return at{0} + {1} >= {2} && {1} + 2 * {2} <= end{0}; }};", plan.vector_axis, own, plan.vector);
+      return out.line("{} load_shifted<{}>({} + r, address(r), inside, r, has_room(r), {});", out.loop(count, plan.vector), plan.vector, array, literal(op.number, access.tile().dtype));
+    }
     const char *suffix = plan.ragged ? "_ragged" : "", *test = plan.ragged ? "inside, r" : "inside(r)";
     if (op.opcode == Opcode::tile_load)
       return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});", out.loop(count, plan.vector), suffix,

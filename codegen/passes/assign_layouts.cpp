@@ -7,10 +7,16 @@
 namespace tilejit::codegen {
 namespace {
 
+MemoryAnalysis analyse(const Function& function, const Plan& plan) {
+  MemoryAnalysis memory(function, plan.facts);
+  if (plan.options.regroup && plan.mmas.empty()) memory.widen_misaligned_rows();
+  return memory;
+}
+
 class Assigner {
 public:
   Assigner(Function& function, Plan& plan)
-      : plan_(plan), memory_(function, plan.facts), graph_(function, plan, memory_), uses_(function),
+      : plan_(plan), memory_(analyse(function, plan)), graph_(function, plan, memory_), uses_(function),
         largest_(largest_tile(function)) {
     // Access plans come first, while the analysis still describes the function.
     ir::walk(*function.body, [&](const Op& op) {

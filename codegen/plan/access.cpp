@@ -6,7 +6,8 @@ namespace {
 ArrayRef<uint32_t> vector_bits(const Addressing& addressing, const Layout& layout) {
   const ArrayRef<uint32_t> allowed =
       ArrayRef<uint32_t>(addressing.order).take_front(addressing.vector_bits);
-  return allowed.take_front(layout.leading_in_registers(allowed));
+  const int held = layout.leading_in_registers(allowed);
+  return allowed.take_front(addressing.is_shifted && held < addressing.vector_bits ? 0 : held);
 }
 
 /// The logarithm of the elements of a sector that one instruction uses.
@@ -46,6 +47,7 @@ AccessPlan plan_access(const MemoryOp& access, const MemoryAnalysis& memory, con
   plan.vector = 1 << vector.size();
   plan.vector_axis = addressing.axis;
   plan.ragged = plan.vector > addressing.uniform_length;
+  plan.is_shifted = addressing.is_shifted && plan.vector > 1;
   plan.read_only = memory.is_read_only(access);
   for (int axis = 0; axis < access.view().rank(); ++axis)
     if (memory.origin_divisor(access, axis) >= access.window().span(axis))

@@ -71,9 +71,9 @@ std::array<int, 3> choose_factors(const Function& function, const Plan& plan) {
     }
 
   const int64_t bytes = MemoryOp(*major[0]).tile().bytes();
-  if (bytes * 2 >= good_block_bytes) return factors;
   // A block that loops lives long, so the last wave must be a small part of the grid.
   const bool loops = ir::contains_op(*function.body, [](const Op& op) { return op.is_loop(); });
+  if (bytes * (loops ? 8 : 2) >= good_block_bytes) return factors;
   const int64_t fewest_blocks = blocks_to_fill_chip * (loops ? 32 : 4);
   std::array<int, 3> axes = {0, 1, 2};
   llvm::stable_sort(axes, [&](int a, int b) { return distances[a] < distances[b]; });

@@ -44,6 +44,7 @@ struct AccessPlan {
   int vector = 1;         ///< elements an instruction: the first registers of `layout`
   int vector_axis = -1;
   bool ragged = false;    ///< whether a vector can be partly outside the tensor or the mask
+  bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
   bool read_only = false;
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
   BoxPlan boxes;

@@ -1,25 +1,23 @@
-#include "analysis/uses.h"
-#include "plan/planning.h"
+#include "plan/regroup.h"
 
 namespace tilejit::codegen {
 namespace {
 
 constexpr int warpgroup = 128;
 
-/// Two 16-byte accesses a thread keep memory busy; more elements a thread make reductions cheaper.
-int64_t threads_for_streaming(const Function& function) {
-  int64_t elements = largest_tile(function), widest_bytes = 0;
-  int element_bytes = 4;
-  bool combines = false;
-  ir::walk(*function.body, [&](const Op& op) {
-    combines |= op.has_combiner();
-    if (MemoryOp::matches(op) && MemoryOp(op).tile().bytes() > widest_bytes) {
-      widest_bytes = MemoryOp(op).tile().bytes();
-      element_bytes = size_of(MemoryOp(op).tile().dtype);
-    }
-  });
-  const int64_t vector = max_vector_bytes / element_bytes;
-  const int64_t each = combines && elements >= 4096 ? 32 : 2 * vector;
+/// Two 16-byte accesses a thread keep memory busy, or eight narrow ones; more elements a thread make
+/// reductions cheaper.
+int64_t threads_for_streaming(const Function& function, const Plan& plan) {
+  const int64_t elements = largest_tile(function);
+  const MemoryAnalysis memory(function, plan.facts);
+  int64_t vector = 4, actual = 4;
+  if (const SmallVector<const Op*> major = major_accesses(memory); !major.empty()) {
+    const MemoryOp access(*major[0]);
+    vector = max_vector_bytes / size_of(access.tile().dtype);
+    actual = int64_t{1} << memory.addressing(access).vector_bits;
+  }
+  const bool combines = ir::contains_op(*function.body, [](const Op& op) { return op.has_combiner(); });
+  const int64_t each = combines && elements >= 4096 && actual > 1 ? 32 : std::min(2 * vector, 8 * actual);
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup);
   return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
 }
@@ -32,7 +30,7 @@ int64_t threads_for(const MmaShape& shape, bool whole_rows) {
     if (whole_rows) return std::clamp<int64_t>(rows * 2, warp_size, 2 * warpgroup);
     return std::clamp<int64_t>(size / 128, std::min<int64_t>(size / 4, warpgroup), 2 * warpgroup);
   default:
-    return std::clamp<int64_t>(size / 64, std::clamp<int64_t>(size / 4, warp_size, warpgroup),
+    return std::clamp<int64_t>(size / 32, std::clamp<int64_t>(size / 4, warp_size, warpgroup),
                                size > max_accumulator ? 4 * warpgroup : 2 * warpgroup);
   }
 }
@@ -70,7 +68,7 @@ void choose_threads(const Function& function, Plan& plan) {
   const bool whole_rows = ir::contains_op(*function.body, [](const Op& op) {
     return op.opcode == Opcode::mma && op.operands[0]->type.is_distributed();
   });
-  int64_t threads = plan.mmas.empty() ? threads_for_streaming(function) : 0;
+  int64_t threads = plan.mmas.empty() ? threads_for_streaming(function, plan) : 0;
   for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
     threads = std::max(threads, threads_for(mma.shape, whole_rows));
   plan.threads = plan.options.warps ? plan.options.warps * warp_size : static_cast<int>(threads);

@@ -6,7 +6,8 @@
 #include <functional>
 #include <string_view>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// This block's position along axis 0, 1 or 2 of the grid.
 Tile bid(int axis, Location at = Location::here());
@@ -58,3 +59,4 @@ void print(std::string_view format, const Indices& values = {}, Location at = Lo
 void assert_(const Operand& condition, std::string_view message = "assertion failed");
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -7,7 +7,8 @@
 #include <string>
 #include <utility>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 namespace detail {
 
 struct ForeignFunction {
@@ -63,3 +64,4 @@ private:
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

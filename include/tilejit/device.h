@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 namespace detail {
 struct Access;
 class Backend;
@@ -76,3 +77,4 @@ private:
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -6,7 +6,8 @@
 #include <type_traits>
 #include <vector>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 enum class DType : std::uint8_t {
   bool_, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, tf32, f32, f64
@@ -62,3 +63,4 @@ struct Literal {
 
 } // namespace detail
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -3,7 +3,8 @@
 
 #include "tilejit/tile.h"
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// Floats round to nearest even; a float becomes an integer by truncating and saturating.
 Tile astype(const Operand& x, DType dtype);
@@ -112,3 +113,4 @@ Tile random_uniform(const Operand& seed, const Operand& counter); ///< f32 in [0
 Tile random_normal(const Operand& seed, const Operand& counter);  ///< f32, mean 0, variance 1
 
 } // namespace tilejit
+#pragma GCC visibility pop

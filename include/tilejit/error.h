@@ -4,7 +4,8 @@
 #include <stdexcept>
 #include <string>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// A place in the user's source. As a default argument, `here()` names the call site.
 struct Location {
@@ -27,3 +28,4 @@ private:
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -10,7 +10,8 @@
 #include <span>
 #include <utility>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// The number of logical blocks along up to three axes.
 struct Grid {
@@ -158,3 +159,4 @@ private:
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

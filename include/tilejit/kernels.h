@@ -7,8 +7,8 @@
 
 #include <variant>
 
-namespace [[gnu::visibility("default")]] tilejit {
-namespace kernels {
+#pragma GCC visibility push(default)
+namespace tilejit::kernels {
 
 /// A kernel with its grid and arguments. It keeps the tensors alive, and may be launched many times.
 class [[nodiscard]] Call {
@@ -75,5 +75,5 @@ Call dual_gemm(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& 
 /// head. With `causal`, query i sees keys 0 to i.
 Call attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out, bool causal = false, Location at = Location::here());
 
-} // namespace kernels
-} // namespace tilejit
+} // namespace tilejit::kernels
+#pragma GCC visibility pop

@@ -3,7 +3,8 @@
 
 #include "tilejit/tile.h"
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 struct LoadOptions {
   detail::Literal padding = 0;
@@ -80,3 +81,4 @@ Tile atomic_cas(const View& view, const Indices& indices, const Operand& expecte
                 const Operand& desired, const AtomicOptions& options = {});
 
 } // namespace tilejit
+#pragma GCC visibility pop

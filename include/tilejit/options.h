@@ -1,7 +1,8 @@
 // Choices about how a kernel is compiled and run. None changes what it computes.
 #pragma once
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 struct KernelOptions {
   /// False keeps one tile a CUDA block, and loops as they were written.
@@ -19,3 +20,4 @@ struct KernelOptions {
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -5,7 +5,8 @@
 
 #include <functional>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// One axis, a list of axes, or `all_axes`.
 class Axes {
@@ -77,3 +78,4 @@ Ranked topk(const Operand& x, std::int64_t k, int axis);
 Tile mma(const Operand& a, const Operand& b, const Operand& acc);
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// One load, store or atomic. Counts are for one execution by the first CUDA block.
 struct AccessReport {
@@ -47,3 +48,4 @@ struct Report {
 std::ostream& operator<<(std::ostream& out, const Report& report);
 
 } // namespace tilejit
+#pragma GCC visibility pop

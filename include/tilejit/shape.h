@@ -3,7 +3,8 @@
 
 #include "tilejit/tile.h"
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 Tile full(const Shape& shape, const Operand& value, DType dtype);
 Tile zeros(const Shape& shape, DType dtype, Location at = Location::here());
@@ -35,3 +36,4 @@ struct ShiftOptions {
 Tile shift(const Operand& x, int axis, const Operand& amount, const ShiftOptions& options = {});
 
 } // namespace tilejit
+#pragma GCC visibility pop

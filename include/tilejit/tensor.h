@@ -4,7 +4,8 @@
 #include "tilejit/device.h"
 #include "tilejit/dtype.h"
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 
 /// A handle: copies, slices and permutations share memory, which lives as long as any of them.
 class Tensor {
@@ -74,3 +75,4 @@ private:
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -7,7 +7,8 @@
 #include <initializer_list>
 #include <optional>
 
-namespace [[gnu::visibility("default")]] tilejit {
+#pragma GCC visibility push(default)
+namespace tilejit {
 namespace detail {
 
 struct Access;
@@ -100,3 +101,4 @@ private:
 };
 
 } // namespace tilejit
+#pragma GCC visibility pop

@@ -26,6 +26,9 @@ BINARY(pow) BINARY(atan2) BINARY(fmod)
 float fmaf(float, float, float);
 double fma(double, double, double);
 }
+static unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return ((unsigned long long)high << 32 | low) >> shift % 32;
+}
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 
 namespace tj {

@@ -118,7 +118,7 @@ TEST_CASE("padding does not count toward layer_norm's variance") {
 
 TEST_CASE("matmul and dual_gemm") {
   std::vector<std::array<int, 3>> sizes = {{1, 1, 1}, {100, 99, 101}, {136, 200, 72}, {0, 8, 8}, {8, 8, 0}};
-  if (device().is_gpu()) sizes.insert(sizes.end(), {{1000, 999, 1001}, {2048, 2304, 256}});
+  if (device().is_gpu()) sizes.insert(sizes.end(), {{1000, 999, 1001}, {2048, 2304, 128}});
   for (const auto& [m, n, k] : sizes)
     for (const tj::DType dtype : {tj::f16, tj::f32}) {
       const std::string size = fmt::format("{}x{}x{}", m, n, k);

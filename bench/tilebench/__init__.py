@@ -1,0 +1,1 @@
+"""tilejit beside PyTorch, cuBLAS, Triton and CUTLASS, in one process on one GPU."""

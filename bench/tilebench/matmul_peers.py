@@ -1,0 +1,95 @@
+"""The peers for matrix products and attention."""
+
+import ctypes
+
+import torch
+import triton
+import triton.language as tl
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from . import libraries
+from .race import Contestant
+
+
+def dual_eager(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
+    total = a @ b + a @ c
+    return total * total
+
+
+def dual_inductor() -> Contestant:
+    # One compile for each size of a sweep.
+    torch._dynamo.config.recompile_limit = 64
+    compiled = torch.compile(dual_eager, dynamic=False)
+    return lambda a, b, c, _: compiled(a, b, c)
+
+
+def dual_cutlass() -> list[Contestant]:
+    """Empty unless the optional library has been built."""
+    path = libraries.path_of("tilejit_cutlass")
+    if not path.exists():
+        return []
+    function = ctypes.CDLL(str(path)).cutlass_dual_gemm
+    function.restype = ctypes.c_bool
+
+    def configured(configuration: int) -> Contestant:
+        def launch(*tensors: torch.Tensor) -> None:
+            pointers = [ctypes.c_void_p(x.data_ptr()) for x in tensors]
+            stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
+            if not function(configuration, *pointers, len(tensors[0]), stream):
+                raise RuntimeError("CUTLASS refused the problem")
+
+        return launch
+
+    return [configured(i) for i in range(3)]
+
+
+@triton.jit
+def gemm_kernel(
+    a: tl.tensor, b: tl.tensor, c: tl.tensor, out: tl.tensor, n: tl.tensor,
+    dual: tl.constexpr, tm: tl.constexpr, tn: tl.constexpr, tk: tl.constexpr,
+) -> None:
+    rows, columns = tl.cdiv(n, tm), tl.cdiv(n, tn)
+    for tile in tl.range(tl.program_id(0), rows * columns, tl.num_programs(0), flatten=True):
+        i, j = tl.swizzle2d(tile // columns, tile % columns, rows, columns, 8)
+        total = tl.zeros([tm, tn], tl.float32)
+        for k in range(tl.cdiv(n, tk)):
+            x = a.load([i * tm, k * tk])
+            total = tl.dot(x, b.load([k * tk, j * tn]), total)
+            if dual:
+                total = tl.dot(x, c.load([k * tk, j * tn]), total)
+        if dual:
+            total = total * total
+        out.store([i * tm, j * tn], total.to(out.dtype))
+
+
+# M, N, K, warps, stages.
+GEMM_CONFIGURATIONS = (
+    (128, 256, 64, 8, 3), (256, 128, 64, 8, 3), (128, 256, 32, 8, 4), (128, 128, 64, 4, 4),
+    (128, 128, 64, 8, 4), (256, 128, 32, 8, 5), (128, 64, 64, 4, 5), (64, 128, 64, 4, 4),
+    (64, 64, 64, 4, 4), (64, 32, 64, 4, 4), (64, 32, 128, 4, 4), (64, 16, 64, 4, 4),
+)
+
+
+def triton_gemm(n: int) -> list[Contestant]:
+    """A persistent kernel with tensor descriptors. Given four tensors, it is the dual GEMM."""
+
+    def configured(tm: int, tn: int, tk: int, warps: int, stages: int) -> Contestant:
+        def launch(*tensors: torch.Tensor) -> None:
+            blocks = ([tm, tk], [tk, tn], [tk, tn], [tm, tn])
+            a, b, c, out = tensors[0], tensors[1], tensors[-2], tensors[-1]
+            descriptors = map(TensorDescriptor.from_tensor, (a, b, c, out), blocks)
+            sms = torch.cuda.get_device_properties(0).multi_processor_count
+            grid = (min(sms, triton.cdiv(n, tm) * triton.cdiv(n, tn)),)
+            gemm_kernel[grid](*descriptors, n, len(tensors) == 4, tm, tn, tk, num_warps=warps, num_stages=stages)
+
+        return launch
+
+    return [configured(*c) for c in GEMM_CONFIGURATIONS if max(c[:3]) <= max(n, 64)]
+
+
+def sdpa(backend: str, causal: bool) -> Contestant:
+    def launch(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
+        with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):
+            return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
+
+    return launch

@@ -1,0 +1,87 @@
+// What only a real GPU can show.
+#include "cuda/driver.h"
+#include "support/testing.h"
+
+#include <unistd.h>
+
+#include <thread>
+
+namespace {
+
+using namespace test;
+using tj::runtime::Driver;
+
+tj::Kernel adding(int amount) {
+  return {"add", [=](View x) { tj::store(x, {0}, tj::load(x, {0}, {64}) + amount); }};
+}
+
+CUcontext current_context() {
+  CUcontext context = nullptr;
+  Driver::get().CtxGetCurrent(&context);
+  return context;
+}
+
+TEST_CASE("a launch from a new thread works, and leaves its context as it was") {
+  const Tensor x = counting({2});
+  const tj::Kernel kernel = adding(1);
+  kernel.launch(stream(), {1}, x);
+  std::thread([&] {
+    kernel.launch(stream(), {1}, x);
+    CHECK(current_context() == nullptr);
+  }).join();
+  CHECK_VALUES(x, {2, 3});
+}
+
+TEST_CASE("a first launch may come during graph capture, on the caller's stream") {
+  const Driver& cuda = Driver::get();
+  const Tensor x = counting({2});
+  CUcontext primary = nullptr;
+  cuda.DevicePrimaryCtxRetain(&primary, 0);
+  const tj::runtime::ContextScope scope(cuda, 0, primary);
+  CUstream own = nullptr;
+  CUgraph graph = nullptr;
+  CUgraphExec ready = nullptr;
+  cuda.StreamCreate(&own, CU_STREAM_NON_BLOCKING);
+  cuda.StreamBeginCapture(own, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  adding(77).launch(tj::Stream::wrap(device(), own), {1}, x);
+  REQUIRE(cuda.StreamEndCapture(own, &graph) == CUDA_SUCCESS);
+  CHECK_VALUES(x, {0, 1});
+  cuda.GraphInstantiateWithFlags(&ready, graph, 0);
+  for (int replay = 0; replay < 2; ++replay) cuda.GraphLaunch(ready, own);
+  CHECK_VALUES(x, {154, 155});
+  CHECK(current_context() == primary);
+}
+
+TEST_CASE("memory of another device is refused") {
+  std::vector<float> host(4);
+  check_error("this is a host pointer", [&] { Tensor::wrap(device(), host.data(), {4}, {1}, tj::f32); });
+  check_error("is on the CPU interpreter, but the stream is on", [] { adding(1).launch(stream(), {1}, Tensor::zeros(tj::Device::cpu(), {4}, tj::f32)); });
+}
+
+TEST_CASE("all 2^32 blocks of a 16384 x 16384 x 16 grid run") {
+  const Tensor marks = Tensor::zeros(device(), {16, 16384, 16384}, tj::u8), total = Tensor::zeros(device(), {1}, tj::i64);
+  run({16384, 16384, 16}, [](View marks) {
+    const tj::Tiles own = {tj::bid(2), tj::bid(1), tj::bid(0)};
+    tj::store(marks, own, tj::load(marks, own, {}) + 1);
+  }, marks);
+  run({16384, 16}, [](View marks, View total) {
+    tj::atomic_add(total, {0}, tj::sum(tj::load(marks, {tj::bid(1), tj::bid(0), 0}, {1, 1, 16384}) == 1));
+  }, marks, total);
+  CHECK_VALUES(total, {0x1p32});
+}
+
+// A failed assertion ends the process's use of the GPU, so it runs in a child.
+TEST_CASE("child: a failing assertion" * doctest::skip()) {
+  run({2}, [] { tj::assert_(tj::bid(0) < 1, "100% \"wrong\""); });
+  device().synchronize();
+}
+
+TEST_CASE("a failing assertion names its line") {
+  const Outcome child = run_shell(fmt::format("/proc/{}/exe --device=gpu --no-skip '--test-case=child:*'", getpid()));
+  CHECK(child.status != 0);
+  CHECK_CONTAINS(child.errors, "driver.cpp:");
+  CHECK_CONTAINS(child.errors, "100% \"wrong\"");
+  CHECK_CONTAINS(child.output, "CUDA_ERROR_ASSERT");
+}
+
+} // namespace
