@@ -64,7 +64,9 @@ target_link_options(tilejit PRIVATE
 set_target_properties(tilejit PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
+include(cmake/install.cmake)
 if(TILEJIT_BUILD_EXAMPLES)
+  add_subdirectory(examples)
   add_subdirectory(bench)
 endif()
 if(TILEJIT_BUILD_TESTS)

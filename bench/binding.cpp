@@ -23,7 +23,8 @@ const tj::Kernel plain_row_sum("row_sum", [](tj::View x, tj::View out, int tile_
   tj::store(out, {row}, tj::astype(tj::sum(acc, 1), out.dtype()));
 });
 
-const tj::Kernel plain_matmul("matmul", [](tj::View a, tj::View b, tj::View c, int tm, int tn, int tk) {
+const tj::Kernel plain_matmul("matmul", [](tj::View a, tj::View b, tj::View c, int tm, int tn,
+                                           int tk) {
   tj::Tile i = tj::bid(0), j = tj::bid(1);
   tj::Tile acc = tj::zeros({tm, tn}, tj::f32);
   for (tj::Tile k : tj::range(tj::num_tiles(a, 1, tk)))
@@ -32,25 +33,37 @@ const tj::Kernel plain_matmul("matmul", [](tj::View a, tj::View b, tj::View c, i
 });
 
 const std::map<std::string, kernels::Call (*)(Tensors, Numbers)> makers = {
-    {"plain_row_sum", [](Tensors t, Numbers n) { return kernels::Call(plain_row_sum, {t[0].shape(0)}, t[0], t[1], n.at(0)); }},
-    {"plain_matmul", [](Tensors t, Numbers n) {
+    {"plain_row_sum",
+     [](Tensors t, Numbers n) {
+       return kernels::Call(plain_row_sum, {t[0].shape(0)}, t[0], t[1], n.at(0));
+     }},
+    {"plain_matmul",
+     [](Tensors t, Numbers n) {
        const tj::Grid grid(tj::cdiv(t[2].shape(0), n.at(0)), tj::cdiv(t[2].shape(1), n.at(1)));
        return kernels::Call(plain_matmul, grid, t[0], t[1], t[2], n[0], n[1], n.at(2));
      }},
     {"add", [](Tensors t, Numbers n) { return kernels::add(t[0], t[1], t[2], n); }},
-    {"add_4d", [](Tensors t, Numbers n) { return kernels::add_4d(t[0], t[1], t[2], kernels::TiledAxes(n.at(0))); }},
+    {"add_4d",
+     [](Tensors t, Numbers n) {
+       return kernels::add_4d(t[0], t[1], t[2], kernels::TiledAxes(n.at(0)));
+     }},
     {"add_by_lanes", [](Tensors t, Numbers) { return kernels::add_by_lanes(t[0], t[1], t[2]); }},
     {"copy", [](Tensors t, Numbers n) { return kernels::copy(t[0], t[1], n); }},
     {"transpose", [](Tensors t, Numbers n) { return kernels::transpose(t[0], t[1], n); }},
-    {"diagonal_scale", [](Tensors t, Numbers n) { return kernels::diagonal_scale(t[0], t[1], t[2], {n.at(0), n.at(1)}, n.at(2)); }},
+    {"diagonal_scale",
+     [](Tensors t, Numbers n) {
+       return kernels::diagonal_scale(t[0], t[1], t[2], {n.at(0), n.at(1)}, n.at(2));
+     }},
     {"row_sum", [](Tensors t, Numbers) { return kernels::row_sum(t[0], t[1]); }},
     {"row_cumsum", [](Tensors t, Numbers) { return kernels::row_cumsum(t[0], t[1]); }},
     {"softmax", [](Tensors t, Numbers) { return kernels::softmax(t[0], t[1]); }},
     {"layer_norm", [](Tensors t, Numbers) { return kernels::layer_norm(t[0], t[1], t[2], t[3]); }},
     {"rms_norm", [](Tensors t, Numbers) { return kernels::rms_norm(t[0], t[1], t[2]); }},
     {"matmul", [](Tensors t, Numbers n) { return kernels::matmul(t[0], t[1], t[2], n); }},
-    {"dual_gemm", [](Tensors t, Numbers n) { return kernels::dual_gemm(t[0], t[1], t[2], t[3], n); }},
-    {"attention", [](Tensors t, Numbers n) { return kernels::attention(t[0], t[1], t[2], t[3], n.at(0) != 0); }},
+    {"dual_gemm",
+     [](Tensors t, Numbers n) { return kernels::dual_gemm(t[0], t[1], t[2], t[3], n); }},
+    {"attention",
+     [](Tensors t, Numbers n) { return kernels::attention(t[0], t[1], t[2], t[3], n.at(0) != 0); }},
 };
 
 thread_local std::string text;
@@ -76,12 +89,14 @@ struct TensorFields {
   int64_t shape[4], strides[4];
 };
 
-const char* tj_make(kernels::Call** call, const char* name, const TensorFields* fields, int tensor_count, const int64_t* numbers,
-                    int number_count, const tj::KernelOptions* options) {
+const char* tj_make(kernels::Call** call, const char* name, const TensorFields* fields,
+                    int tensor_count, const int64_t* numbers, int number_count,
+                    const tj::KernelOptions* options) {
   return guarded([&] {
     std::vector<tj::Tensor> tensors;
     for (const TensorFields& x : std::span(fields, tensor_count))
-      tensors.push_back(tj::Tensor::wrap(tj::Device::cuda(0), x.data, {x.shape, x.shape + x.rank}, {x.strides, x.strides + x.rank}, tj::DType(x.dtype)));
+      tensors.push_back(tj::Tensor::wrap(tj::Device::cuda(0), x.data, {x.shape, x.shape + x.rank},
+                                         {x.strides, x.strides + x.rank}, tj::DType(x.dtype)));
     const kernels::Call made = makers.at(name)(tensors, {numbers, numbers + number_count});
     *call = new kernels::Call(options ? made.with(*options) : made);
   });
@@ -97,10 +112,13 @@ const char* tj_report(const kernels::Call* call) {
 }
 
 /// For callers with no GPU memory of their own. The inputs are n x n, and hold f16 values.
-const char* tj_dual_gemm_on_host(const float* a, const float* b, const float* c, float* out, int64_t n) {
+const char* tj_dual_gemm_on_host(const float* a, const float* b, const float* c, float* out,
+                                 int64_t n) {
   return guarded([&] {
     const tj::Device device = tj::Device::best();
-    const auto upload = [&](const float* x) { return tj::Tensor::from_host(device, std::vector(x, x + n * n), {n, n}, tj::f16); };
+    const auto upload = [&](const float* x) {
+      return tj::Tensor::from_host(device, std::vector(x, x + n * n), {n, n}, tj::f16);
+    };
     const tj::Tensor w = tj::Tensor::empty(device, {n, n}, tj::f32);
     const kernels::Call call = kernels::dual_gemm(upload(a), upload(b), upload(c), w);
     call.launch(device.stream());

@@ -19,7 +19,8 @@ std::string with_layouts(const Function& function, const Plan& plan) {
 
 } // namespace
 
-Lowered lower(const Function& with_facts, Plan initial_plan, function_ref<void(StringRef, const std::string&)> on_pass) {
+Lowered lower(const Function& with_facts, Plan initial_plan,
+              function_ref<void(StringRef, const std::string&)> on_pass) {
   Lowered lowered{ir::clone(with_facts), std::move(initial_plan)};
   Function& function = *lowered.function;
   Plan& plan = lowered.plan;

@@ -20,12 +20,12 @@ struct Lowered {
   std::vector<KernelParameter> parameters = {};
 };
 
-/// The first step, which the interpreter shares: states the launch's facts as `assume_div_by` on the
-/// inputs, and unit strides as constants.
+/// The first step, which the interpreter shares: states the launch's facts as `assume_div_by` on
+/// the inputs, and unit strides as constants.
 void add_facts(Function& function, const Facts& facts);
 
 /// `on_pass` is told each pass's name and the IR after it.
 Lowered lower(const Function& with_facts, Plan plan,
- function_ref<void(StringRef, const std::string&)> on_pass = {});
+              function_ref<void(StringRef, const std::string&)> on_pass = {});
 
 } // namespace tilejit::codegen

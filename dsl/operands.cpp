@@ -84,7 +84,8 @@ Value* mask_value(const Operand& operand) {
 }
 
 Value* scalar_condition(const Operand& operand) {
-  return only_element(mask_value(operand), "the condition of a branch or loop (for tiles, use where)",
+  return only_element(mask_value(operand),
+                      "the condition of a branch or loop (for tiles, use where)",
                       location(operand));
 }
 
@@ -106,7 +107,8 @@ DType common_type(ArrayRef<const Operand*> operands, DType floor) {
 }
 
 ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at) {
-  const ArrayRef<int64_t> longer = a.size() < b.size() ? b : a, shorter = a.size() < b.size() ? a : b;
+  const ArrayRef<int64_t> longer = a.size() < b.size() ? b : a,
+                          shorter = a.size() < b.size() ? a : b;
   ir::Dims shape(longer.begin(), longer.end());
   for (auto [extent, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(shorter))) {
     if (extent != other && extent != 1 && other != 1)

@@ -25,8 +25,8 @@ void check_merge(const ir::Op& region, const ir::Value* before, const ir::Value*
 } // namespace
 
 Tracer::Tracer(ir::Function& function)
-    : id(++traces_started), function(function), outer_(std::exchange(active_tracer, this)),
-      scopes_{{function.body, 0}} {}
+    : id(++traces_started), function(function),
+      outer_(std::exchange(active_tracer, this)), scopes_{{function.body, 0}} {}
 
 Tracer::~Tracer() { active_tracer = outer_; }
 
@@ -207,8 +207,9 @@ void Tracer::join_branches(const Scope& then, const Scope& otherwise) {
     };
     ir::Value *first = value_in(then), *second = value_in(otherwise);
     if (!first || !second) {
-      merged.push_back({slot, {nullptr, "is assigned on only one side of a branch; give it a "
-                                        "value before the branch"}});
+      merged.push_back({slot,
+                        {nullptr, "is assigned on only one side of a branch; give it a "
+                                  "value before the branch"}});
       continue;
     }
     if (then.bindings.count(slot))

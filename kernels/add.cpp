@@ -3,7 +3,8 @@
 namespace tilejit::kernels {
 namespace {
 
-void add_tile(const View& a, const View& b, const View& out, const Indices& index, const Shape& shape) {
+void add_tile(const View& a, const View& b, const View& out, const Indices& index,
+              const Shape& shape) {
   store(out, index, astype(load(a, index, shape) + load(b, index, shape), out.dtype()));
 }
 
@@ -15,7 +16,9 @@ void check_alike(const Checks& check, const Tensor& a, const Tensor& b, const Te
 } // namespace
 
 Call add(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile, Location at) {
-  static const Kernel vectors("vector_add", [](View a, View b, View out, int64_t n) { add_tile(a, b, out, {bid(0)}, {n}); });
+  static const Kernel vectors("vector_add", [](View a, View b, View out, int64_t n) {
+    add_tile(a, b, out, {bid(0)}, {n});
+  });
   static const Kernel matrices("matrix_add", [](View a, View b, View out, int64_t tm, int64_t tn) {
     add_tile(a, b, out, {bid(0), bid(1)}, {tm, tn});
   });
@@ -25,7 +28,9 @@ Call add(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile, Locati
   check_alike(check, a, b, out);
   tile = check.tile(tile, a.rank() == 1 ? Shape{1024} : Shape{8, 256});
   if (a.rank() == 1) return {vectors, {cdiv(a.shape(0), tile[0]), 1, 1, at}, a, b, out, tile[0]};
-  return {matrices, {cdiv(a.shape(0), tile[0]), cdiv(a.shape(1), tile[1]), 1, at}, a, b, out, tile[0], tile[1]};
+  return {
+      matrices, {cdiv(a.shape(0), tile[0]), cdiv(a.shape(1), tile[1]), 1, at}, a, b, out, tile[0],
+      tile[1]};
 }
 
 Call add_4d(const Tensor& a, const Tensor& b, const Tensor& out, TiledAxes axes, Location at) {
@@ -40,7 +45,8 @@ Call add_4d(const Tensor& a, const Tensor& b, const Tensor& out, TiledAxes axes,
   check.rank("a", a, 4);
   check_alike(check, a, b, out);
   const Shape& n = a.shape();
-  if (axes == TiledAxes::inner) return {inner, {n[0], n[1], 1, at}, a, b, out, covering(n[2]), covering(n[3])};
+  if (axes == TiledAxes::inner)
+    return {inner, {n[0], n[1], 1, at}, a, b, out, covering(n[2]), covering(n[3])};
   return {outer, {n[2], n[3], 1, at}, a, b, out, covering(n[0]), covering(n[1])};
 }
 

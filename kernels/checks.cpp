@@ -10,25 +10,31 @@ void Checks::that(bool holds, const std::string& otherwise) const {
 
 void Checks::rank(const char* name, const Tensor& tensor, int lowest, int highest) const {
   if (tensor.rank() < lowest || tensor.rank() > std::max(lowest, highest))
-    that(false, fmt::format("{} must have rank {}{}, not {}", name, lowest, highest ? fmt::format(" or {}", highest) : "", tensor.rank()));
+    that(false, fmt::format("{} must have rank {}{}, not {}", name, lowest,
+                            highest ? fmt::format(" or {}", highest) : "", tensor.rank()));
 }
 
 void Checks::shape(const char* name, const Tensor& tensor, const Shape& expected) const {
-  if (tensor.shape() != expected) that(false, fmt::format("{} must have shape {}, not {}", name, expected, tensor.shape()));
+  if (tensor.shape() != expected)
+    that(false, fmt::format("{} must have shape {}, not {}", name, expected, tensor.shape()));
 }
 
 void Checks::dtype(const char* name, const Tensor& tensor, DType expected) const {
-  if (tensor.dtype() != expected) that(false, fmt::format("{} must hold {}, not {}", name, name_of(expected), name_of(tensor.dtype())));
+  if (tensor.dtype() != expected)
+    that(false,
+         fmt::format("{} must hold {}, not {}", name, name_of(expected), name_of(tensor.dtype())));
 }
 
 void Checks::apart(const Tensor& out, std::initializer_list<const Tensor*> inputs) const {
   for (const Tensor* input : inputs)
-    if (out.size() > 0 && input->data() == out.data()) that(false, "it cannot work in place; give it another tensor for out");
+    if (out.size() > 0 && input->data() == out.data())
+      that(false, "it cannot work in place; give it another tensor for out");
 }
 
 Shape Checks::tile(const Shape& given, const Shape& fallback) const {
   if (given.empty()) return fallback;
-  if (given.size() != fallback.size() || !std::all_of(given.begin(), given.end(), [](int64_t n) { return n > 0 && covering(n) == n; }))
+  if (given.size() != fallback.size() ||
+      !std::all_of(given.begin(), given.end(), [](int64_t n) { return n > 0 && covering(n) == n; }))
     that(false, fmt::format("the tile must be {} powers of two, not {}", fallback.size(), given));
   return given;
 }

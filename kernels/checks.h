@@ -30,7 +30,9 @@ private:
 };
 
 /// The smallest tile extent that covers `extent`.
-inline int64_t covering(int64_t extent) { return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(extent))); }
+inline int64_t covering(int64_t extent) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(extent)));
+}
 
 /// The type that sums of `dtype` are kept in.
 inline DType accumulator_for(DType dtype) {
@@ -38,6 +40,8 @@ inline DType accumulator_for(DType dtype) {
   return size_of(dtype) < 4 ? i32 : dtype;
 }
 
-inline bool uses_tensor_cores(DType dtype) { return dtype == i8 || dtype == u8 || (dtype >= f8e4m3 && dtype <= tf32); }
+inline bool uses_tensor_cores(DType dtype) {
+  return dtype == i8 || dtype == u8 || (dtype >= f8e4m3 && dtype <= tf32);
+}
 
 } // namespace tilejit::kernels

@@ -11,7 +11,8 @@ const Chip& Chip::of(Device device) {
   const std::string arch = device.arch();
   const std::lock_guard lock(mutex);
   const int shared_kib = arch == "sm_90a" ? 227 : arch == "sm_75" ? 64 : 99;
-  const auto [entry, added] = known.try_emplace(device.name() + arch, Chip{132, shared_kib * 1024, arch == "sm_90a"});
+  const auto [entry, added] =
+      known.try_emplace(device.name() + arch, Chip{132, shared_kib * 1024, arch == "sm_90a"});
   if (added)
     for (const auto& [name, value] : device.attributes()) {
       if (name == "MultiprocessorCount") entry->second.sms = value;

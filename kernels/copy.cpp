@@ -12,7 +12,8 @@ Call copy(const Tensor& x, const Tensor& out, Shape tile, Location at) {
   check.shape("out", out, x.shape());
   check.dtype("out", out, x.dtype());
   tile = check.tile(tile, {64, 64});
-  return {kernel, {cdiv(x.shape(0), tile[0]), cdiv(x.shape(1), tile[1]), 1, at}, x, out, tile[0], tile[1]};
+  return {kernel, {cdiv(x.shape(0), tile[0]), cdiv(x.shape(1), tile[1]), 1, at}, x, out, tile[0],
+          tile[1]};
 }
 
 Call transpose(const Tensor& x, const Tensor& out, Shape tile, Location at) {
@@ -26,7 +27,8 @@ Call transpose(const Tensor& x, const Tensor& out, Shape tile, Location at) {
   check.dtype("out", out, x.dtype());
   check.apart(out, {&x});
   tile = check.tile(tile, {64, 64});
-  return {kernel, {cdiv(x.shape(0), tile[0]), cdiv(x.shape(1), tile[1]), 1, at}, x, out, tile[0], tile[1]};
+  return {kernel, {cdiv(x.shape(0), tile[0]), cdiv(x.shape(1), tile[1]), 1, at}, x, out, tile[0],
+          tile[1]};
 }
 
 } // namespace tilejit::kernels

@@ -15,7 +15,8 @@ void store_matrix(const View& out, const Tile& i, const Tile& j, const Tile& til
   store(out, {bid(2), i, j}, expand_dims(astype(tile, out.dtype()), 0));
 }
 
-Product checked_product(const Checks& check, const Tensor& a, const Tensor& b, const Tensor& out, int terms) {
+Product checked_product(const Checks& check, const Tensor& a, const Tensor& b, const Tensor& out,
+                        int terms) {
   check.rank("a", a, 2, 3);
   check.rank("b", b, a.rank());
   Shape b_shape = a.shape(), out_shape = a.shape();
@@ -35,13 +36,14 @@ Grid grid_for(const Product& product, const Shape& tile, Location at) {
 } // namespace
 
 Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile, Location at) {
-  static const Kernel kernel("matmul", [](View a, View b, View out, int64_t tm, int64_t tn, int64_t tk) {
-    const Tile i = bid(0), j = bid(1);
-    Tile acc = zeros({tm, tn}, accumulator_for(a.dtype()));
-    for (const Tile k : range(num_tiles(a, -1, tk)))
-      acc = mma(load_matrix(a, i, k, tm, tk), load_matrix(b, k, j, tk, tn), acc);
-    store_matrix(out, i, j, acc);
-  });
+  static const Kernel kernel(
+      "matmul", [](View a, View b, View out, int64_t tm, int64_t tn, int64_t tk) {
+        const Tile i = bid(0), j = bid(1);
+        Tile acc = zeros({tm, tn}, accumulator_for(a.dtype()));
+        for (const Tile k : range(num_tiles(a, -1, tk)))
+          acc = mma(load_matrix(a, i, k, tm, tk), load_matrix(b, k, j, tk, tn), acc);
+        store_matrix(out, i, j, acc);
+      });
 
   const Checks check("matmul", at);
   const Product product = checked_product(check, a, b, out, 1);
@@ -49,17 +51,19 @@ Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile, Loc
   return {kernel, grid_for(product, tile, at), a, b, out, tile[0], tile[1], tile[2]};
 }
 
-Call dual_gemm(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& out, Shape tile, Location at) {
-  static const Kernel kernel("dual_gemm", [](View a, View b, View c, View out, int64_t tm, int64_t tn, int64_t tk) {
-    const Tile i = bid(0), j = bid(1);
-    Tile acc = zeros({tm, tn}, accumulator_for(a.dtype()));
-    for (const Tile k : range(num_tiles(a, -1, tk))) {
-      const Tile shared = load_matrix(a, i, k, tm, tk);
-      acc = mma(shared, load_matrix(b, k, j, tk, tn), acc);
-      acc = mma(shared, load_matrix(c, k, j, tk, tn), acc);
-    }
-    store_matrix(out, i, j, acc * acc);
-  });
+Call dual_gemm(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& out, Shape tile,
+               Location at) {
+  static const Kernel kernel(
+      "dual_gemm", [](View a, View b, View c, View out, int64_t tm, int64_t tn, int64_t tk) {
+        const Tile i = bid(0), j = bid(1);
+        Tile acc = zeros({tm, tn}, accumulator_for(a.dtype()));
+        for (const Tile k : range(num_tiles(a, -1, tk))) {
+          const Tile shared = load_matrix(a, i, k, tm, tk);
+          acc = mma(shared, load_matrix(b, k, j, tk, tn), acc);
+          acc = mma(shared, load_matrix(c, k, j, tk, tn), acc);
+        }
+        store_matrix(out, i, j, acc * acc);
+      });
 
   const Checks check("dual_gemm", at);
   const Product product = checked_product(check, a, b, out, 2);

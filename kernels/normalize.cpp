@@ -8,16 +8,23 @@ Tile load_row(const View& x, int64_t width, double padding = 0) {
   return astype(load(x, {bid(0), 0}, {1, width}, {.padding = padding}), f32);
 }
 
-Tile load_vector(const View& vector, int64_t width) { return astype(load(vector, {0}, {width}), f32); }
+Tile load_vector(const View& vector, int64_t width) {
+  return astype(load(vector, {0}, {width}), f32);
+}
 
-void store_row(const View& out, const Tile& row) { store(out, {bid(0), 0}, astype(row, out.dtype())); }
+void store_row(const View& out, const Tile& row) {
+  store(out, {bid(0), 0}, astype(row, out.dtype()));
+}
 
-Tile row_mean(const View& x, const Tile& row) { return sum(row, 1, {.keepdims = true}) / x.shape(1); }
+Tile row_mean(const View& x, const Tile& row) {
+  return sum(row, 1, {.keepdims = true}) / x.shape(1);
+}
 
 int64_t checked_width(const Checks& check, const Tensor& x, const Tensor& out) {
   check.rank("x", x, 2);
   check.shape("out", out, x.shape());
-  check.that(x.dtype() == f16 || x.dtype() == bf16 || x.dtype() == f32, "x must hold f16, bf16 or f32");
+  check.that(x.dtype() == f16 || x.dtype() == bf16 || x.dtype() == f32,
+             "x must hold f16, bf16 or f32");
   check.that(x.shape(1) <= 1 << 18, "a row may have at most 262144 elements");
   return covering(x.shape(1));
 }
@@ -27,7 +34,8 @@ int64_t checked_width(const Checks& check, const Tensor& x, const Tensor& out) {
 Call softmax(const Tensor& x, const Tensor& out, Location at) {
   static const Kernel kernel("softmax", [](View x, View out, int64_t width) {
     const Tile row = load_row(x, width, -std::numeric_limits<double>::infinity());
-    const Tile powers = exp(row - max(row, 1, {.keepdims = true}), {.approx = true, .flush_to_zero = true});
+    const Tile powers =
+        exp(row - max(row, 1, {.keepdims = true}), {.approx = true, .flush_to_zero = true});
     store_row(out, powers * (1 / sum(powers, 1, {.keepdims = true})));
   });
 
@@ -35,8 +43,10 @@ Call softmax(const Tensor& x, const Tensor& out, Location at) {
   return {kernel, {x.shape(0), 1, 1, at}, x, out, width};
 }
 
-Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& out, float epsilon, Location at) {
-  static const Kernel kernel("layer_norm", [](View x, View weight, View bias, View out, Scalar<float> epsilon, int64_t width) {
+Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& out,
+                float epsilon, Location at) {
+  static const Kernel kernel("layer_norm", [](View x, View weight, View bias, View out,
+                                              Scalar<float> epsilon, int64_t width) {
     const Tile row = load_row(x, width);
     // Padding less the mean is not zero, and would count toward the variance.
     const Tile centred = where(arange(width) < x.shape(1), row - row_mean(x, row), 0);
@@ -51,11 +61,13 @@ Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const
   return {kernel, {x.shape(0), 1, 1, at}, x, weight, bias, out, epsilon, width};
 }
 
-Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float epsilon, Location at) {
-  static const Kernel kernel("rms_norm", [](View x, View weight, View out, Scalar<float> epsilon, int64_t width) {
-    const Tile row = load_row(x, width);
-    store_row(out, row * rsqrt(row_mean(x, row * row) + epsilon) * load_vector(weight, width));
-  });
+Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float epsilon,
+              Location at) {
+  static const Kernel kernel(
+      "rms_norm", [](View x, View weight, View out, Scalar<float> epsilon, int64_t width) {
+        const Tile row = load_row(x, width);
+        store_row(out, row * rsqrt(row_mean(x, row * row) + epsilon) * load_vector(weight, width));
+      });
 
   const Checks check("rms_norm", at);
   const int64_t width = checked_width(check, x, out);

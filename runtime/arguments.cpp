@@ -12,7 +12,8 @@ using detail::Access;
 using Kind = detail::Parameter::Kind;
 
 template <class... Args>
-[[noreturn]] void reject(const Launch& launch, int position, fmt::format_string<Args...> format, Args&&... args) {
+[[noreturn]] void reject(const Launch& launch, int position, fmt::format_string<Args...> format,
+                         Args&&... args) {
   fail(launch.at, "argument {} of kernel {} {}", position, in_quotes(launch.kernel),
        fmt::format(format, std::forward<Args>(args)...));
 }
@@ -33,27 +34,35 @@ ir::Bits number_for(const Launch& launch, int position) {
   const bool wants_dtype = parameter.kind == Kind::dtype;
   if (Access::tensor(argument) || Access::is_dtype(argument) != wants_dtype)
     reject(launch, position, "must be a {}, not a {}", wants_dtype ? "DType" : "number",
-           Access::tensor(argument) ? "tensor" : wants_dtype ? "number" : "DType");
+           Access::tensor(argument) ? "tensor"
+           : wants_dtype            ? "number"
+                                    : "DType");
   if (!ir::is_float(parameter.dtype) && literal.dtype == f64)
-    reject(launch, position, "must be an integer, not the float {}", ir::number_text(literal.bits, f64));
+    reject(launch, position, "must be an integer, not the float {}",
+           ir::number_text(literal.bits, f64));
   if (!ir::is_float(parameter.dtype) && !ir::fits(literal.bits, literal.dtype, parameter.dtype))
-    reject(launch, position, "is {}, which is out of range for {}", ir::number_text(literal.bits, literal.dtype), parameter.dtype);
+    reject(launch, position, "is {}, which is out of range for {}",
+           ir::number_text(literal.bits, literal.dtype), parameter.dtype);
   return ir::convert(literal.bits, literal.dtype, parameter.dtype);
 }
 
 void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
   const int rank = tensor.rank();
-  const auto distance = [&](int axis) { return static_cast<uint64_t>(std::abs(effective_stride(tensor, axis))) - 1; };
+  const auto distance = [&](int axis) {
+    return static_cast<uint64_t>(std::abs(effective_stride(tensor, axis))) - 1;
+  };
   std::array<int, limits::rank> by_stride = {};
   for (int axis = 0; axis < rank; ++axis) {
     // Stride 0 wraps round to the far end. Ties go to the later axis, as in row-major order.
     for (int other = 0; other < rank; ++other)
-      facts.stride_order[axis] += std::pair(distance(other), axis) < std::pair(distance(axis), other);
+      facts.stride_order[axis] +=
+          std::pair(distance(other), axis) < std::pair(distance(axis), other);
     by_stride[facts.stride_order[axis]] = axis;
   }
   int64_t covered = 0;
   for (int place = 0; place < rank; ++place) {
-    const int64_t stride = std::abs(tensor.strides()[by_stride[place]]), extent = tensor.shape()[by_stride[place]];
+    const int64_t stride = std::abs(tensor.strides()[by_stride[place]]),
+                  extent = tensor.shape()[by_stride[place]];
     if (extent > 1 && stride <= covered) facts.flags |= ArgumentFacts::overlaps_itself;
     if (extent > 1) covered += stride * (extent - 1);
   }
@@ -64,15 +73,18 @@ void describe(const Tensor& tensor, bool hints, ArgumentFacts& facts) {
   const int64_t most = hints ? codegen::max_vector_bytes / element_bytes : 1;
   facts.dtype = tensor.dtype();
   facts.rank = static_cast<std::uint8_t>(tensor.rank());
-  facts.alignment = static_cast<std::uint8_t>(power_of_two_in(reinterpret_cast<std::intptr_t>(tensor.data()), most * element_bytes));
+  facts.alignment = static_cast<std::uint8_t>(
+      power_of_two_in(reinterpret_cast<std::intptr_t>(tensor.data()), most * element_bytes));
   bool fits_map = hints;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const int64_t extent = tensor.shape()[axis], stride = effective_stride(tensor, axis);
     facts.extent_divisor[axis] = static_cast<std::uint8_t>(power_of_two_in(extent, most));
-    facts.stride_divisor[axis] = static_cast<std::uint8_t>(hints && stride == 1 ? ArgumentFacts::unit_stride : power_of_two_in(stride, most));
+    facts.stride_divisor[axis] = static_cast<std::uint8_t>(
+        hints && stride == 1 ? ArgumentFacts::unit_stride : power_of_two_in(stride, most));
     if (extent > INT32_MAX) facts.extent_type = i64;
     if (std::abs(stride) > INT32_MAX) facts.stride_type = i64;
-    fits_map &= extent == 1 || (extent > 0 && extent <= 1 << 30 && stride > 0 && stride < int64_t{1} << 36);
+    fits_map &=
+        extent == 1 || (extent > 0 && extent <= 1 << 30 && stride > 0 && stride < int64_t{1} << 36);
   }
   if (fits_map) facts.flags |= ArgumentFacts::fits_tensor_map;
   describe_strides(tensor, facts);
@@ -94,8 +106,8 @@ void find_overlaps(const Launch& launch, codegen::Facts& facts) {
       facts.arguments[i].bits |= uint64_t{1} << j;
       facts.arguments[j].bits |= uint64_t{1} << i;
       const Tensor& other = launch.tensor(j);
-      if (other.data() == tensor.data() && other.dtype() == tensor.dtype() && other.shape() == tensor.shape() &&
-          other.strides() == tensor.strides())
+      if (other.data() == tensor.data() && other.dtype() == tensor.dtype() &&
+          other.shape() == tensor.shape() && other.strides() == tensor.strides())
         facts.arguments[i].same_as = static_cast<std::uint8_t>(j);
     }
   }
@@ -105,7 +117,8 @@ void check_grid(const Launch& launch) {
   int64_t total = 1;
   for (const int64_t size : launch.grid)
     if (size < 0 || __builtin_mul_overflow(total, size, &total))
-      fail(launch.at, "the grid {} of kernel {} {}", shape_text(launch.grid), in_quotes(launch.kernel),
+      fail(launch.at, "the grid {} of kernel {} {}", shape_text(launch.grid),
+           in_quotes(launch.kernel),
            size < 0 ? "has a negative size" : "has more than 2^63 blocks");
 }
 
@@ -123,7 +136,8 @@ std::pair<int64_t, int64_t> span_of(const Tensor& tensor) {
 
 ir::Bits Launch::input(const ir::Input& input) const {
   switch (input.kind) {
-  case ir::Input::Kind::pointer: return reinterpret_cast<std::uintptr_t>(tensor(input.argument).data());
+  case ir::Input::Kind::pointer:
+    return reinterpret_cast<std::uintptr_t>(tensor(input.argument).data());
   case ir::Input::Kind::extent: return tensor(input.argument).shape()[input.axis];
   case ir::Input::Kind::stride: return effective_stride(tensor(input.argument), input.axis);
   case ir::Input::Kind::scalar: return number_for(*this, input.argument);

@@ -23,15 +23,19 @@ void* open_library() {
   } else {
     for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
       candidates.emplace_back(name);
-      for (const std::string& root : {environment("CUDA_HOME"), std::string(TILEJIT_CUDA_ROOT), std::string("/usr/local/cuda")})
+      for (const std::string& root : {environment("CUDA_HOME"), std::string(TILEJIT_CUDA_ROOT),
+                                      std::string("/usr/local/cuda")})
         for (const char* folder : {"lib64", "lib"})
           if (!root.empty()) candidates.push_back(fmt::format("{}/{}/{}", root, folder, name));
     }
   }
   for (const std::string& candidate : candidates)
     if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  fail({}, "NVRTC was not found ({}). Install the CUDA toolkit or the nvidia-cuda-nvrtc package, and set "
-           "TILEJIT_NVRTC to the path of libnvrtc.so if it is not on the loader's path", candidates.front());
+  fail({},
+       "NVRTC was not found ({}). Install the CUDA toolkit or the nvidia-cuda-nvrtc package, and "
+       "set "
+       "TILEJIT_NVRTC to the path of libnvrtc.so if it is not on the loader's path",
+       candidates.front());
 }
 
 class Nvrtc {
@@ -43,7 +47,8 @@ class Nvrtc {
   }
 
 public:
-#define NVRTC_FUNCTION(name) decltype(nvrtc##name)* const name = find<decltype(nvrtc##name)>("nvrtc" #name)
+#define NVRTC_FUNCTION(name)                                                                       \
+  decltype(nvrtc##name)* const name = find<decltype(nvrtc##name)>("nvrtc" #name)
   NVRTC_FUNCTION(Version);
   NVRTC_FUNCTION(GetNumSupportedArchs);
   NVRTC_FUNCTION(GetSupportedArchs);
@@ -69,7 +74,8 @@ private:
   Nvrtc() {
     Version(&version.first, &version.second);
     if (version < std::pair(12, 4))
-      fail({}, "NVRTC {}.{} is too old; tilejit needs 12.4 or later", version.first, version.second);
+      fail({}, "NVRTC {}.{} is too old; tilejit needs 12.4 or later", version.first,
+           version.second);
     int count = 0;
     GetNumSupportedArchs(&count);
     archs.resize(count);
@@ -77,8 +83,11 @@ private:
     // NVRTC looks for its builtins only on the loader's path, unless they are loaded already.
     Dl_info info;
     if (dladdr(reinterpret_cast<void*>(Version), &info))
-      dlopen(fmt::format("{}/libnvrtc-builtins.so.{}.{}", llvm::sys::path::parent_path(info.dli_fname).str(),
-                         version.first, version.second).c_str(), RTLD_NOW | RTLD_LOCAL);
+      dlopen(fmt::format("{}/libnvrtc-builtins.so.{}.{}",
+                         llvm::sys::path::parent_path(info.dli_fname).str(), version.first,
+                         version.second)
+                 .c_str(),
+             RTLD_NOW | RTLD_LOCAL);
   }
 };
 
@@ -87,19 +96,26 @@ std::vector<std::string> options_for(const Nvrtc& nvrtc, const std::string& arch
   StringRef(arch).drop_front(3).consumeInteger(10, sm);
   const bool is_newer = sm > nvrtc.archs.back();
   if (!is_newer && !llvm::is_contained(nvrtc.archs, sm))
-    fail(at, "NVRTC {}.{} does not know {}; it has sm_{}", nvrtc.version.first, nvrtc.version.second, arch,
-         fmt::join(nvrtc.archs, ", sm_"));
+    fail(at, "NVRTC {}.{} does not know {}; it has sm_{}", nvrtc.version.first,
+         nvrtc.version.second, arch, fmt::join(nvrtc.archs, ", sm_"));
   // Without contraction, a * b + c gives the same bits here as on the interpreter.
-  std::vector<std::string> options = {is_newer ? fmt::format("-arch=compute_{}", nvrtc.archs.back()) : "-arch=" + arch,
-                                      "-std=c++20", "--fmad=false", "--minimal", "-w", "--ptxas-options=-v",
+  std::vector<std::string> options = {is_newer ? fmt::format("-arch=compute_{}", nvrtc.archs.back())
+                                               : "-arch=" + arch,
+                                      "-std=c++20",
+                                      "--fmad=false",
+                                      "--minimal",
+                                      "-w",
+                                      "--ptxas-options=-v",
                                       "--modify-stack-limit=false"};
   if (nvrtc.version >= std::pair(12, 9)) options.emplace_back("--no-cache");
   return options;
 }
 
-Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> options, Location at) {
+Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> options,
+           Location at) {
   nvrtcProgram program = nullptr;
-  if (nvrtc.CreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) != NVRTC_SUCCESS)
+  if (nvrtc.CreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr) !=
+      NVRTC_SUCCESS)
     fail(at, "NVRTC ran out of memory");
   const auto destroy = llvm::make_scope_exit([&] { nvrtc.DestroyProgram(&program); });
   SmallVector<const char*> pointers;
@@ -113,7 +129,9 @@ Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> 
     if (size) get(program, bytes.data());
     return bytes;
   };
-  const auto text = [&](auto get_size, auto get) { return StringRef(output(get_size, get)).rtrim('\0').str(); };
+  const auto text = [&](auto get_size, auto get) {
+    return StringRef(output(get_size, get)).rtrim('\0').str();
+  };
   const std::string log = text(nvrtc.GetProgramLogSize, nvrtc.GetProgramLog);
   if (status != NVRTC_SUCCESS)
     fail(at, "NVRTC could not compile this kernel; TILEJIT_DUMP=cuda shows the text:\n{}", log);
@@ -132,8 +150,9 @@ const Binary& compile_cuda(const std::string& source, const std::string& arch, L
 
   const Nvrtc& nvrtc = Nvrtc::get();
   const std::vector<std::string> options = options_for(nvrtc, arch, at);
-  const std::string key = digest(fmt::format("nvrtc {}.{} {}\n{}", nvrtc.version.first, nvrtc.version.second,
-                                             fmt::join(options, " "), source));
+  const std::string key =
+      digest(fmt::format("nvrtc {}.{} {}\n{}", nvrtc.version.first, nvrtc.version.second,
+                         fmt::join(options, " "), source));
   std::unique_lock lock(mutex);
   Entry& entry = (*entries)[key];
   lock.unlock();

@@ -11,12 +11,14 @@ Device Device::best() {
   StringRef rest = chosen;
   int index = 0;
   if (chosen == "cpu") return cpu();
-  if (chosen == "cuda" || (rest.consume_front("cuda:") && !rest.getAsInteger(10, index))) return cuda(index);
+  if (chosen == "cuda" || (rest.consume_front("cuda:") && !rest.getAsInteger(10, index)))
+    return cuda(index);
   if (!chosen.empty()) fail({}, "TILEJIT_DEVICE is {}, but takes cpu or cuda:N", in_quotes(chosen));
   if (cuda_count() > 0) return cuda(0);
   static std::once_flag told;
   std::call_once(told, [] {
-    fmt::print(stderr, "tilejit: running on the CPU interpreter, because {}\n", runtime::why_no_gpu());
+    fmt::print(stderr, "tilejit: running on the CPU interpreter, because {}\n",
+               runtime::why_no_gpu());
   });
   return cpu();
 }

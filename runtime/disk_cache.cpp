@@ -35,12 +35,15 @@ std::string digest(StringRef bytes) {
 DiskCache DiskCache::from_environment() {
   if (const std::string chosen = environment("TILEJIT_CACHE_DIR"); !chosen.empty())
     return DiskCache(chosen == "off" ? "" : chosen);
-  if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty()) return DiskCache(caches + "/tilejit");
+  if (const std::string caches = environment("XDG_CACHE_HOME"); !caches.empty())
+    return DiskCache(caches + "/tilejit");
   const std::string home = environment("HOME");
   return DiskCache(home.empty() ? "" : home + "/.cache/tilejit");
 }
 
-std::string DiskCache::path_of(const std::string& key) const { return folder_ + "/" + key + extension; }
+std::string DiskCache::path_of(const std::string& key) const {
+  return folder_ + "/" + key + extension;
+}
 
 std::optional<Binary> DiskCache::find(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
@@ -49,12 +52,13 @@ std::optional<Binary> DiskCache::find(const std::string& key) const {
   if (!file) return std::nullopt;
   auto [first_line, body] = (*file)->getBuffer().split('\n');
   size_t cubin = 0, ptx = 0;
-  if (first_line != header(key, body) || body.consumeInteger(10, cubin) || !body.consume_front(" ") ||
-      body.consumeInteger(10, ptx) || !body.consume_front("\n"))
+  if (first_line != header(key, body) || body.consumeInteger(10, cubin) ||
+      !body.consume_front(" ") || body.consumeInteger(10, ptx) || !body.consume_front("\n"))
     return std::nullopt;
   std::error_code ignored;
   fs::last_write_time(path_of(key), fs::file_time_type::clock::now(), ignored);
-  return Binary{body.substr(0, cubin).str(), body.substr(cubin, ptx).str(), body.substr(cubin + ptx).str()};
+  return Binary{body.substr(0, cubin).str(), body.substr(cubin, ptx).str(),
+                body.substr(cubin + ptx).str()};
 }
 
 void DiskCache::store(const std::string& key, const Binary& binary) const {
@@ -63,12 +67,14 @@ void DiskCache::store(const std::string& key, const Binary& binary) const {
   if (folder_.empty() || llvm::sys::fs::create_directories(folder_) ||
       llvm::sys::fs::createUniqueFile(path_of(key + "-%%%%%%%%"), descriptor, temporary))
     return;
-  const std::string body = fmt::format("{} {}\n{}{}{}", binary.cubin.size(), binary.ptx.size(), binary.cubin, binary.ptx, binary.log);
+  const std::string body = fmt::format("{} {}\n{}{}{}", binary.cubin.size(), binary.ptx.size(),
+                                       binary.cubin, binary.ptx, binary.log);
   llvm::raw_fd_ostream file(descriptor, /*shouldClose=*/true);
   file << header(key, body) << '\n' << body;
   file.close();
   // Renaming publishes the whole entry at once.
-  if (file.has_error() || llvm::sys::fs::rename(temporary, path_of(key))) llvm::sys::fs::remove(temporary);
+  if (file.has_error() || llvm::sys::fs::rename(temporary, path_of(key)))
+    llvm::sys::fs::remove(temporary);
   file.clear_error();
   prune();
 }
@@ -77,7 +83,8 @@ void DiskCache::store(const std::string& key, const Binary& binary) const {
 void DiskCache::prune() const {
   std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> entries;
   std::error_code error, ignored;
-  for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator(); entry.increment(error)) {
+  for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
     const uint64_t bytes = entry->file_size(ignored);
     if (!ignored && entry->path().extension() == extension)
       entries.emplace_back(entry->last_write_time(ignored), bytes, entry->path());

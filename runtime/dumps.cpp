@@ -21,7 +21,8 @@ constexpr Kind kinds[] = {
     {"passes", "passes.tileir", [](Variant& v, const Launch&) { return v.passes(); }},
     {"cuda", "cu", [](Variant& v, const Launch&) { return v.lowered().cuda; }},
     {"ptx", "ptx", [](Variant& v, const Launch&) { return v.binary().ptx; }},
-    {"report", "txt", [](Variant& v, const Launch& launch) { return make_report(v, samples_of(launch)).text(); }},
+    {"report", "txt",
+     [](Variant& v, const Launch& launch) { return make_report(v, samples_of(launch)).text(); }},
 };
 
 std::vector<std::string> words_of(const char* variable) {
@@ -58,19 +59,24 @@ void dump(Variant& variant, const Launch& launch, function_ref<bool(const std::s
   if (wanted.empty() && !logs_ir) return;
   for (const std::string& word : wanted)
     if (llvm::none_of(kinds, [&](const Kind& kind) { return word == kind.word; }))
-      fail({}, "TILEJIT_DUMP has {}, but takes a list of ir, passes, cuda, ptx and report", in_quotes(word));
+      fail({}, "TILEJIT_DUMP has {}, but takes a list of ir, passes, cuda, ptx and report",
+           in_quotes(word));
 
-  const std::string fingerprint = digest(variant.ir() + text_or_reason(kinds[2], variant, launch)).substr(0, 12);
+  const std::string fingerprint =
+      digest(variant.ir() + text_or_reason(kinds[2], variant, launch)).substr(0, 12);
   if (!is_new(fingerprint)) return;
   const std::filesystem::path folder = environment("TILEJIT_DUMP_DIR");
-  if (logs_ir && !(folder.empty() && llvm::is_contained(wanted, "ir"))) std::fputs(variant.ir().c_str(), stderr);
+  if (logs_ir && !(folder.empty() && llvm::is_contained(wanted, "ir")))
+    std::fputs(variant.ir().c_str(), stderr);
   for (const Kind& kind : kinds) {
     if (!llvm::is_contained(wanted, kind.word)) continue;
     const std::string text = text_or_reason(kind, variant, launch);
     if (folder.empty())
       std::fputs(text.c_str(), stderr);
     else
-      write_file(folder / fmt::format("{}-{}.{}", identifier_from(launch.kernel), fingerprint, kind.extension), text, launch.at);
+      write_file(folder / fmt::format("{}-{}.{}", identifier_from(launch.kernel), fingerprint,
+                                      kind.extension),
+                 text, launch.at);
   }
 }
 

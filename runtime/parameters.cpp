@@ -4,12 +4,15 @@ namespace tilejit::runtime {
 namespace {
 
 TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tensor) {
-  TensorMapFields fields{tensor.data(), tensor.rank(), size_of(tensor.dtype()), {}, {}, {1, 1, 1, 1, 1}};
+  TensorMapFields fields{tensor.data(),  tensor.rank(), size_of(tensor.dtype()), {}, {},
+                         {1, 1, 1, 1, 1}};
   fields.box[0] = plan.box_columns;
   fields.box[1] = plan.box_rows;
   for (int i = 0; i < fields.rank; ++i) {
     fields.extents[i] = tensor.shape()[plan.axes[i]];
-    fields.byte_strides[i] = fields.extents[i] == 1 ? codegen::max_vector_bytes : tensor.strides()[plan.axes[i]] * fields.element_bytes;
+    fields.byte_strides[i] = fields.extents[i] == 1
+                                 ? codegen::max_vector_bytes
+                                 : tensor.strides()[plan.axes[i]] * fields.element_bytes;
   }
   return fields;
 }
@@ -19,7 +22,8 @@ TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tens
 PackedParameters::PackedParameters(const codegen::Lowered& lowered, const Launch& launch,
                                    function_ref<void(void*, const TensorMapFields&)> encode) {
   values_.reserve(lowered.parameters.size());
-  if (lowered.plan.tensor_maps.size() > maps_.size()) more_maps_.resize(lowered.plan.tensor_maps.size());
+  if (lowered.plan.tensor_maps.size() > maps_.size())
+    more_maps_.resize(lowered.plan.tensor_maps.size());
   TensorMap* next_map = more_maps_.empty() ? maps_.data() : more_maps_.data();
   for (const codegen::KernelParameter& parameter : lowered.parameters) {
     if (parameter.tensor_map < 0) {
@@ -37,7 +41,8 @@ uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, i
   int64_t packs = 1;
   for (int axis = 0; axis < 3; ++axis) packs *= cdiv(launch.grid[axis], plan.pack[axis]);
   if (!plan.persistent) return static_cast<uint32_t>(packs * plan.parts);
-  return static_cast<uint32_t>(std::min<int64_t>(std::min<int64_t>(packs, resident) * plan.parts, round_up(resident, plan.cluster)));
+  return static_cast<uint32_t>(std::min<int64_t>(std::min<int64_t>(packs, resident) * plan.parts,
+                                                 round_up(resident, plan.cluster)));
 }
 
 } // namespace tilejit::runtime

@@ -32,7 +32,8 @@ private:
   SmallVector<void*, 64> pointers_;
 };
 
-/// The CUDA blocks to launch. A persistent kernel gets no more than the `resident` that fit at once.
+/// The CUDA blocks to launch. A persistent kernel gets no more than the `resident` that fit at
+/// once.
 uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, int resident);
 
 } // namespace tilejit::runtime

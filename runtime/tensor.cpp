@@ -11,7 +11,8 @@ using detail::Access;
 constexpr double most_elements = 0x1p56;
 
 void check_shape(const Shape& shape, Location at) {
-  if (count_of(shape) > limits::rank) fail(at, "a tensor has at most {} axes, not {}", limits::rank, shape.size());
+  if (count_of(shape) > limits::rank)
+    fail(at, "a tensor has at most {} axes, not {}", limits::rank, shape.size());
   double elements = 1;
   for (const int64_t extent : shape) {
     if (extent < 0) fail(at, "the shape {} has a negative extent", shape_text(shape));
@@ -28,8 +29,8 @@ Shape row_major_strides(const Shape& shape) {
 }
 
 /// Converts the strided elements at `from`, and writes them in row-major order at `to`.
-void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DType from_type, ArrayRef<int64_t> shape,
-                      ArrayRef<int64_t> strides) {
+void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DType from_type,
+                      ArrayRef<int64_t> shape, ArrayRef<int64_t> strides) {
   const int to_bytes = size_of(to_type), from_bytes = size_of(from_type);
   for (int64_t i = 0, count = shape.empty() ? 1 : shape[0]; i < count; ++i) {
     const std::byte* element = shape.empty() ? from : from + i * strides[0] * from_bytes;
@@ -37,7 +38,8 @@ void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DTyp
       convert_elements(to, to_type, element, from_type, shape.drop_front(), strides.drop_front());
       continue;
     }
-    ir::write_element(to, to_type, ir::convert(ir::read_element(element, from_type), from_type, to_type));
+    ir::write_element(to, to_type,
+                      ir::convert(ir::read_element(element, from_type), from_type, to_type));
     to += to_bytes;
   }
 }
@@ -45,12 +47,14 @@ void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DTyp
 } // namespace
 
 Tensor::Tensor(Device device, void* data, Shape shape, Shape strides, DType dtype)
-    : device_(device), data_(data), shape_(std::move(shape)), strides_(std::move(strides)), dtype_(dtype) {}
+    : device_(device), data_(data), shape_(std::move(shape)), strides_(std::move(strides)),
+      dtype_(dtype) {}
 
 Tensor Tensor::empty(Device device, const Shape& shape, DType dtype, Location at) {
   check_shape(shape, at);
   Tensor tensor(device, nullptr, shape, row_major_strides(shape), dtype);
-  if (const size_t bytes = tensor.size() * size_of(dtype)) tensor.owner_ = Access::backend(device).allocate(bytes, at);
+  if (const size_t bytes = tensor.size() * size_of(dtype))
+    tensor.owner_ = Access::backend(device).allocate(bytes, at);
   tensor.data_ = tensor.owner_.get();
   return tensor;
 }
@@ -61,9 +65,12 @@ Tensor Tensor::zeros(Device device, const Shape& shape, DType dtype, Location at
   return tensor;
 }
 
-Tensor Tensor::wrap(Device device, void* pointer, const Shape& shape, const Shape& strides, DType dtype, Location at) {
+Tensor Tensor::wrap(Device device, void* pointer, const Shape& shape, const Shape& strides,
+                    DType dtype, Location at) {
   check_shape(shape, at);
-  if (strides.size() != shape.size()) fail(at, "the shape {} needs {} strides, not {}", shape_text(shape), shape.size(), strides.size());
+  if (strides.size() != shape.size())
+    fail(at, "the shape {} needs {} strides, not {}", shape_text(shape), shape.size(),
+         strides.size());
   for (auto [extent, stride] : llvm::zip(shape, strides))
     if (std::abs(static_cast<double>(extent) * static_cast<double>(stride)) > most_elements)
       fail(at, "the strides {} reach beyond any memory; they count elements", shape_text(strides));
@@ -76,10 +83,13 @@ Tensor Tensor::wrap(Device device, void* pointer, const Shape& shape, const Shap
   return tensor;
 }
 
-Tensor Tensor::upload(Device device, const void* values, size_t count, DType from, const Shape& shape, DType dtype, Location at) {
+Tensor Tensor::upload(Device device, const void* values, size_t count, DType from,
+                      const Shape& shape, DType dtype, Location at) {
   check_shape(shape, at);
   const int64_t size = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
-  if (count != static_cast<size_t>(size)) fail(at, "the shape {} has {} elements, but {} values are given", shape_text(shape), size, count);
+  if (count != static_cast<size_t>(size))
+    fail(at, "the shape {} has {} elements, but {} values are given", shape_text(shape), size,
+         count);
   Tensor tensor = empty(device, shape, dtype, at);
   if (size == 0) return tensor;
   std::vector<std::byte> converted;
@@ -97,7 +107,8 @@ void Tensor::download(void* values, DType to) const {
   detail::Backend& backend = Access::backend(device_);
   const int64_t element_bytes = size_of(dtype_);
   if (size() == 0) return backend.synchronize(std::nullopt);
-  if (to == dtype_ && strides_ == row_major_strides(shape_)) return backend.copy(values, data_, size() * element_bytes);
+  if (to == dtype_ && strides_ == row_major_strides(shape_))
+    return backend.copy(values, data_, size() * element_bytes);
   const auto [first, end] = runtime::span_of(*this);
   std::vector<std::byte> span((end - first) * element_bytes);
   backend.copy(span.data(), static_cast<std::byte*>(data_) + first * element_bytes, span.size());
@@ -112,11 +123,13 @@ Tensor Tensor::slice(int axis, int64_t start, int64_t stop, int64_t step, Locati
   const auto [low, high] = step > 0 ? std::pair(start, stop) : std::pair(stop, start);
   const int64_t least = step > 0 ? 0 : -1;
   if (low < least || low > high || high > extent + least)
-    fail(at, "the slice from {} to {} by {} is not within axis {}, of extent {}", start, stop, step, axis, extent);
+    fail(at, "the slice from {} to {} by {} is not within axis {}, of extent {}", start, stop, step,
+         axis, extent);
   Tensor part = *this;
   part.shape_[axis] = cdiv(stop - start, step);
   if (part.shape_[axis] > 1) part.strides_[axis] *= step;
-  if (part.size() > 0) part.data_ = static_cast<std::byte*>(data_) + start * strides_[axis] * size_of(dtype_);
+  if (part.size() > 0)
+    part.data_ = static_cast<std::byte*>(data_) + start * strides_[axis] * size_of(dtype_);
   return part;
 }
 
@@ -130,8 +143,12 @@ Tensor Tensor::permute(const std::vector<int>& axes, Location at) const {
   return permuted;
 }
 
-int64_t Tensor::shape(int axis, Location at) const { return shape_[checked_axis(axis, rank(), at)]; }
+int64_t Tensor::shape(int axis, Location at) const {
+  return shape_[checked_axis(axis, rank(), at)];
+}
 
-int64_t Tensor::size() const { return std::accumulate(shape_.begin(), shape_.end(), int64_t{1}, std::multiplies<>()); }
+int64_t Tensor::size() const {
+  return std::accumulate(shape_.begin(), shape_.end(), int64_t{1}, std::multiplies<>());
+}
 
 } // namespace tilejit

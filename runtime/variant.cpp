@@ -13,13 +13,15 @@ bool is_under_a_branch(const ir::Op& op) {
 
 } // namespace
 
-Variant::Variant(const std::string& name, Location at, const std::function<void()>& body, codegen::Plan plan)
+Variant::Variant(const std::string& name, Location at, const std::function<void()>& body,
+                 codegen::Plan plan)
     : function_(dsl::trace(name, at, body, plan.facts.signature())), plan_(std::move(plan)) {
   ir::walk(*function_->body, [&](const ir::Op& op) {
     if (op.opcode != ir::Opcode::assume_div_by || is_under_a_branch(op)) return;
     const ir::Value* subject = op.operands[0];
     while (subject->defined_by(ir::Opcode::assume_div_by)) subject = subject->def->operands[0];
-    if (const ir::Input* input = function_->input_of(subject)) assumptions_.push_back({*input, &op});
+    if (const ir::Input* input = function_->input_of(subject))
+      assumptions_.push_back({*input, &op});
   });
   codegen::add_facts(*function_, plan_.facts);
 }
@@ -55,8 +57,10 @@ void Variant::check_assumptions(const Launch& launch) const {
     const ir::Bits value = launch.input(input);
     const DType dtype = op->result()->type.dtype;
     if (!ir::is_multiple(value, dtype, op->number))
-      fail(op->at, "assume_div_by is false: {} is {} in the launch of {} at {}, not a multiple of {}", input.name(),
-           ir::number_text(value, dtype), in_quotes(launch.kernel), location_text(launch.at), op->number);
+      fail(op->at,
+           "assume_div_by is false: {} is {} in the launch of {} at {}, not a multiple of {}",
+           input.name(), ir::number_text(value, dtype), in_quotes(launch.kernel),
+           location_text(launch.at), op->number);
   }
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arguments.h"
-#include "lower.h"
 #include "compiler.h"
+#include "lower.h"
 
 #include <mutex>
 
@@ -11,7 +11,8 @@ namespace tilejit::runtime {
 
 class Variant {
 public:
-  Variant(const std::string& name, Location at, const std::function<void()>& body, codegen::Plan plan);
+  Variant(const std::string& name, Location at, const std::function<void()>& body,
+          codegen::Plan plan);
 
   /// As traced, with the facts. The interpreter runs this, untouched by any pass.
   const ir::Function& function() const { return *function_; }

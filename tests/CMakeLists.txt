@@ -30,3 +30,14 @@ add_suite(runtime.gpu runtime/* gpu)
 add_suite(driver.gpu gpu/* gpu)
 add_suite(fuzz.host fuzz/* host)
 add_suite(fuzz.gpu fuzz/* gpu)
+
+# The examples, the tools and the installed package, as users run them.
+find_package(Python3 COMPONENTS Interpreter)
+if(TILEJIT_BUILD_EXAMPLES AND Python3_FOUND)
+  foreach(device cpu gpu)
+    add_test(NAME programs.${device} COMMAND Python3::Interpreter
+      ${CMAKE_CURRENT_SOURCE_DIR}/programs/run.py ${PROJECT_BINARY_DIR} ${device})
+    set_tests_properties(programs.${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
+      ENVIRONMENT TILEJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+  endforeach()
+endif()

@@ -10,12 +10,30 @@ from pathlib import Path
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="./dev bench", description="Times tilejit's kernels beside their peers, on GPU 0.")
-    parser.add_argument("patterns", nargs="*", type=re.compile, metavar="PATTERN",
-                        help="run the cases whose names match (default: all but the slow tile sweep, 'tiles')")
-    parser.add_argument("--json", nargs="?", const="-", metavar="FILE", help="write the results as JSON (default: to stdout)")
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description="Times tilejit's kernels beside their peers, on GPU 0."
+    )
+    parser.add_argument(
+        "patterns",
+        nargs="*",
+        type=re.compile,
+        metavar="PATTERN",
+        help="run the cases whose names match (default: all but the slow 'tiles')",
+    )
+    parser.add_argument(
+        "--json",
+        nargs="?",
+        const="-",
+        metavar="FILE",
+        help="write the results as JSON (default: to stdout)",
+    )
     parser.add_argument("--list", action="store_true", help="name the cases, and run none")
-    parser.add_argument("--rounds", type=int, default=9, help="timed replays of each contestant; 0 only checks the results")
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=9,
+        help="timed replays of each contestant; 0 only checks the results",
+    )
     return parser.parse_args()
 
 
@@ -23,7 +41,9 @@ def summary(name: str, times: Mapping[str, float], ours: list[str], work: float,
     cells = [f"{who} {time:.2f}" for who, time in times.items()]
     peers = [time for who, time in times.items() if who not in ours]
     if peers:
-        cells.append(f"{work / times[ours[0]]:.0f} {unit}, {min(peers) / times[ours[0]]:.3f} of the best peer")
+        cells.append(
+            f"{work / times[ours[0]]:.0f} {unit}, {min(peers) / times[ours[0]]:.3f} of the best peer"
+        )
     return f"{name:26} {' | '.join(cells) or 'right'}"
 
 
@@ -33,13 +53,17 @@ def main() -> int:
         import torch
         import triton
     except ImportError as error:
-        sys.exit(f"The benchmark needs PyTorch and Triton ({error}): pip install torch triton")
+        sys.exit(f"The benchmark needs PyTorch and Triton ({error})")
     if not torch.cuda.is_available():
         sys.exit("The benchmark needs a GPU, and PyTorch finds none.")
     from . import matmul_cases, memory_cases, race
 
     patterns = arguments.patterns or [re.compile("" if arguments.list else "^(?!tiles)")]
-    cases = [c for c in itertools.chain(memory_cases.cases(), matmul_cases.cases()) if any(p.search(c.name) for p in patterns)]
+    cases = [
+        c
+        for c in itertools.chain(memory_cases.cases(), matmul_cases.cases())
+        if any(p.search(c.name) for p in patterns)
+    ]
     if not cases:
         sys.exit("No case matches; --list names them.")
     if arguments.list:
@@ -47,7 +71,12 @@ def main() -> int:
         return 0
 
     log = sys.stderr if arguments.json == "-" else sys.stdout
-    machine = {"gpu": torch.cuda.get_device_name(), "cuda": torch.version.cuda, "pytorch": torch.__version__, "triton": triton.__version__}
+    machine = {
+        "gpu": torch.cuda.get_device_name(),
+        "cuda": torch.version.cuda,
+        "pytorch": torch.__version__,
+        "triton": triton.__version__,
+    }
     print(", ".join(f"{key} {value}" for key, value in machine.items()), "(microseconds)", file=log)
     results, failures = {}, 0
     for case in cases:
@@ -57,7 +86,11 @@ def main() -> int:
             print(f"{case.name:26} FAILED: {error}", file=log, flush=True)
             failures += 1
             continue
-        results[case.name] = {"bytes": size, "flops": case.flops, "us": {who: round(time, 3) for who, time in times.items()}}
+        results[case.name] = {
+            "bytes": size,
+            "flops": case.flops,
+            "us": {who: round(time, 3) for who, time in times.items()},
+        }
         work, unit = (case.flops / 1e6, "TFLOP/s") if case.flops else (size / 1e3, "GB/s")
         print(summary(case.name, times, list(case.ours), work, unit), file=log, flush=True)
 

@@ -45,8 +45,15 @@ def dual_cutlass() -> list[Contestant]:
 
 @triton.jit
 def gemm_kernel(
-    a: tl.tensor, b: tl.tensor, c: tl.tensor, out: tl.tensor, n: tl.tensor,
-    dual: tl.constexpr, tm: tl.constexpr, tn: tl.constexpr, tk: tl.constexpr,
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    dual: tl.constexpr,
+    tm: tl.constexpr,
+    tn: tl.constexpr,
+    tk: tl.constexpr,
 ) -> None:
     rows, columns = tl.cdiv(n, tm), tl.cdiv(n, tn)
     for tile in tl.range(tl.program_id(0), rows * columns, tl.num_programs(0), flatten=True):
@@ -64,9 +71,18 @@ def gemm_kernel(
 
 # M, N, K, warps, stages.
 GEMM_CONFIGURATIONS = (
-    (128, 256, 64, 8, 3), (256, 128, 64, 8, 3), (128, 256, 32, 8, 4), (128, 128, 64, 4, 4),
-    (128, 128, 64, 8, 4), (256, 128, 32, 8, 5), (128, 64, 64, 4, 5), (64, 128, 64, 4, 4),
-    (64, 64, 64, 4, 4), (64, 32, 64, 4, 4), (64, 32, 128, 4, 4), (64, 16, 64, 4, 4),
+    (128, 256, 64, 8, 3),
+    (256, 128, 64, 8, 3),
+    (128, 256, 32, 8, 4),
+    (128, 128, 64, 4, 4),
+    (128, 128, 64, 8, 4),
+    (256, 128, 32, 8, 5),
+    (128, 64, 64, 4, 5),
+    (64, 128, 64, 4, 4),
+    (64, 64, 64, 4, 4),
+    (64, 32, 64, 4, 4),
+    (64, 32, 128, 4, 4),
+    (64, 16, 64, 4, 4),
 )
 
 
@@ -80,7 +96,9 @@ def triton_gemm(n: int) -> list[Contestant]:
             descriptors = map(TensorDescriptor.from_tensor, (a, b, c, out), blocks)
             sms = torch.cuda.get_device_properties(0).multi_processor_count
             grid = (min(sms, triton.cdiv(n, tm) * triton.cdiv(n, tn)),)
-            gemm_kernel[grid](*descriptors, n, len(tensors) == 4, tm, tn, tk, num_warps=warps, num_stages=stages)
+            gemm_kernel[grid](
+                *descriptors, n, len(tensors) == 4, tm, tn, tk, num_warps=warps, num_stages=stages
+            )
 
         return launch
 

@@ -32,7 +32,9 @@ def random(*shape: int, dtype: torch.dtype = torch.float16, scale: float = 1) ->
     return (torch.randn(*shape, device="cuda") * scale).to(dtype)
 
 
-def check(name: str, contestant: Contestant, tensors: Tensors, expected: torch.Tensor, tolerance: float) -> None:
+def check(
+    name: str, contestant: Contestant, tensors: Tensors, expected: torch.Tensor, tolerance: float
+) -> None:
     tensors[-1].fill_(float("nan") if tensors[-1].is_floating_point() else 101)
     returned = contestant(*tensors)
     result = returned if isinstance(returned, torch.Tensor) else tensors[-1]
@@ -54,7 +56,9 @@ def capture(contestant: Contestant, sets: Sequence[Tensors], launches: int) -> t
     return graph
 
 
-def race(contestants: Mapping[Name, Contestant], sets: Sequence[Tensors], rounds: int) -> dict[Name, float]:
+def race(
+    contestants: Mapping[Name, Contestant], sets: Sequence[Tensors], rounds: int
+) -> dict[Name, float]:
     """Median microseconds a call. Contestants take turns, in an order that rotates."""
     launches = max(len(sets), 10)
     graphs = [(name, capture(one, sets, launches)) for name, one in contestants.items()]

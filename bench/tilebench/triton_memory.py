@@ -8,19 +8,29 @@ from .race import Contestant
 
 
 @triton.jit
-def add_kernel(a: tl.tensor, b: tl.tensor, out: tl.tensor, n: tl.tensor, tile: tl.constexpr) -> None:
+def add_kernel(
+    a: tl.tensor, b: tl.tensor, out: tl.tensor, n: tl.tensor, tile: tl.constexpr
+) -> None:
     i = tl.program_id(0) * tile + tl.arange(0, tile)
     tl.store(out + i, tl.load(a + i, i < n) + tl.load(b + i, i < n), i < n)
 
 
 def add(tile: int, warps: int) -> Contestant:
-    return lambda a, b, out: add_kernel[(triton.cdiv(a.numel(), tile),)](a, b, out, a.numel(), tile, num_warps=warps)
+    return lambda a, b, out: add_kernel[(triton.cdiv(a.numel(), tile),)](
+        a, b, out, a.numel(), tile, num_warps=warps
+    )
 
 
 @triton.jit
 def tiled_kernel(
-    a: tl.tensor, b: tl.tensor, out: tl.tensor, m: tl.tensor, n: tl.tensor,
-    tm: tl.constexpr, tn: tl.constexpr, operation: tl.constexpr,
+    a: tl.tensor,
+    b: tl.tensor,
+    out: tl.tensor,
+    m: tl.tensor,
+    n: tl.tensor,
+    tm: tl.constexpr,
+    tn: tl.constexpr,
+    operation: tl.constexpr,
 ) -> None:
     across = tl.cdiv(n, tn)
     i = (tl.program_id(0) // across * tm + tl.arange(0, tm))[:, None]
@@ -66,7 +76,12 @@ def row_sum(tile: int, warps: int) -> Contestant:
 
 @triton.jit
 def row_kernel(
-    x: tl.tensor, weight: tl.tensor, bias: tl.tensor, out: tl.tensor, n: tl.constexpr, operation: tl.constexpr
+    x: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    out: tl.tensor,
+    n: tl.constexpr,
+    operation: tl.constexpr,
 ) -> None:
     j = tl.arange(0, n)
     row = tl.load(x + tl.program_id(0) * n + j).to(tl.float32)

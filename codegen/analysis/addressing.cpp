@@ -64,8 +64,10 @@ Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
   limit_vector(access, found);
 
   const int element_bytes = size_of(access.tile().dtype);
-  if (widens_ && element_bytes << found.vector_bits < 4 && element_bytes << found.contiguous_bits >= 1024 &&
-      integers.divisor(access.view().pointer()) >= max_vector_bytes && is_read_only(access) && access.has_scalar_indices()) {
+  if (widens_ && element_bytes << found.vector_bits < 4 &&
+      element_bytes << found.contiguous_bits >= 1024 &&
+      integers.divisor(access.view().pointer()) >= max_vector_bytes && is_read_only(access) &&
+      access.has_scalar_indices()) {
     found.is_shifted = true;
     found.vector_bits = log2_of(max_vector_bytes / element_bytes);
     found.limit += ", so each vector is cut from two";
@@ -93,8 +95,8 @@ void MemoryAnalysis::limit_vector(const MemoryOp& access, Addressing& found) con
 
   if (llvm::none_of(llvm::seq(0, view.rank()), [&](int a) { return has_unit_stride(access, a); }))
     limit(1, "no axis is known to have stride 1");
-  limit(int64_t{1} << found.contiguous_bits,
-        fmt::format("the tile's contiguous runs are {} bytes", element_bytes << found.contiguous_bits));
+  limit(int64_t{1} << found.contiguous_bits, fmt::format("the tile's contiguous runs are {} bytes",
+                                                         element_bytes << found.contiguous_bits));
   const int64_t alignment = integers.divisor(view.pointer());
   limit(alignment / element_bytes, fmt::format("the address is only {}-byte aligned", alignment));
   for (int axis = 0; axis < view.rank(); ++axis) {
@@ -135,9 +137,9 @@ bool MemoryAnalysis::is_on_tile_grid(const MemoryOp& access) const {
 bool MemoryAnalysis::agree_on_places(const MemoryOp& a, const MemoryOp& b) const {
   const ArgumentFacts &first = facts.arguments[a.view().argument()],
                       &second = facts.arguments[b.view().argument()];
-  const bool same_view =
-      a.view().value() == b.view().value() ||
-      (first.same_as == second.same_as && a.view().is_whole_argument() && b.view().is_whole_argument());
+  const bool same_view = a.view().value() == b.view().value() ||
+                         (first.same_as == second.same_as && a.view().is_whole_argument() &&
+                          b.view().is_whole_argument());
   if (!same_view || first.flags & ArgumentFacts::overlaps_itself || a.window() != b.window() ||
       !a.has_scalar_indices() || !b.has_scalar_indices())
     return false;
@@ -146,10 +148,11 @@ bool MemoryAnalysis::agree_on_places(const MemoryOp& a, const MemoryOp& b) const
         return is_power_of_two(move.distance) && llvm::count(moves, move) == 1;
       }))
     return false;
-  const bool same_tile = a.indices() == b.indices() && llvm::all_of(a.indices(), [](const Value* i) {
-                           const Op* around = i->block()->parent;
-                           return !around || (!around->is_loop() && !around->enclosing_loop());
-                         });
+  const bool same_tile =
+      a.indices() == b.indices() && llvm::all_of(a.indices(), [](const Value* i) {
+        const Op* around = i->block()->parent;
+        return !around || (!around->is_loop() && !around->enclosing_loop());
+      });
   return same_tile || (is_on_tile_grid(a) && is_on_tile_grid(b));
 }
 

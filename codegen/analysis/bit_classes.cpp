@@ -32,7 +32,8 @@ SmallVector<Port, 4> ports_of(const Op& op) {
   return ports;
 }
 
-BitClasses::BitClasses(const Function& function, ArrayRef<std::pair<const Op*, const Op*>> aligned) {
+BitClasses::BitClasses(const Function& function,
+                       ArrayRef<std::pair<const Op*, const Op*>> aligned) {
   ir::walk(*function.body, [&](const Op& op) { connect(op); });
   for (const auto& [a, b] : aligned)
     for (int i = 0; i < working_bits(*a); ++i)

@@ -5,8 +5,8 @@
 namespace tilejit::codegen {
 namespace {
 
-std::optional<int64_t> slope_within(const Value* value, function_ref<bool(const Value*)> is_variable,
-                                    int depth) {
+std::optional<int64_t> slope_within(const Value* value,
+                                    function_ref<bool(const Value*)> is_variable, int depth) {
   if (is_variable(value)) return 1;
   const Op* op = value->def;
   if (!op || op->operands.empty()) return 0;
@@ -77,9 +77,12 @@ int64_t IntegerFacts::result_divisor(const Op& op) const {
   case Opcode::constant: return power_of_two_in(op.number, max_divisor);
   case Opcode::iota:
     found = max_divisor;
-    for (const int64_t weight : op.get<ir::Weights>().of_bit) found = power_of_two_in(weight, found);
+    for (const int64_t weight : op.get<ir::Weights>().of_bit)
+      found = power_of_two_in(weight, found);
     break;
-  case Opcode::assume_div_by: found = std::max(of(0), power_of_two_in(op.number, max_divisor)); break;
+  case Opcode::assume_div_by:
+    found = std::max(of(0), power_of_two_in(op.number, max_divisor));
+    break;
   case Opcode::offset_pointer: found = std::min(of(0), of(1) * size_of(type.dtype)); break;
   case Opcode::select: found = std::min(of(1), of(2)); break;
   case Opcode::mul: found = of(0) * of(1); break;
@@ -89,7 +92,8 @@ int64_t IntegerFacts::result_divisor(const Op& op) const {
   case Opcode::div:
   case Opcode::floordiv:
   case Opcode::cdiv:
-    if (is_power_of_two(static_cast<int64_t>(constant()))) found = of(0) >> log2_of(int64_t(constant()));
+    if (is_power_of_two(static_cast<int64_t>(constant())))
+      found = of(0) >> log2_of(int64_t(constant()));
     break;
   case Opcode::add:
   case Opcode::sub:

@@ -4,7 +4,8 @@ namespace tilejit::codegen {
 
 Uses::Uses(const Function& function) {
   ir::walk(*function.body, [&](Op& op) {
-    for (int i = 0; i < count_of(op.operands); ++i) uses_[op.operands[i]].push_back({&op, i, false});
+    for (int i = 0; i < count_of(op.operands); ++i)
+      uses_[op.operands[i]].push_back({&op, i, false});
     for (const Block* region : op.regions)
       for (int i = 0; i < count_of(region->yields); ++i)
         uses_[region->yields[i]].push_back({&op, i, true});

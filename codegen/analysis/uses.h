@@ -11,8 +11,8 @@ public:
   explicit Uses(const Function& function);
 
   struct Use {
-    Op* op;        ///< for a yield, the op that owns the region
-    int position;  ///< among the operands, or among the yields
+    Op* op;       ///< for a yield, the op that owns the region
+    int position; ///< among the operands, or among the yields
     bool is_yield;
   };
   ArrayRef<Use> of(const Value* value) const;

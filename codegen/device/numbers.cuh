@@ -128,6 +128,4 @@ DEV f8e4m3 to_f8e4m3(f32 x) { return {round_to_fp8<3>(x)}; }
 
 DEV f32 from_f8e5m2(f8e5m2 x) { return widen_half(u16(x.bits << 8)); }
 
-DEV f8e5m2 to_f8e5m2(f32 x) {
-  return {u8(round_to_fp8<2>(x) + (fabsf(x) > 0x1.fffffep127f))};
-}
+DEV f8e5m2 to_f8e5m2(f32 x) { return {u8(round_to_fp8<2>(x) + (fabsf(x) > 0x1.fffffep127f))}; }

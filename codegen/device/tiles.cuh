@@ -45,7 +45,8 @@ template <int N, class T> DEV Words<N, T> pack(const T* from) {
 
 // The coordinate of a tile's first element. A wild index stays outside without overflowing.
 template <class Index> DEV i64 origin(Index index, i64 step) {
-  if constexpr (sizeof(Index) == 8) index = max(min(index, (1ll << 61) / step), -(1ll << 61) / step);
+  if constexpr (sizeof(Index) == 8)
+    index = max(min(index, (1ll << 61) / step), -(1ll << 61) / step);
   return index * step;
 }
 
@@ -59,7 +60,8 @@ template <int N, bool ReadOnly, class T> DEV void read(Words<N, T>& words, const
     read_global<N * sizeof(T)>(words.w, from, on);
 }
 
-template <int N, bool ReadOnly, class T> DEV void load(T* to, const T* from, bool inside, T padding) {
+template <int N, bool ReadOnly, class T>
+DEV void load(T* to, const T* from, bool inside, T padding) {
   Words<N, T> words;
   UNROLL for (int e = 0; e < N; ++e) words.put(e, padding);
   read<N, ReadOnly>(words, from, inside);
@@ -83,7 +85,8 @@ DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
   UNROLL for (int e = 0; e < N; ++e) to[e] = padding;
   Words<N, T> words = pack<N>(to);
   if (!whole) {
-    UNROLL for (int e = 0; e < N; ++e) load<1, ReadOnly>(to + e, from + e, inside(first + e), padding);
+    UNROLL for (int e = 0; e < N; ++e)
+        load<1, ReadOnly>(to + e, from + e, inside(first + e), padding);
     words = pack<N>(to);
   }
   read<N, ReadOnly>(words, from, whole);
@@ -110,7 +113,8 @@ DEV void load_shifted(T* to, const T* from, Test inside, int first, bool has_roo
   UNROLL for (int e = 0; e < N; ++e) to[e] = words.get(e);
 }
 
-template <int N, class T, class Test> DEV void store_ragged(T* to, const T* from, Test inside, int first) {
+template <int N, class T, class Test>
+DEV void store_ragged(T* to, const T* from, Test inside, int first) {
   const bool whole = all_of<N>(inside, first);
   store<N>(to, from, whole);
   if (!whole) {
@@ -163,9 +167,11 @@ DEV void exchange(T* to, const T* from, int tid, int other, u32 buffer) {
   constexpr int chunk = N < AtOnce ? N : AtOnce;
 #pragma unroll(N <= 64 ? N : 1)
   for (int first = 0; first < N; first += chunk) {
-    UNROLL for (int r = 0; r < chunk; ++r) store_shared<1>(buffer + (r * Threads + tid) * sizeof(T), from + first + r);
+    UNROLL for (int r = 0; r < chunk; ++r)
+        store_shared<1>(buffer + (r * Threads + tid) * sizeof(T), from + first + r);
     sync_threads<Threads>();
-    UNROLL for (int r = 0; r < chunk; ++r) load_shared<1>(to + first + r, buffer + (r * Threads + (tid ^ other)) * sizeof(T));
+    UNROLL for (int r = 0; r < chunk; ++r)
+        load_shared<1>(to + first + r, buffer + (r * Threads + (tid ^ other)) * sizeof(T));
     sync_threads<Threads>();
   }
 }
@@ -203,5 +209,6 @@ template <u32 Stages, u32 StageBytes> struct Ring {
 // How wgmma finds an operand in shared memory. Adding n moves its start by 16 n bytes.
 DEV u64 descriptor(u32 address, u32 panel_bytes, u32 row_bytes) {
   const u64 swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;
-  return (address & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 | u64(8 * row_bytes >> 4) << 32 | swizzle << 62;
+  return (address & 0x3ffff) >> 4 | panel_bytes >> 4 << 16 | u64(8 * row_bytes >> 4) << 32 |
+         swizzle << 62;
 }

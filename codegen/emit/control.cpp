@@ -15,7 +15,8 @@ void assign(Emitter& out, const Held& variable, const Value* value) {
   const Held& source = out.held(value);
   if (source.text == variable.text && source.registers == variable.registers) return;
   if (variable.registers)
-    out.line("{} {}[r] = {};", out.loop(out.registers_of(value)), variable.text, out.element(value));
+    out.line("{} {}[r] = {};", out.loop(out.registers_of(value)), variable.text,
+             out.element(value));
   else
     out.line("{} = {};", variable.text, out.element(value));
 }
@@ -24,8 +25,10 @@ void assign(Emitter& out, const Held& variable, const Value* value) {
 void assign_all(Emitter& out, ArrayRef<Held> variables, ArrayRef<Value*> values) {
   for (size_t i = 0; i < values.size(); ++i) {
     const Held source = out.held(values[i]);
-    const auto* holder = llvm::find_if(variables, [&](const Held& v) { return v.text == source.text; });
-    if (holder == variables.end() || (holder == variables.begin() + i && holder->registers == source.registers))
+    const auto* holder =
+        llvm::find_if(variables, [&](const Held& v) { return v.text == source.text; });
+    if (holder == variables.end() ||
+        (holder == variables.begin() + i && holder->registers == source.registers))
       continue;
     const Held copy = declare_variable(out, values[i]);
     assign(out, copy, values[i]);
@@ -56,8 +59,8 @@ void emit_control(Emitter& out, const Op& op) {
   if (op.opcode == Opcode::for_loop) {
     const std::string counter = out.fresh("trip");
     out.hold(op.body().arguments.back(), {counter});
-    region(fmt::format("LOOP for ({0} {1} = 0; {1} < {2}; ++{1})", op.control()->type.dtype, counter,
-                       out.scalar(op.control())),
+    region(fmt::format("LOOP for ({0} {1} = 0; {1} < {2}; ++{1})", op.control()->type.dtype,
+                       counter, out.scalar(op.control())),
            op.body());
   } else if (op.opcode == Opcode::do_while) {
     region("LOOP while (true)", op.body());

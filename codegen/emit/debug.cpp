@@ -16,7 +16,8 @@ std::string without_conversions(StringRef text) {
 } // namespace
 
 void emit_print(Emitter& out, const Op& op) {
-  const auto* tile = llvm::find_if(op.operands, [](const Value* x) { return x->type.is_distributed(); });
+  const auto* tile =
+      llvm::find_if(op.operands, [](const Value* x) { return x->type.is_distributed(); });
   const Type type = tile == op.operands.end() ? Type{} : (*tile)->type;
   const Layout layout = tile == op.operands.end() ? Layout::scalar(0) : out.plan.layout_of(*tile);
   LinearMap owner, place;
@@ -37,7 +38,8 @@ void emit_print(Emitter& out, const Op& op) {
     format += without_conversions(piece) + (wide == f64 ? "%g" : wide == i64 ? "%lld" : "%llu");
     arguments.push_back(fmt::format("{}({})", wide, out.element(x, index_text(place, "i"))));
   }
-  arguments.insert(arguments.begin(), in_quotes(format + without_conversions(pieces.back()) + "\n"));
+  arguments.insert(arguments.begin(),
+                   in_quotes(format + without_conversions(pieces.back()) + "\n"));
   // One element at a time, so that the lines come out in order.
   out.block(fmt::format("LOOP for (int i = 0; i < {}; ++i)", type.size()), [&] {
     out.line("if (tid == {}) printf({});", index_text(owner, "i"), fmt::join(arguments, ", "));
@@ -47,9 +49,10 @@ void emit_print(Emitter& out, const Op& op) {
 
 void emit_assert(Emitter& out, const Op& op) {
   const Value* holds = op.operands[0];
-  out.line("{} if (!{} && {}) fail_assertion({}, {}, {});", out.loop(out.registers_of(holds)), out.element(holds),
-           Emitter::owns(out.plan.layout_of(holds)), in_quotes(op.get<ir::Text>().pieces[0]),
-           in_quotes(op.at.file ? op.at.file : ""), op.at.line);
+  out.line("{} if (!{} && {}) fail_assertion({}, {}, {});", out.loop(out.registers_of(holds)),
+           out.element(holds), Emitter::owns(out.plan.layout_of(holds)),
+           in_quotes(op.get<ir::Text>().pieces[0]), in_quotes(op.at.file ? op.at.file : ""),
+           op.at.line);
 }
 
 } // namespace tilejit::codegen

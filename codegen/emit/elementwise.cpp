@@ -37,21 +37,26 @@ std::string directed_text(Opcode opcode, DType dtype, ArrayRef<std::string> x, R
   return call(fmt::format("__{}_{}", name, suffixes[static_cast<int>(rounding)]), x);
 }
 
-std::string float_function_text(Opcode opcode, DType dtype, ArrayRef<std::string> x, bool propagate_nan) {
+std::string float_function_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
+                                bool propagate_nan) {
   if (opcode == Opcode::neg) return fmt::format("(-({}))", x[0]);
   const bool is_prefixed = opcode == Opcode::min || opcode == Opcode::max || opcode == Opcode::abs;
-  const std::string name = opcode == Opcode::rem ? "fmod" : (is_prefixed ? "f" : "") + std::string(ir::name_of(opcode));
+  const std::string name =
+      opcode == Opcode::rem ? "fmod" : (is_prefixed ? "f" : "") + std::string(ir::name_of(opcode));
   const std::string result = call(dtype == f32 ? name + "f" : name, x);
   return propagate_nan ? call("unless_nan", {result, x[0], x[1]}) : result;
 }
 
-std::string foreign_call(Emitter& out, const detail::ForeignFunction& function, ArrayRef<std::string> x) {
+std::string foreign_call(Emitter& out, const detail::ForeignFunction& function,
+                         ArrayRef<std::string> x) {
   const std::string name = out.fresh("function");
   SmallVector<std::string> parameters;
   for (const DType dtype : function.parameters)
-    parameters.push_back(fmt::format("{}{} x{}", dtype == bool_ ? "" : "tj::", dtype, parameters.size()));
-  out.foreign_functions += fmt::format("DEV {}{} {} {{\n{}\n}}\n", function.result == bool_ ? "" : "tj::",
-                                       function.result, call(name, parameters), function.body);
+    parameters.push_back(
+        fmt::format("{}{} x{}", dtype == bool_ ? "" : "tj::", dtype, parameters.size()));
+  out.foreign_functions += fmt::format("DEV {}{} {} {{\n{}\n}}\n",
+                                       function.result == bool_ ? "" : "tj::", function.result,
+                                       call(name, parameters), function.body);
   return call(name, x);
 }
 
@@ -81,7 +86,8 @@ bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text)
 void define(Emitter& out, const Value* value, const std::string& text) {
   const int count = out.registers_of(value);
   if (count > 1)
-    return out.hold(value, {out.array(value->type.dtype, count, text), LinearMap::identity(log2_of(count))});
+    return out.hold(
+        value, {out.array(value->type.dtype, count, text), LinearMap::identity(log2_of(count))});
   const std::string name = out.fresh();
   out.line("const {} {} = {};", value->type.dtype, name, text);
   out.hold(value, {name});
@@ -94,7 +100,8 @@ std::string literal(ir::Bits bits, DType dtype) {
   std::string text = ir::number_text(bits, dtype);
   if (ir::is_float(dtype)) {
     const double value = ir::to_double(bits, dtype);
-    const bool is_plain = value == 0 || (dtype == f32 ? std::isnormal(float(value)) : std::isnormal(value));
+    const bool is_plain =
+        value == 0 || (dtype == f32 ? std::isnormal(float(value)) : std::isnormal(value));
     if (!is_plain) return fmt::format("from_bits<{}>({:#x})", dtype, bits);
     if (text.find_first_of(".e") == std::string::npos) text += ".0";
     return dtype == f32 ? text + "f" : text;
@@ -103,20 +110,25 @@ std::string literal(ir::Bits bits, DType dtype) {
   const bool is_lowest = dtype == i64 ? bits == 1ULL << 63 : int64_t(bits) == INT32_MIN;
   if (dtype == bool_ || (dtype == i32 && !is_lowest)) return text;
   if (dtype == u32) return text + "u";
-  return fmt::format("{}({})", dtype, is_lowest || dtype == u64 ? fmt::format("{}ull", bits) : text);
+  return fmt::format("{}({})", dtype,
+                     is_lowest || dtype == u64 ? fmt::format("{}ull", bits) : text);
 }
 
 std::string cast_text(const std::string& x, DType from, DType to) {
   if (from == to) return x;
   if (ir::is_narrow_float(from)) return cast_text(fmt::format("from_{}({})", from, x), f32, to);
   if (ir::is_narrow_float(to))
-    return fmt::format("to_{}({})", to, from != f32 && size_of(from) >= 4 ? call("to_odd", x) : cast_text(x, from, f32));
+    return fmt::format("to_{}({})", to,
+                       from != f32 && size_of(from) >= 4 ? call("to_odd", x)
+                                                         : cast_text(x, from, f32));
   if (ir::is_float(from) && ir::is_integer(to)) return fmt::format("to_integer<{}>({})", to, x);
   return fmt::format("{}({})", to, x);
 }
 
-std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x, ir::MathMode mode) {
-  if (mode.approx) return call(fmt::format("{}_approx<{}>", ir::name_of(opcode), mode.flush_to_zero), x);
+std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
+                            ir::MathMode mode) {
+  if (mode.approx)
+    return call(fmt::format("{}_approx<{}>", ir::name_of(opcode), mode.flush_to_zero), x);
   if (std::exchange(mode.flush_to_zero, false)) {
     SmallVector<std::string> flushed;
     for (const std::string& operand : x) flushed.push_back(call("flush", operand));
@@ -132,7 +144,8 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
 }
 
 void emit_elementwise(Emitter& out, const Op& op) {
-  if (op.opcode == Opcode::assume_div_by) return out.hold(op.result(), Held(out.held(op.operands[0])));
+  if (op.opcode == Opcode::assume_div_by)
+    return out.hold(op.result(), Held(out.held(op.operands[0])));
   const std::string text = expression(out, op);
   if (goes_inside_user(out, op, text)) return out.hold(op.result(), {text});
   define(out, op.result(), text);

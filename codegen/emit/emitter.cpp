@@ -23,9 +23,10 @@ void Emitter::block(const std::string& header, function_ref<void()> body) {
 
 std::string Emitter::loop(int count, int step, StringRef variable) const {
   const int most_unrolled = plan.mmas.empty() ? 64 : 256;
-  return fmt::format("{0} for (int {1} = 0; {1} < {2}; {3})", count > most_unrolled ? "ROLLED" : "UNROLL",
-                     variable.str(), count,
-                     step == 1 ? "++" + variable.str() : fmt::format("{} += {}", variable.str(), step));
+  return fmt::format("{0} for (int {1} = 0; {1} < {2}; {3})",
+                     count > most_unrolled ? "ROLLED" : "UNROLL", variable.str(), count,
+                     step == 1 ? "++" + variable.str()
+                               : fmt::format("{} += {}", variable.str(), step));
 }
 
 const std::string& Emitter::scalar(const Value* value) const {
@@ -35,7 +36,8 @@ const std::string& Emitter::scalar(const Value* value) const {
 
 std::string Emitter::element(const Value* value, StringRef r) const {
   const Held& place = held(value);
-  return place.registers ? fmt::format("{}[{}]", place.text, index_text(*place.registers, r)) : place.text;
+  return place.registers ? fmt::format("{}[{}]", place.text, index_text(*place.registers, r))
+                         : place.text;
 }
 
 std::string Emitter::declare(const Value* value, const Layout& layout) {
@@ -58,7 +60,8 @@ std::string Emitter::array_of(const Value* value, const Layout& layout) {
   if (!place.registers) return array(value->type.dtype, layout.size(), place.text);
   const LinearMap map = register_map(plan.layout_of(value), layout).value().then(*place.registers);
   if (map.is_identity()) return place.text;
-  return array(value->type.dtype, layout.size(), fmt::format("{}[{}]", place.text, index_text(map, "r")));
+  return array(value->type.dtype, layout.size(),
+               fmt::format("{}[{}]", place.text, index_text(map, "r")));
 }
 
 std::string Emitter::scratch(const Op& op) const {
@@ -92,7 +95,8 @@ void Emitter::emit(const Op& op) {
   case Opcode::hardware_id: return hold(op.result(), {"blockIdx.x"});
   case Opcode::hardware_count: return hold(op.result(), {"gridDim.x"});
   case Opcode::offset_pointer:
-    return hold(op.result(), {fmt::format("({} + {})", scalar(op.operands[0]), scalar(op.operands[1]))});
+    return hold(op.result(),
+                {fmt::format("({} + {})", scalar(op.operands[0]), scalar(op.operands[1]))});
   case Opcode::make_tensor_view:
   case Opcode::make_partition_view: return;
   case Opcode::iota: return emit_iota(*this, op);
@@ -108,7 +112,8 @@ void Emitter::emit(const Op& op) {
   case Opcode::tile_load:
   case Opcode::tile_store:
   case Opcode::atomic:
-    return plan.access_of(op).path == Path::tma ? emit_tma_store(*this, op) : emit_global_access(*this, op);
+    return plan.access_of(op).path == Path::tma ? emit_tma_store(*this, op)
+                                                : emit_global_access(*this, op);
   case Opcode::ring_fill:
   case Opcode::ring_acquire:
   case Opcode::ring_release: return emit_ring_op(*this, op);

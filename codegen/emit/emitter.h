@@ -93,8 +93,8 @@ struct SharedTransfer {
 };
 void emit_transfer(Emitter& out, const SharedTransfer& transfer);
 /// The address for register `r` of a thread.
-std::string shared_address(const std::string& base, const LinearMap& registers, const LinearMap& threads,
-                           StringRef r = "r");
+std::string shared_address(const std::string& base, const LinearMap& registers,
+                           const LinearMap& threads, StringRef r = "r");
 
 /// Declares `address(r)` and `inside(r)` for the registers of an access.
 void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& plan);

@@ -12,7 +12,8 @@ std::string along(const ir::Window& window, int axis, const LinearMap& map, Stri
 }
 
 std::string times(const std::string& coordinate, const std::string& stride) {
-  return coordinate == "0" || stride == "1" ? coordinate : fmt::format("i64({}) * {}", coordinate, stride);
+  return coordinate == "0" || stride == "1" ? coordinate
+                                            : fmt::format("i64({}) * {}", coordinate, stride);
 }
 
 std::string atomic_text(const Emitter& out, const MemoryOp& access) {
@@ -21,26 +22,30 @@ std::string atomic_text(const Emitter& out, const MemoryOp& access) {
   const DType dtype = access.tile().dtype;
   const std::string value = out.element(access.value());
   if (atomic.kind == cas)
-    return fmt::format("from_bits<{}>(compare_and_swap<{}>(address(r), bits_of({}), bits_of({})))", dtype,
-                       size_of(dtype), out.element(access.expected()), value);
+    return fmt::format("from_bits<{}>(compare_and_swap<{}>(address(r), bits_of({}), bits_of({})))",
+                       dtype, size_of(dtype), out.element(access.expected()), value);
 
   const auto kind = static_cast<int>(atomic.kind);
   const bool orders = atomic.kind == min || atomic.kind == max;
   if (size_of(dtype) >= 4 && !(orders && ir::is_float(dtype))) {
     static constexpr const char* names[] = {"Add", "Min", "Max", "And", "Or", "Xor", "Exch"};
     const bool is_typed = orders || (atomic.kind == add && ir::is_float(dtype));
-    return fmt::format("bitcast<{0}>(atomic{1}{2}(({3}*)address(r), bitcast<{3}>({4})))", dtype, names[kind],
-                       atomic.scope == MemoryScope::system ? "_system" : "",
-                       is_typed ? dtype : size_of(dtype) == 4 ? u32 : u64, value);
+    return fmt::format("bitcast<{0}>(atomic{1}{2}(({3}*)address(r), bitcast<{3}>({4})))", dtype,
+                       names[kind], atomic.scope == MemoryScope::system ? "_system" : "",
+                       is_typed              ? dtype
+                       : size_of(dtype) == 4 ? u32
+                                             : u64,
+                       value);
   }
   static constexpr Opcode opcodes[] = {Opcode::add,     Opcode::min,    Opcode::max,
                                        Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
   const DType wide = ir::is_narrow_float(dtype) ? f32 : dtype;
-  const std::string updated =
-      atomic.kind == xchg
-          ? value
-          : cast_text(arithmetic_text(opcodes[kind], wide, {cast_text("old", dtype, wide), cast_text(value, dtype, wide)}),
-                      wide, dtype);
+  const std::string updated = atomic.kind == xchg
+                                  ? value
+                                  : cast_text(arithmetic_text(opcodes[kind], wide,
+                                                              {cast_text("old", dtype, wide),
+                                                               cast_text(value, dtype, wide)}),
+                                              wide, dtype);
   return fmt::format("atomic_update(address(r), [&]({} old) {{ return {}; }})", dtype, updated);
 }
 
@@ -62,12 +67,15 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& pla
   SmallVector<std::string> first = {out.scalar(view.pointer())}, offsets = {"first"}, tests;
   for (int axis = 0; axis < view.rank(); ++axis) {
     const Value* index = access.indices()[axis];
-    const std::string origin = fmt::format("origin({}, {})", out.element(index), window.steps[axis]),
+    const std::string origin =
+                          fmt::format("origin({}, {})", out.element(index), window.steps[axis]),
                       thread = along(window, axis, plan.layout.threads, "tid"),
                       own = along(window, axis, plan.layout.registers, "r"),
-                      &extent = out.scalar(view.extent(axis)), &stride = out.scalar(view.stride(axis));
+                      &extent = out.scalar(view.extent(axis)),
+                      &stride = out.scalar(view.stride(axis));
     if (!index->type.is_scalar()) {
-      out.line("const auto at{} = [&](int r) {{ return {}; }};", axis, joined({origin, thread, own}));
+      out.line("const auto at{} = [&](int r) {{ return {}; }};", axis,
+               joined({origin, thread, own}));
       offsets.push_back(times(fmt::format("at{}(r)", axis), stride));
       tests.push_back(fmt::format("u64(at{}(r)) < u64({})", axis, extent));
       continue;
@@ -91,30 +99,36 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& pla
     if (tests.size() > 1) test = "(" + test + ")";
   out.line("{}* const first = {};", view.dtype(), joined(first));
   out.line("const auto address = [&](int r) {{ return {}; }};", joined(offsets));
-  out.line("const auto inside = [&](int r) -> bool {{ return {}; }};", joined(tests, " & ", "true"));
+  out.line("const auto inside = [&](int r) -> bool {{ return {}; }};",
+           joined(tests, " & ", "true"));
 }
 
 void emit_global_access(Emitter& out, const Op& op) {
   const MemoryOp access(op);
   const AccessPlan& plan = out.plan.access_of(op);
   const int count = plan.layout.size();
-  const std::string array =
-      op.results.empty() ? "" : out.declare(op.result(), plan.layout);
+  const std::string array = op.results.empty() ? "" : out.declare(op.result(), plan.layout);
   out.block("", [&] {
     emit_addressing(out, access, plan);
     if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
     if (plan.is_shifted) {
       const std::string own = along(access.window(), plan.vector_axis, plan.layout.registers, "r");
-      out.line("const auto has_room = [&](int r) {{ return at{0} + {1} >= {2} && {1} + 2 * {2} <= end{0}; }};", plan.vector_axis, own, plan.vector);
-      return out.line("{} load_shifted<{}>({} + r, address(r), inside, r, has_room(r), {});", out.loop(count, plan.vector), plan.vector, array, literal(op.number, access.tile().dtype));
+      out.line("const auto has_room = [&](int r) {{ return at{0} + {1} >= {2} && {1} + 2 * {2} <= "
+               "end{0}; }};",
+               plan.vector_axis, own, plan.vector);
+      return out.line("{} load_shifted<{}>({} + r, address(r), inside, r, has_room(r), {});",
+                      out.loop(count, plan.vector), plan.vector, array,
+                      literal(op.number, access.tile().dtype));
     }
-    const char *suffix = plan.ragged ? "_ragged" : "", *test = plan.ragged ? "inside, r" : "inside(r)";
+    const char *suffix = plan.ragged ? "_ragged" : "",
+               *test = plan.ragged ? "inside, r" : "inside(r)";
     if (op.opcode == Opcode::tile_load)
-      return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});", out.loop(count, plan.vector), suffix,
-                      plan.vector, plan.read_only, array, test, literal(op.number, access.tile().dtype));
+      return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});",
+                      out.loop(count, plan.vector), suffix, plan.vector, plan.read_only, array,
+                      test, literal(op.number, access.tile().dtype));
     const std::string values = out.array_of(access.value(), plan.layout);
-    out.line("{} store{}<{}>(address(r), {} + r, {});", out.loop(count, plan.vector), suffix, plan.vector,
-             values, test);
+    out.line("{} store{}<{}>(address(r), {} + r, {});", out.loop(count, plan.vector), suffix,
+             plan.vector, values, test);
   });
 }
 

@@ -8,16 +8,20 @@ namespace {
 enum Section { types, instructions, portable };
 
 constexpr std::pair<Section, const char*> sources[] = {
-    {types,
+    {
+        types,
 #include "types.cuh.inc"
     },
-    {instructions,
+    {
+        instructions,
 #include "ptx.cuh.inc"
     },
-    {portable,
+    {
+        portable,
 #include "numbers.cuh.inc"
     },
-    {portable,
+    {
+        portable,
 #include "tiles.cuh.inc"
     },
 };
@@ -37,7 +41,8 @@ StringRef declared_name(StringRef code) {
   if (code.consume_front("#define ")) return code.take_while(is_identifier_char);
   if (code.consume_front("template <")) code = code.split('>').second.ltrim();
   if (code.consume_front("DEV ")) return code.split('(').first.rsplit(' ').second;
-  if (code.consume_front("struct ") || code.consume_front("using ") || code.consume_front("constexpr bool "))
+  if (code.consume_front("struct ") || code.consume_front("using ") ||
+      code.consume_front("constexpr bool "))
     return code.take_while(is_identifier_char);
   return code.split('(').second.take_while(is_identifier_char); // a macro that defines it
 }
@@ -50,7 +55,8 @@ const std::vector<Helper>& all_helpers() {
       StringRef(source).split(paragraphs, "\n\n");
       for (StringRef code : llvm::drop_begin(paragraphs)) {
         if (code.consume_front("// clang-format ")) code = code.split('\n').second;
-        found.push_back({section, code.rtrim().str() + "\n", declared_name(code), identifiers_in(code)});
+        found.push_back(
+            {section, code.rtrim().str() + "\n", declared_name(code), identifiers_in(code)});
       }
     }
     return found;

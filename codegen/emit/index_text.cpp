@@ -46,7 +46,8 @@ std::string weighted_text(ArrayRef<int64_t> weights, StringRef variable) {
   for (int first = 0, length = 1; first < bits; first += length, length = 1) {
     if (weights[first] == 0) continue;
     while (first + length < bits && weights[first + length] == weights[first] << length) ++length;
-    const std::string field = masked(shifted(variable.str(), -first), low_bits(length), bits - first);
+    const std::string field =
+        masked(shifted(variable.str(), -first), low_bits(length), bits - first);
     terms.push_back(weights[first] == 1 ? field : fmt::format("{} * {}", field, weights[first]));
   }
   return as_term(terms, " + ");

@@ -13,6 +13,7 @@ std::string index_text(const LinearMap& map, StringRef variable);
 std::string weighted_text(ArrayRef<int64_t> weights, StringRef variable);
 
 /// Joins terms with `operation`, leaving out those that are `neutral`.
-std::string joined(ArrayRef<std::string> terms, StringRef operation = " + ", StringRef neutral = "0");
+std::string joined(ArrayRef<std::string> terms, StringRef operation = " + ",
+                   StringRef neutral = "0");
 
 } // namespace tilejit::codegen

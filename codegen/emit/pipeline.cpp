@@ -16,7 +16,8 @@ std::string box_coordinates(const Emitter& out, const MemoryOp& access, const Bo
     SmallVector<std::string> terms = {fmt::format("start{}", axis)};
     for (const auto& [map, variable] : places) {
       Dims weights;
-      for (const uint32_t image : map.images) weights.push_back(access.window().offset(axis, image & ~boxes.inside));
+      for (const uint32_t image : map.images)
+        weights.push_back(access.window().offset(axis, image & ~boxes.inside));
       terms.push_back(weighted_text(weights, variable));
     }
     coordinates.push_back(joined(terms));
@@ -26,7 +27,8 @@ std::string box_coordinates(const Emitter& out, const MemoryOp& access, const Bo
 
 void declare_starts(Emitter& out, const MemoryOp& access) {
   for (int axis = 0; axis < access.view().rank(); ++axis) {
-    const std::string origin = fmt::format("origin({}, {})", out.scalar(access.indices()[axis]), access.window().steps[axis]);
+    const std::string origin = fmt::format("origin({}, {})", out.scalar(access.indices()[axis]),
+                                           access.window().steps[axis]);
     // A store faults on a negative coordinate, so a tile before the tensor is moved behind it.
     if (access.writes())
       out.line("const int start{0} = {1} < 0 ? 1 << 30 : local({1});", axis, origin);
@@ -42,21 +44,31 @@ void fill_by_tma(Emitter& out, const MemoryOp& access, const Ring& ring, const s
   declare_starts(out, access);
   out.line("barrier_expect({}.full(), {});", name, access.tile().bytes());
   out.line("{} tma_load({}, &map{}, {}.full(), {});", out.loop(1 << boxes.bits(), 1, "box"),
-           joined({name + ".buffer()", index_text(boxes.then(ring.tile.plain), "box")}), ring.fill.boxes.tensor_map, name,
+           joined({name + ".buffer()", index_text(boxes.then(ring.tile.plain), "box")}),
+           ring.fill.boxes.tensor_map, name,
            box_coordinates(out, access, ring.fill.boxes, {{boxes, "box"}}));
 }
 
-void fill_by_cp_async(Emitter& out, const MemoryOp& access, const Ring& ring, const std::string& name) {
+void fill_by_cp_async(Emitter& out, const MemoryOp& access, const Ring& ring,
+                      const std::string& name) {
   const AccessPlan& plan = ring.fill;
   const int element_bytes = size_of(access.tile().dtype), bytes = plan.vector * element_bytes;
   emit_addressing(out, access, plan);
-  out.block(fmt::format("{} for (int r = 0; r < {}; r += {})", plan.layout.size() <= 16 * plan.vector ? "UNROLL" : "ROLLED", plan.layout.size(), plan.vector), [&] {
-    out.line("u32 valid = inside(r) ? {} : 0;", plan.ragged ? element_bytes : bytes);
-    if (plan.ragged) out.line("{} valid += e && inside(r + e) ? {} : 0;", out.loop(plan.vector, 1, "e"), element_bytes);
-    out.line("if ({}) copy_async<{}>({}, valid ? address(r) : {}, valid);", Emitter::owns(plan.layout), bytes,
-             shared_address(name + ".buffer()", plan.layout.registers.then(ring.tile.offsets), plan.layout.threads.then(ring.tile.offsets)),
-             out.scalar(access.view().pointer()));
-  });
+  out.block(fmt::format("{} for (int r = 0; r < {}; r += {})",
+                        plan.layout.size() <= 16 * plan.vector ? "UNROLL" : "ROLLED",
+                        plan.layout.size(), plan.vector),
+            [&] {
+              out.line("u32 valid = inside(r) ? {} : 0;", plan.ragged ? element_bytes : bytes);
+              if (plan.ragged)
+                out.line("{} valid += e && inside(r + e) ? {} : 0;", out.loop(plan.vector, 1, "e"),
+                         element_bytes);
+              out.line("if ({}) copy_async<{}>({}, valid ? address(r) : {}, valid);",
+                       Emitter::owns(plan.layout), bytes,
+                       shared_address(name + ".buffer()",
+                                      plan.layout.registers.then(ring.tile.offsets),
+                                      plan.layout.threads.then(ring.tile.offsets)),
+                       out.scalar(access.view().pointer()));
+            });
   out.line("arrive_after_copies({}.full());", name);
 }
 
@@ -74,13 +86,15 @@ void set_up_rings(Emitter& out) {
   const Plan& plan = out.plan;
   for (int i = 0; i < count_of(plan.rings); ++i) {
     const Ring& ring = plan.rings[i];
-    out.line("Ring<{}, {}> ring{}{{shared + {}, shared + {}}};", ring.stages, ring.stage_bytes, i, ring.offset, ring.barriers);
+    out.line("Ring<{}, {}> ring{}{{shared + {}, shared + {}}};", ring.stages, ring.stage_bytes, i,
+             ring.offset, ring.barriers);
   }
   out.block(fmt::format("if (threadIdx.x == {})", plan.threads), [&] {
     for (int i = 0; i < count_of(plan.rings); ++i) {
       const Ring& ring = plan.rings[i];
       if (!uses_cp_async(ring)) out.line("prefetch_map(&map{});", ring.fill.boxes.tensor_map);
-      out.line("ring{}.init({}, {});", i, uses_cp_async(ring) ? plan.producer_threads : 1, plan.threads / warp_size);
+      out.line("ring{}.init({}, {});", i, uses_cp_async(ring) ? plan.producer_threads : 1,
+               plan.threads / warp_size);
     }
     if (plan.arch.has_tma()) out.line("fence_async();");
   });
@@ -112,7 +126,8 @@ void emit_ring_op(Emitter& out, const Op& op) {
   if (op.opcode == Opcode::ring_release) return out.line("{}.release(tid);", name);
   out.hold(op.result(), {out.fresh("stage")});
   out.line("const u32 {} = {}.acquire();", out.scalar(op.result()), name);
-  if (uses_cp_async(out.plan.rings[op.number]) && out.plan.arch.has_wgmma()) out.line("fence_async();");
+  if (uses_cp_async(out.plan.rings[op.number]) && out.plan.arch.has_wgmma())
+    out.line("fence_async();");
 }
 
 void emit_tma_store(Emitter& out, const Op& op) {
@@ -123,20 +138,24 @@ void emit_tma_store(Emitter& out, const Op& op) {
   SmallVector<uint32_t> in_box(plan.layout.registers.images);
   llvm::erase_if(in_box, [&](uint32_t image) { return !(image & plan.boxes.inside); });
   const Layout layout = plan.layout.with_first(in_box);
-  const int box_bits = layout.registers.bits() - count_of(in_box), slots = std::min(plan.staging_slots, 1 << box_bits);
+  const int box_bits = layout.registers.bits() - count_of(in_box),
+            slots = std::min(plan.staging_slots, 1 << box_bits);
   out.block("", [&] {
     const std::string values = out.array_of(access.value(), layout);
     declare_starts(out, access);
     out.block(out.loop(1 << box_bits, 1, "box"), [&] {
-      out.line("const u32 slot = {} + (warp_start / 32 * {} + box % {}) * {};", out.scratch(op), plan.staging_slots, slots, plan.boxes.bytes);
+      out.line("const u32 slot = {} + (warp_start / 32 * {} + box % {}) * {};", out.scratch(op),
+               plan.staging_slots, slots, plan.boxes.bytes);
       out.line("tma_store_wait<{}>();", slots - 1);
       out.line("__syncwarp();");
-      emit_transfer(out, {SharedTransfer::store, dtype, values, layout, plan.staging, "slot", count_of(in_box), "box"});
+      emit_transfer(out, {SharedTransfer::store, dtype, values, layout, plan.staging, "slot",
+                          count_of(in_box), "box"});
       out.line("fence_async();");
       out.line("__syncwarp();");
       out.line("if (tid % 32 == 0) tma_store(&map{}, slot, {});", plan.boxes.tensor_map,
                box_coordinates(out, access, plan.boxes,
-                               {{layout.registers.slice(count_of(in_box), box_bits), "box"}, {layout.threads, "warp_start"}}));
+                               {{layout.registers.slice(count_of(in_box), box_bits), "box"},
+                                {layout.threads, "warp_start"}}));
     });
   });
 }

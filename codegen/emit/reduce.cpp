@@ -1,5 +1,5 @@
-// Reductions, scans and butterflies. An index bit is a register, a lane or a warp, and its two sides
-// meet by naming, by a shuffle or through shared memory accordingly.
+// Reductions, scans and butterflies. An index bit is a register, a lane or a warp, and its two
+// sides meet by naming, by a shuffle or through shared memory accordingly.
 #include "emit/emitter.h"
 
 #include <fmt/ranges.h>
@@ -16,7 +16,8 @@ template <class Range, class Format> Names each(const Range& items, Format forma
 }
 
 Names at(const Names& arrays, const std::string& index) {
-  return each(arrays, [&](const std::string& array) { return fmt::format("{}[{}]", array, index); });
+  return each(arrays,
+              [&](const std::string& array) { return fmt::format("{}[{}]", array, index); });
 }
 
 /// The op's combiner as a lambda.
@@ -58,14 +59,16 @@ public:
   std::string address(int operand) const {
     const int owners = out_.plan.threads >> std::popcount(layout_.copies());
     const auto register_bytes = [&](int i) {
-      return round_up(int64_t{owners} * parts_ * size_of(op_.results[i]->type.dtype), max_vector_bytes);
+      return round_up(int64_t{owners} * parts_ * size_of(op_.results[i]->type.dtype),
+                      max_vector_bytes);
     };
     int64_t start = 0;
     for (int i = 0; i < operand; ++i) start += register_bytes(i) * at_once();
     LinearMap owner = LinearMap::dropping(layout_.threads.bits(), layout_.copies());
-    for (uint32_t& image : owner.images) image *= parts_ * size_of(op_.results[operand]->type.dtype);
-    return joined({out_.scratch(op_), std::to_string(start), fmt::format("r * {}", register_bytes(operand)),
-                   index_text(owner, "tid")});
+    for (uint32_t& image : owner.images)
+      image *= parts_ * size_of(op_.results[operand]->type.dtype);
+    return joined({out_.scratch(op_), std::to_string(start),
+                   fmt::format("r * {}", register_bytes(operand)), index_text(owner, "tid")});
   }
 
   int at_once() const { return out_.plan.scratch.find(&op_)->second.registers_at_once; }
@@ -79,11 +82,12 @@ public:
         const int vector = std::min(parts_, max_vector_bytes / size_of(dtype));
         parts.push_back(out_.fresh());
         out_.line("{} {}[{}];", dtype, parts[i], parts_);
-        out_.line("{} load_shared<{}>({} + p, {} + p * {});", out_.loop(parts_, vector, "p"), vector, parts[i],
-                  address(i), size_of(dtype));
+        out_.line("{} load_shared<{}>({} + p, {} + p * {});", out_.loop(parts_, vector, "p"),
+                  vector, parts[i], address(i), size_of(dtype));
         out_.line("{} = {}[0];", results[i], parts[i]);
       }
-      out_.line("{} if (p) {}", out_.loop(parts_, 1, "p"), combine(results, at(parts, "p"), results));
+      out_.line("{} if (p) {}", out_.loop(parts_, 1, "p"),
+                combine(results, at(parts, "p"), results));
     });
   }
 
@@ -103,21 +107,24 @@ void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays, const 
   out.block(out.loop(layout.size(), partials.at_once(), "first"), [&] {
     if (partials.at_once() < layout.size()) out.line("if (first) {}", out.sync());
     for (int i = 0; i < count_of(results); ++i)
-      out.line("{} if (!(tid & {})) store_shared<1>({} + {} * {}, &{});", out.loop(partials.at_once()),
-               layout.copies() & ~warps, partials.address(i), part, size_of(op.results[i]->type.dtype), results[i]);
+      out.line("{} if (!(tid & {})) store_shared<1>({} + {} * {}, &{});",
+               out.loop(partials.at_once()), layout.copies() & ~warps, partials.address(i), part,
+               size_of(op.results[i]->type.dtype), results[i]);
     out.line("{}", out.sync());
     partials.fold_into(results, combine);
   });
 }
 
 /// The first `count` elements of `array`, as the thread that differs in the bit `thread` has them.
-std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std::string& array, int count,
-                              uint32_t thread) {
-  if (thread < warp_size) return out.array(dtype, count, fmt::format("shuffle_xor({}[r], {})", array, thread));
+std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std::string& array,
+                              int count, uint32_t thread) {
+  if (thread < warp_size)
+    return out.array(dtype, count, fmt::format("shuffle_xor({}[r], {})", array, thread));
   std::string other = out.fresh();
   out.line("{} {}[{}];", dtype, other, count);
-  out.line("exchange<{}, {}, {}>({}, {}, tid, {}, {});", count, out.plan.scratch.find(&op)->second.registers_at_once,
-           out.plan.threads, other, array, thread, out.scratch(op));
+  out.line("exchange<{}, {}, {}>({}, {}, tid, {}, {});", count,
+           out.plan.scratch.find(&op)->second.registers_at_once, out.plan.threads, other, array,
+           thread, out.scratch(op));
   return other;
 }
 
@@ -126,24 +133,29 @@ std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std
 void emit_reduce(Emitter& out, const Op& op) {
   const Layout layout = out.plan.layout_of(op.operands[0]);
   const auto folded = static_cast<uint32_t>(op.number);
-  const uint32_t registers = layout.registers.inputs_reaching(folded), threads = layout.threads.inputs_reaching(folded);
+  const uint32_t registers = layout.registers.inputs_reaching(folded),
+                 threads = layout.threads.inputs_reaching(folded);
   const Combiner combine(out, op);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
 
-  const Names into = at(arrays, index_text(LinearMap::dropping(layout.registers.bits(), registers), "r"));
+  const Names into =
+      at(arrays, index_text(LinearMap::dropping(layout.registers.bits(), registers), "r"));
   const Names elements = each(op.operands, [&](const Value* x) { return out.element(x); });
   out.block(out.loop(layout.size()), [&] {
     out.line("if (r & {}) {}", registers, combine(into, elements, into));
-    for (auto [result, element] : llvm::zip(into, elements)) out.line("if (!(r & {})) {} = {};", registers, result, element);
+    for (auto [result, element] : llvm::zip(into, elements))
+      out.line("if (!(r & {})) {} = {};", registers, result, element);
   });
 
   const Names own = at(arrays, "r");
   if (const uint32_t lanes = threads & low_bits(lane_bits)) {
-    const Names other = each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
+    const Names other =
+        each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
     out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
     out.line("  {} {}", out.loop(out.registers_of(op.result())), combine(own, other, own));
   }
-  if (const uint32_t warps = threads & ~low_bits(lane_bits)) reduce_across_warps(out, op, arrays, combine, warps);
+  if (const uint32_t warps = threads & ~low_bits(lane_bits))
+    reduce_across_warps(out, op, arrays, combine, warps);
 }
 
 void emit_cluster_reduce(Emitter& out, const Op& op) {
@@ -155,8 +167,10 @@ void emit_cluster_reduce(Emitter& out, const Op& op) {
   for (int i = 0; i < count_of(arrays); ++i) {
     const int bytes = size_of(op.results[i]->type.dtype);
     const std::string values = out.array_of(op.operands[i]);
-    out.line("if ({}) {} {}", Emitter::owns(out.plan.layout_of(op.result())), out.loop(blocks, 1, "block"), out.loop(partials.at_once()));
-    out.line("  write_cluster<{0}>({1} + blockIdx.x % {2} * {0}, block, pack<1>({3} + r).w);", bytes, partials.address(i), blocks, values);
+    out.line("if ({}) {} {}", Emitter::owns(out.plan.layout_of(op.result())),
+             out.loop(blocks, 1, "block"), out.loop(partials.at_once()));
+    out.line("  write_cluster<{0}>({1} + blockIdx.x % {2} * {0}, block, pack<1>({3} + r).w);",
+             bytes, partials.address(i), blocks, values);
   }
   out.line("cluster_arrive();");
   out.line("cluster_wait();");
@@ -165,15 +179,18 @@ void emit_cluster_reduce(Emitter& out, const Op& op) {
 }
 
 void emit_scan(Emitter& out, const Op& op) {
-  // Going up the axis's bits, each element keeps its prefix within the run seen so far, and each run
-  // its total. The later half of a run then takes in the total of the earlier half.
+  // Going up the axis's bits, each element keeps its prefix within the run seen so far, and each
+  // run its total. The later half of a run then takes in the total of the earlier half.
   const ir::ScanAxis& scan = op.get<ir::ScanAxis>();
   const Layout layout = out.plan.layout_of(op.result());
   const Combiner combine(out, op);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
   const Names own = at(arrays, "r");
-  for (auto [element, x] : llvm::zip(own, op.operands)) out.line("{} {} = {};", out.loop(layout.size()), element, out.element(x));
-  const Names totals = each(op.operands, [&](const Value* x) { return out.array(x->type.dtype, layout.size(), out.element(x)); });
+  for (auto [element, x] : llvm::zip(own, op.operands))
+    out.line("{} {} = {};", out.loop(layout.size()), element, out.element(x));
+  const Names totals = each(op.operands, [&](const Value* x) {
+    return out.array(x->type.dtype, layout.size(), out.element(x));
+  });
   const char* in_later_half = scan.reverse ? "!" : "";
 
   uint32_t merged = 0; // register bits that the totals no longer have
@@ -185,12 +202,15 @@ void emit_scan(Emitter& out, const Op& op) {
     Names others;
     for (auto [total, x] : llvm::zip(totals, op.operands))
       others.push_back(thread ? from_other_thread(out, op, x->type.dtype, total, runs, thread)
-                              : out.array(x->type.dtype, runs, fmt::format("{}[r ^ {}]", total, run(in_register))));
-    out.line("{} if ({}({} & {})) {}", out.loop(layout.size()), in_later_half, thread ? "tid" : "r", thread | in_register,
-             combine(at(others, index_text(run, "r")), own, own));
+                              : out.array(x->type.dtype, runs,
+                                          fmt::format("{}[r ^ {}]", total, run(in_register))));
+    out.line("{} if ({}({} & {})) {}", out.loop(layout.size()), in_later_half, thread ? "tid" : "r",
+             thread | in_register, combine(at(others, index_text(run, "r")), own, own));
 
-    const std::string later = fmt::format("{}({} & {})", in_later_half, thread ? "tid" : "r", thread | run(in_register));
-    const Names next = at(totals, index_text(LinearMap::dropping(log2_of(runs), run(in_register)), "r"));
+    const std::string later =
+        fmt::format("{}({} & {})", in_later_half, thread ? "tid" : "r", thread | run(in_register));
+    const Names next =
+        at(totals, index_text(LinearMap::dropping(log2_of(runs), run(in_register)), "r"));
     out.block(out.loop(runs), [&] {
       if (!thread) out.line("if (r & {}) continue;", run(in_register));
       out.line("if ({}) {}", later, combine(at(others, "r"), at(totals, "r"), next));
@@ -203,11 +223,13 @@ void emit_scan(Emitter& out, const Op& op) {
 void emit_butterfly(Emitter& out, const Op& op) {
   const Value* x = op.operands[0];
   const Layout layout = out.plan.layout_of(x);
-  const uint32_t index_bit = bit(static_cast<int>(op.number)), thread = layout.threads.inputs_reaching(index_bit);
+  const uint32_t index_bit = bit(static_cast<int>(op.number)),
+                 thread = layout.threads.inputs_reaching(index_bit);
   const std::string other =
       thread ? from_other_thread(out, op, x->type.dtype, out.array_of(x), layout.size(), thread)
              : out.array(x->type.dtype, layout.size(),
-                         out.element(x, fmt::format("(r ^ {})", layout.registers.inputs_reaching(index_bit))));
+                         out.element(x, fmt::format("(r ^ {})",
+                                                    layout.registers.inputs_reaching(index_bit))));
   out.hold(op.result(), {other, LinearMap::identity(layout.registers.bits())});
 }
 

@@ -4,14 +4,16 @@
 namespace tilejit::codegen {
 namespace {
 
-/// Writes `value` to the op's scratch, and calls `read` once it is there; in rounds if it is larger.
+/// Writes `value` to the op's scratch, and calls `read` once it is there; in rounds if it is
+/// larger.
 void pass_through_scratch(Emitter& out, const Op& op, const Value* value,
                           function_ref<void(uint32_t round_bytes)> read) {
   const Scratch& scratch = out.plan.scratch.find(&op)->second;
   const DType dtype = value->type.dtype;
   const Layout layout = ordered_for(out.plan.layout_of(value), scratch.offsets, size_of(dtype));
   const int rounds = static_cast<int>(value->type.bytes() / scratch.bytes);
-  SharedTransfer write{SharedTransfer::store, dtype, out.array_of(value, layout), layout, scratch.offsets, out.scratch(op)};
+  SharedTransfer write{SharedTransfer::store, dtype,          out.array_of(value, layout), layout,
+                       scratch.offsets,       out.scratch(op)};
   write.round_bytes = rounds > 1 ? scratch.bytes : 0;
   write.only_owners = true;
   const auto round = [&] {
@@ -21,14 +23,18 @@ void pass_through_scratch(Emitter& out, const Op& op, const Value* value,
     read(write.round_bytes);
   };
   if (rounds == 1) return round();
-  out.block(fmt::format("{} for (int round = 0; round < {}; ++round)", rounds <= 16 ? "UNROLL" : "LOOP", rounds), round);
+  out.block(fmt::format("{} for (int round = 0; round < {}; ++round)",
+                        rounds <= 16 ? "UNROLL" : "LOOP", rounds),
+            round);
 }
 
 void emit_conversion(Emitter& out, const Op& op) {
   const DType dtype = op.result()->type.dtype;
   const LinearMap& offsets = out.plan.scratch.find(&op)->second.offsets;
   const Layout layout = ordered_for(out.plan.layout_of(op.result()), offsets, size_of(dtype));
-  SharedTransfer read{SharedTransfer::load, dtype, out.declare(op.result(), layout), layout, offsets, out.scratch(op)};
+  SharedTransfer read{
+      SharedTransfer::load, dtype, out.declare(op.result(), layout), layout, offsets,
+      out.scratch(op)};
   pass_through_scratch(out, op, op.operands[0], [&](uint32_t round_bytes) {
     read.round_bytes = round_bytes;
     emit_transfer(out, read);
@@ -37,10 +43,11 @@ void emit_conversion(Emitter& out, const Op& op) {
 
 } // namespace
 
-std::string shared_address(const std::string& base, const LinearMap& registers, const LinearMap& threads,
-                           StringRef r) {
+std::string shared_address(const std::string& base, const LinearMap& registers,
+                           const LinearMap& threads, StringRef r) {
   // Bits that no thread sets are added, not XORed, and so become the instruction's own offset.
-  const std::string mixed = index_text(registers.masked(threads.reach()), r), thread = index_text(threads, "tid");
+  const std::string mixed = index_text(registers.masked(threads.reach()), r),
+                    thread = index_text(threads, "tid");
   return joined({base, mixed == "0" ? thread : fmt::format("({} ^ {})", thread, mixed),
                  index_text(registers.masked(~threads.reach()), r)});
 }
@@ -49,8 +56,8 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const bool stores = t.direction == SharedTransfer::store;
   const uint32_t within = t.round_bytes - 1;
   // All lanes take part in a matrix instruction, so they must all be in the same round.
-  const bool allow_matrix =
-      (!stores || out.plan.arch.has_stmatrix()) && !t.round_bytes && !(t.layout.copies() & low_bits(lane_bits));
+  const bool allow_matrix = (!stores || out.plan.arch.has_stmatrix()) && !t.round_bytes &&
+                            !(t.layout.copies() & low_bits(lane_bits));
   const SharedCopy copy =
       SharedCopy::choose(t.layout, t.offsets, size_of(t.dtype), allow_matrix, t.register_bits);
   const int count = 1 << t.register_bits;
@@ -61,15 +68,18 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   SmallVector<std::string> tests = {t.only_owners ? Emitter::owns(t.layout) : "true"};
   if (t.round_bytes)
     tests.push_back(fmt::format("{} == round * {}",
-                                joined({index_text(copy.threads.masked(~within), "tid"), index_text(registers.masked(~within), r)}),
+                                joined({index_text(copy.threads.masked(~within), "tid"),
+                                        index_text(registers.masked(~within), r)}),
                                 t.round_bytes));
   const std::string test = joined(tests, " && ", "true"),
-                    address = shared_address(t.base, registers.masked(within), copy.threads.masked(within), r);
+                    address = shared_address(t.base, registers.masked(within),
+                                             copy.threads.masked(within), r);
   static constexpr const char* kinds[] = {"shared", "matrix", "transposed"};
   const std::string arguments = stores ? fmt::format("{}, {} + {}", address, t.array, r)
                                        : fmt::format("{} + r, {}", t.array, address);
-  out.line("{} {}{}_{}<{}>({});", out.loop(count, copy.elements), test == "true" ? "" : "if (" + test + ") ",
-           stores ? "store" : "load", kinds[static_cast<int>(copy.kind)], copy.elements, arguments);
+  out.line("{} {}{}_{}<{}>({});", out.loop(count, copy.elements),
+           test == "true" ? "" : "if (" + test + ") ", stores ? "store" : "load",
+           kinds[static_cast<int>(copy.kind)], copy.elements, arguments);
 }
 
 void emit_rearrange(Emitter& out, const Op& op) {
@@ -80,7 +90,8 @@ void emit_rearrange(Emitter& out, const Op& op) {
   if (result->type.is_scalar()) held = {out.element(source, "0")};
   if (held.registers) {
     LinearMap wanted = out.plan.layout_of(result).registers;
-    if (op.opcode != Opcode::convert_layout) wanted = wanted.then(LinearMap::moving(ir::source_bits(op)));
+    if (op.opcode != Opcode::convert_layout)
+      wanted = wanted.then(LinearMap::moving(ir::source_bits(op)));
     const LinearMap have = out.plan.layout_of(source).registers;
     for (uint32_t& image : wanted.images) image = have.solve(image).value();
     held.registers = wanted.then(*held.registers);
@@ -90,12 +101,13 @@ void emit_rearrange(Emitter& out, const Op& op) {
 
 void emit_take(Emitter& out, const Op& op) {
   const std::string result = out.declare(op.result());
-  const std::string offset = fmt::format("{} * {}", out.element(op.operands[1]), size_of(op.result()->type.dtype));
+  const std::string offset =
+      fmt::format("{} * {}", out.element(op.operands[1]), size_of(op.result()->type.dtype));
   pass_through_scratch(out, op, op.operands[0], [&](uint32_t round_bytes) {
     const std::string loop = out.loop(out.registers_of(op.result()));
     if (round_bytes)
-      out.line("{0} if ({1} / {2} == round) load_shared<1>({3} + r, {4} + {1} % {2});", loop, offset, round_bytes,
-               result, out.scratch(op));
+      out.line("{0} if ({1} / {2} == round) load_shared<1>({3} + r, {4} + {1} % {2});", loop,
+               offset, round_bytes, result, out.scratch(op));
     else
       out.line("{} load_shared<1>({} + r, {} + {});", loop, result, out.scratch(op), offset);
   });
@@ -105,7 +117,9 @@ void emit_to_shared(Emitter& out, const Op& op) {
   const Value* value = op.operands[0];
   const LinearMap offsets = out.plan.shared_tiles.lookup(op.result()).offsets;
   const Layout layout = ordered_for(out.plan.layout_of(value), offsets, size_of(value->type.dtype));
-  SharedTransfer write{SharedTransfer::store, value->type.dtype, out.array_of(value, layout), layout, offsets, out.scratch(op)};
+  SharedTransfer write{
+      SharedTransfer::store, value->type.dtype, out.array_of(value, layout), layout, offsets,
+      out.scratch(op)};
   write.only_owners = true;
   emit_transfer(out, write);
   if (out.plan.arch.has_wgmma()) out.line("fence_async();");

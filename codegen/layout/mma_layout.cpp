@@ -66,8 +66,10 @@ Layout fma_accumulator(const MmaShape& shape, int thread_bits) {
   Dealer d(bits);
   const int spare = std::max(shape.accumulator.bits() - thread_bits, 0);
   const int vector_bits = log2_of(max_vector_bytes / size_of(shape.a.dtype));
-  if (!shape.b_k_major) Dealer::deal(d.layout.registers, d.n, std::min({vector_bits, 2, (spare + 1) / 2}));
-  if (!shape.a_k_major) Dealer::deal(d.layout.registers, d.m, std::min({vector_bits, 2, spare / 2}));
+  if (!shape.b_k_major)
+    Dealer::deal(d.layout.registers, d.n, std::min({vector_bits, 2, (spare + 1) / 2}));
+  if (!shape.a_k_major)
+    Dealer::deal(d.layout.registers, d.m, std::min({vector_bits, 2, spare / 2}));
   size_t n_held = std::popcount(d.layout.registers.reach() & low_bits(count_of(bits.columns)));
   size_t m_held = d.layout.registers.bits() - n_held;
   Dealer::deal(d.layout.threads, d.n, 3);
@@ -125,7 +127,9 @@ int add_fma_k(Layout& layout, ArrayRef<uint32_t> k, int element_bytes, bool k_ma
 MatrixBits::MatrixBits(const Type& type) {
   const int last = type.rank() - 1;
   for (int i = 0; i < type.bits(); ++i)
-    (type.axis_mask(last) & bit(i) ? columns : type.axis_mask(last - 1) & bit(i) ? rows : batch)
+    (type.axis_mask(last) & bit(i)       ? columns
+     : type.axis_mask(last - 1) & bit(i) ? rows
+                                         : batch)
         .push_back(bit(i));
 }
 
@@ -141,11 +145,10 @@ MmaLayouts mma_layouts(const MmaShape& shape, int thread_bits, bool whole_rows) 
   const MatrixBits bits(shape.accumulator), a(shape.a), b(shape.b);
   const int element_bytes = size_of(shape.a.dtype);
   MmaLayouts layouts;
-  layouts.accumulator = shape.engine == Engine::wgmma
-                            ? wgmma_accumulator(bits, thread_bits, whole_rows)
-                        : shape.engine == Engine::mma_sync
-                            ? mma_sync_accumulator(bits, thread_bits, whole_rows)
-                            : fma_accumulator(shape, thread_bits);
+  layouts.accumulator =
+      shape.engine == Engine::wgmma      ? wgmma_accumulator(bits, thread_bits, whole_rows)
+      : shape.engine == Engine::mma_sync ? mma_sync_accumulator(bits, thread_bits, whole_rows)
+                                         : fma_accumulator(shape, thread_bits);
   layouts.a = layouts.accumulator.through(onto_a(shape));
   layouts.b = layouts.accumulator.through(onto_b(shape));
   if (shape.engine == Engine::fma) {

@@ -20,6 +20,35 @@ LinearMap offsets_in_order(ArrayRef<uint32_t> order, int element_bytes) {
   return offsets;
 }
 
+/// After the vector, the writer's lanes fill a line.
+Bits exchange_order(Bits order, const Layout& writer, const Layout& reader) {
+  append_new(order, writer.lanes().images);
+  append_new(order, reader.lanes().images);
+  // What comes last picks the round, which is cheapest when both sides have it in registers.
+  append_new(order, writer.threads.images);
+  append_new(order, reader.threads.images);
+  append_new(order, writer.registers.images);
+  return order;
+}
+
+/// Moves each of the reader's lanes that would land in the same banks of another line over by a
+/// bank bit that its lanes do not use. False if there are too few.
+bool spread_reader(LinearMap& offsets, const Layout& reader, int reader_vector_bits,
+                   int writer_vector_bits, int element_bytes, int max_bytes) {
+  const int lanes_at_once =
+      std::min(log2_of(line_bytes / element_bytes) - reader_vector_bits, lane_bits);
+  const LinearMap lanes = reader.threads.slice(0, lanes_at_once);
+  const uint32_t fixed = std::max(element_bytes << writer_vector_bits, 4) - 1;
+  uint32_t free_banks = (line_bytes - 1) & ~fixed & ~lanes.then(offsets).reach();
+  for (const uint32_t index_bit : lanes.images) {
+    if (offsets(index_bit) < line_bytes || offsets(index_bit) >= uint32_t(max_bytes)) continue;
+    if (!free_banks) return false;
+    offsets.images[log2_of(index_bit)] ^= std::bit_floor(free_banks);
+    free_banks -= std::bit_floor(free_banks);
+  }
+  return true;
+}
+
 /// Whether `run` covers `bytes` in order from `first`, and no other offset disturbs them.
 bool covers(ArrayRef<uint32_t> run, uint32_t first, const SharedCopy& copy) {
   for (int i = 0; i < count_of(run); ++i)
@@ -34,10 +63,12 @@ bool covers(ArrayRef<uint32_t> run, uint32_t first, const SharedCopy& copy) {
 /// of row l % 8 of matrix l / 8.
 std::optional<SharedCopy> as_matrix(const SharedCopy& plain, int element_bytes, int register_bits,
                                     bool transposed) {
-  const int word_bits = log2_of(4 / element_bytes), matrix_bits = std::min(register_bits - word_bits, 2);
+  const int word_bits = log2_of(4 / element_bytes),
+            matrix_bits = std::min(register_bits - word_bits, 2);
   if (matrix_bits < 1 || (transposed && element_bytes != 2)) return std::nullopt;
   const ArrayRef<uint32_t> registers = plain.registers.images, lanes = plain.threads.images;
-  Bits along(registers.begin(), registers.begin() + word_bits), across = {lanes[2], lanes[3], lanes[4]};
+  Bits along(registers.begin(), registers.begin() + word_bits),
+      across = {lanes[2], lanes[3], lanes[4]};
   along.append({lanes[0], lanes[1]});
   if (transposed) std::swap(along, across);
   if (!covers(along, element_bytes, plain)) return std::nullopt;
@@ -66,35 +97,18 @@ SwizzledTile::SwizzledTile(ArrayRef<uint32_t> inner, ArrayRef<uint32_t> outer, i
 
 LinearMap exchange_layout(const Layout& writer, const Layout& reader, int element_bytes,
                           int max_bytes) {
-  const uint32_t all = writer.registers.reach() | writer.threads.reach();
-  const LinearMap shared_registers = writer.registers.masked(reader.registers.reach());
-  const int chunk_bits = log2_of(max_vector_bytes / element_bytes), line_bits = chunk_bits + 3;
-  Bits order;
-  append_new(order, shared_registers.images, chunk_bits);
-  append_new(order, writer.registers.images, chunk_bits);
-  const int vector_bits = count_of(order);
-  append_new(order, writer.lanes().images);
-  append_new(order, reader.lanes().images);
-  // What comes last picks the round, which is cheapest when both sides have it in registers.
-  append_new(order, writer.threads.images);
-  append_new(order, reader.threads.images);
-  append_new(order, LinearMap::identity(std::popcount(all)).images);
-  LinearMap offsets = offsets_in_order(order, element_bytes);
-
-  // The writer's lanes fill a line. A reader's lane that would land in the same banks of another
-  // line is moved over by a bank bit that the reader's lanes do not use.
-  const int reader_vector = std::min(vector_bits, std::popcount(shared_registers.reach()));
-  const int lanes_at_once = std::min(line_bits - reader_vector, lane_bits);
-  const LinearMap reading = reader.threads.slice(0, lanes_at_once);
-  Bits free_banks;
-  for (int place = std::max(vector_bits, log2_of(std::max(4 / element_bytes, 1)));
-       place < std::min(line_bits, count_of(order)); ++place)
-    if (!(reading.reach() & order[place])) free_banks.push_back(element_bytes << place);
-  for (const uint32_t index_bit : reading.images)
-    if (index_bit && offsets(index_bit) >= line_bytes && offsets(index_bit) < uint32_t(max_bytes) &&
-        !free_banks.empty())
-      offsets.images[log2_of(index_bit)] ^= free_banks.pop_back_val();
-  return offsets;
+  const int chunk_bits = log2_of(max_vector_bytes / element_bytes);
+  Bits vector;
+  append_new(vector, writer.registers.masked(reader.registers.reach()).images, chunk_bits);
+  const int common_bits = count_of(vector);
+  // The writer's vectors may be wider than the reader's, as long as that leaves enough banks.
+  append_new(vector, writer.registers.images, chunk_bits);
+  for (;; vector.pop_back()) {
+    LinearMap offsets = offsets_in_order(exchange_order(vector, writer, reader), element_bytes);
+    if (spread_reader(offsets, reader, common_bits, count_of(vector), element_bytes, max_bytes) ||
+        count_of(vector) == common_bits)
+      return offsets;
+  }
 }
 
 SharedCopy SharedCopy::choose(const Layout& layout, const LinearMap& offsets, int element_bytes,

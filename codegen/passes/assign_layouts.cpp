@@ -16,11 +16,12 @@ MemoryAnalysis analyse(const Function& function, const Plan& plan) {
 class Assigner {
 public:
   Assigner(Function& function, Plan& plan)
-      : plan_(plan), memory_(analyse(function, plan)), graph_(function, plan, memory_), uses_(function),
-        largest_(largest_tile(function)) {
+      : plan_(plan), memory_(analyse(function, plan)), graph_(function, plan, memory_),
+        uses_(function), largest_(largest_tile(function)) {
     // Access plans come first, while the analysis still describes the function.
     ir::walk(*function.body, [&](const Op& op) {
-      if (MemoryOp::matches(op) && op.opcode != Opcode::ring_fill) plan_.accesses[&op] = choose(MemoryOp(op));
+      if (MemoryOp::matches(op) && op.opcode != Opcode::ring_fill)
+        plan_.accesses[&op] = choose(MemoryOp(op));
       if (op.kind() == OpKind::control)
         for_each_carried(op, [&](ArrayRef<Value*> variable) {
           for (const Value* value : variable.take_front(op.is_loop() ? 2 : 1))
@@ -34,14 +35,18 @@ private:
   AccessPlan choose(const MemoryOp& access) {
     const Layout given = graph_.layout_of(&access.op), preferred = graph_.preferred(access.op);
     AccessPlan plan = plan_access(access, memory_, given);
-    const bool after_wgmma = llvm::any_of(llvm::make_second_range(plan_.mmas), [&](const MmaPlan& mma) {
-      return mma.shape.engine == Engine::wgmma && mma.shape.accumulator.size() == access.tile().size();
-    });
-    if (access.op.opcode == Opcode::tile_store && after_wgmma) try_tma_store(access, memory_, plan, plan_);
+    const bool after_wgmma =
+        llvm::any_of(llvm::make_second_range(plan_.mmas), [&](const MmaPlan& mma) {
+          return mma.shape.engine == Engine::wgmma &&
+                 mma.shape.accumulator.size() == access.tile().size();
+        });
+    if (access.op.opcode == Opcode::tile_store && after_wgmma)
+      try_tma_store(access, memory_, plan, plan_);
     const int64_t size = access.tile().size();
     const bool is_small = size <= plan_.threads || (size * 8 <= largest_ && !access.writes());
     if (plan.path == Path::tma || is_small ||
-        !coalesces_poorly(memory_.addressing(access), given, preferred, size_of(access.tile().dtype)))
+        !coalesces_poorly(memory_.addressing(access), given, preferred,
+                          size_of(access.tile().dtype)))
       return plan;
     return plan_access(access, memory_, preferred);
   }
@@ -51,7 +56,8 @@ private:
     const bool regenerate = graph_.is_regenerated(value);
     if (!regenerate && plan_.layout_of(value) == layout) return value;
     for (Value* version : versions_.lookup(value))
-      if (plan_.layout_of(version) == layout && version->block()->contains(&b.block)) return version;
+      if (plan_.layout_of(version) == layout && version->block()->contains(&b.block))
+        return version;
 
     Value* version = nullptr;
     if (regenerate) {
@@ -70,17 +76,21 @@ private:
 
   void visit(Rewriter& b, Op& op) {
     if (op.kind() == OpKind::control) return visit_control(b, op);
-    if (op.opcode == Opcode::ring_fill || (op.results.size() == 1 && graph_.is_regenerated(op.result())))
+    if (op.opcode == Opcode::ring_fill ||
+        (op.results.size() == 1 && graph_.is_regenerated(op.result())))
       return;
-    const Layout layout = MemoryOp::matches(op) ? plan_.access_of(op).layout : graph_.layout_of(&op);
+    const Layout layout =
+        MemoryOp::matches(op) ? plan_.access_of(op).layout : graph_.layout_of(&op);
     const Values given = op.operands;
     const int first_port = op.opcode == Opcode::mma ? 2 : op.opcode == Opcode::take ? 1 : 0;
     for (const Port& port : ports_of(op)) {
       if (port.value->def == &op) plan_.layouts[port.value] = layout.through(port.from_op);
       for (int i = first_port; i < count_of(given); ++i)
-        if (given[i] == port.value) op.operands[i] = in_layout(b, port.value, layout.through(port.from_op));
+        if (given[i] == port.value)
+          op.operands[i] = in_layout(b, port.value, layout.through(port.from_op));
     }
-    if (op.opcode == Opcode::mma) op.operands[0] = in_layout(b, given[0], plan_.mmas[&op].layouts.a);
+    if (op.opcode == Opcode::mma)
+      op.operands[0] = in_layout(b, given[0], plan_.mmas[&op].layouts.a);
     if (op.opcode == Opcode::take && graph_.is_regenerated(given[0]))
       op.operands[0] = in_layout(b, given[0], graph_.default_layout(given[0]->type.bits()));
     if (op.opcode == Opcode::atomic && layout.copies() && !uses_.of(op.result()).empty())

@@ -49,7 +49,9 @@ Value* by_identity(Builder& b, const Op& op) {
   }
   if (op.operands.size() != 2 || ir::is_float(x->type.dtype) || op.opcode == call) return nullptr;
   const std::optional<ir::Bits> y = op.operands[1]->constant();
-  const auto is_any = [&](ArrayRef<Opcode> opcodes) { return llvm::is_contained(opcodes, op.opcode); };
+  const auto is_any = [&](ArrayRef<Opcode> opcodes) {
+    return llvm::is_contained(opcodes, op.opcode);
+  };
   if (y == 0 && is_any({add, sub, bit_or, bit_xor, shl, shr})) return x;
   if (y == 0 && is_any({mul, bit_and})) return op.operands[1];
   if (y == 1 && is_any({mul, div, floordiv, cdiv})) return x;
@@ -95,7 +97,8 @@ void fold(Function& function) {
       return inline_constant_branch(b, op);
     if (op.opcode == Opcode::iota &&
         llvm::all_of(op.get<ir::Weights>().of_bit, [](int64_t weight) { return weight == 0; }))
-      return b.replace(op, b.broadcast(b.integer(op.result()->type.dtype, 0), op.result()->type.shape));
+      return b.replace(op,
+                       b.broadcast(b.integer(op.result()->type.dtype, 0), op.result()->type.shape));
     if (MemoryOp::matches(op))
       for (Value*& operand : op.operands) operand = unsplat(operand);
   });

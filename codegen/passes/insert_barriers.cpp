@@ -28,7 +28,8 @@ private:
   /// Such an op writes its scratch, has a barrier of its own, and then reads. Staging and cluster
   /// buffers are private, and keep their own order.
   bool uses_scratch(const Op& op) const {
-    return plan_.scratch.count(&op) && !MemoryOp::matches(op) && op.opcode != Opcode::cluster_reduce;
+    return plan_.scratch.count(&op) && !MemoryOp::matches(op) &&
+           op.opcode != Opcode::cluster_reduce;
   }
 
   bool is_tracked_access(const Op& op) const {
@@ -55,14 +56,16 @@ private:
   bool races(const Op& earlier, const Op& later) const {
     if (is_tracked_access(later)) return MemoryOp::matches(earlier) && global_race(earlier, later);
     if (!uses_scratch(later) || !uses_scratch(earlier)) return false;
-    const Scratch &a = plan_.scratch.find(&earlier)->second, &b = plan_.scratch.find(&later)->second;
+    const Scratch &a = plan_.scratch.find(&earlier)->second,
+                  &b = plan_.scratch.find(&later)->second;
     return a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
   }
 
   /// The effect of `op` on what is pending, barriers aside.
   void step(const Op& op, Pending& pending) const {
     if (uses_scratch(op)) pending.clear();
-    if ((uses_scratch(op) && op.opcode != Opcode::to_shared) || is_tracked_access(op)) pending.insert(&op);
+    if ((uses_scratch(op) && op.opcode != Opcode::to_shared) || is_tracked_access(op))
+      pending.insert(&op);
     if (op.opcode == Opcode::mma) add_operand_reads(op, pending);
     if (op.opcode == Opcode::mma_wait) pending.insert(read_by_wgmma_.begin(), read_by_wgmma_.end());
   }

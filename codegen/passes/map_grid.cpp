@@ -37,15 +37,17 @@ Coordinates locate(Builder& b, const Plan& plan, const Coordinates& counts, Valu
     return b.binary(Opcode::sub, whole, b.binary(Opcode::mul, number, count));
   };
 
-  const bool banded = !plan.mmas.empty() && llvm::is_contained(axes, 0) && llvm::is_contained(axes, 1);
+  const bool banded =
+      !plan.mmas.empty() && llvm::is_contained(axes, 0) && llvm::is_contained(axes, 1);
   for (const int axis : axes) {
     if (!banded || axis > 1) {
       ids[axis] = peel(counts[axis], axis == axes.back());
     } else if (axis == 0) {
       Value* place = peel(b.binary(Opcode::mul, counts[0], counts[1]), axes.back() == 1);
       Value* tallest = b.with_number(Opcode::min, counts[0], band_rows);
-      Value* first = b.binary(Opcode::mul, tallest,
-                              b.binary(Opcode::div, place, b.binary(Opcode::mul, counts[1], tallest)));
+      Value* first =
+          b.binary(Opcode::mul, tallest,
+                   b.binary(Opcode::div, place, b.binary(Opcode::mul, counts[1], tallest)));
       Value* height = b.binary(Opcode::min, b.binary(Opcode::sub, counts[0], first), tallest);
       Value* within = b.binary(Opcode::sub, place, b.binary(Opcode::mul, first, counts[1]));
       ids[0] = b.binary(Opcode::add, first, b.binary(Opcode::rem, within, height));
@@ -59,9 +61,8 @@ Coordinates locate(Builder& b, const Plan& plan, const Coordinates& counts, Valu
 
 void map_grid(Function& function, Plan& plan) {
   const GridFacts& facts = plan.facts.grid;
-  const bool may_overflow =
-      facts.total_bits > GridFacts::max_total_bits ||
-      (facts.total_bits == GridFacts::max_total_bits && plan.grid.parts > 1);
+  const bool may_overflow = facts.total_bits > GridFacts::max_total_bits ||
+                            (facts.total_bits == GridFacts::max_total_bits && plan.grid.parts > 1);
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
   plan.grid.persistent =
       may_overflow || (!plan.rings.empty() && plan.options.regroup && !blocks_may_wait(function));
@@ -88,7 +89,8 @@ void map_grid(Function& function, Plan& plan) {
     Value* step = b.cast(b.value(Opcode::hardware_count, {u32}, {}), dtype);
     b.for_loop(b.binary(Opcode::cdiv, b.binary(Opcode::sub, total, first), step), {},
                [&](Builder& body, Value* trip, ArrayRef<Value*>) {
-                 return run(body, body.binary(Opcode::add, first, body.binary(Opcode::mul, trip, step)));
+                 return run(body,
+                            body.binary(Opcode::add, first, body.binary(Opcode::mul, trip, step)));
                });
   } else {
     run(b, first);

@@ -37,7 +37,8 @@ public:
     number_runs(b, variables);
     ir::rewrite(function, block, [&](Rewriter& rewriter, Op& op) { visit(rewriter, op); });
     // The variables and their counts are block arguments, or the very first ops.
-    const auto after = llvm::find_if(block.ops, [](const Op* op) { return op->opcode != Opcode::block_id; });
+    const auto after =
+        llvm::find_if(block.ops, [](const Op* op) { return op->opcode != Opcode::block_id; });
     for (Op* op : prologue.ops) op->parent = &block;
     block.ops.insert(after, prologue.ops.begin(), prologue.ops.end());
   }
@@ -74,7 +75,8 @@ private:
     return shape;
   }
 
-  void stretch_tiles(Builder& b, llvm::MutableArrayRef<Value*> values, ArrayRef<int64_t> shape) const {
+  void stretch_tiles(Builder& b, llvm::MutableArrayRef<Value*> values,
+                     ArrayRef<int64_t> shape) const {
     for (Value*& value : values)
       if (!value->type.is_scalar()) value = stretched(b, value, shape);
   }
@@ -156,7 +158,8 @@ std::string why_not_pack(const Function& function, const Block& block, ArrayRef<
     const auto refuse = [&](const char* what) {
       if (reason.empty()) reason = fmt::format("{} at {}", what, location_text(op.at));
     };
-    const bool varies = llvm::any_of(op.operands, [&](const Value* x) { return varying.contains(x); });
+    const bool varies =
+        llvm::any_of(op.operands, [&](const Value* x) { return varying.contains(x); });
     if (varying.contains(op.control()))
       refuse(op.is_loop() ? "trip counts may differ in the loop" : "blocks may part at the branch");
     if (op.opcode == Opcode::print) refuse("it prints");
@@ -164,7 +167,8 @@ std::string why_not_pack(const Function& function, const Block& block, ArrayRef<
     if (varies && op.opcode == Opcode::make_tensor_view) refuse("blocks differ in the slice");
     const Op* around = op.parent->parent;
     if (varies && around && around->has_combiner()) refuse("blocks differ in the combiner");
-    if (op.has_combiner() && llvm::any_of(op.body().yields, [&](const Value* y) { return varying.contains(y); }))
+    if (op.has_combiner() &&
+        llvm::any_of(op.body().yields, [&](const Value* y) { return varying.contains(y); }))
       refuse("blocks differ in the combiner");
   });
   return reason;

@@ -35,9 +35,10 @@ private:
   }
 
   bool must_wait(const Op& op, const Running& running) const {
-    return op.kind() == OpKind::control || plan_.scratch.count(&op) || llvm::any_of(op.operands, [&](const Value* operand) {
+    return op.kind() == OpKind::control || plan_.scratch.count(&op) ||
+           llvm::any_of(op.operands, [&](const Value* operand) {
              return llvm::is_contained(running.results, operand) &&
- !(adds_in_place(op) && operand == op.operands[2]);
+                    !(adds_in_place(op) && operand == op.operands[2]);
            });
   }
 
@@ -131,8 +132,6 @@ private:
 
 } // namespace
 
-void schedule_mma(Function& function, Plan& plan) {
-  const Scheduler scheduler(function, plan);
-}
+void schedule_mma(Function& function, Plan& plan) { const Scheduler scheduler(function, plan); }
 
 } // namespace tilejit::codegen

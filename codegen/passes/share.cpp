@@ -11,9 +11,9 @@ void share(Function& function) {
   ir::rewrite(function, [&](Rewriter& b, Op& op) {
     if (!op.is_pure() || !op.regions.empty()) return;
     const Type& type = op.result()->type;
-    const size_t hash = llvm::hash_combine(
-        op.opcode, op.number, type.dtype, llvm::hash_value(ArrayRef<int64_t>(type.shape)),
-        llvm::hash_value(ArrayRef<Value*>(op.operands)));
+    const size_t hash = llvm::hash_combine(op.opcode, op.number, type.dtype,
+                                           llvm::hash_value(ArrayRef<int64_t>(type.shape)),
+                                           llvm::hash_value(ArrayRef<Value*>(op.operands)));
     for (auto [entry, end] = seen.equal_range(hash); entry != end;) {
       const Op& earlier = *entry->second;
       if (!earlier.parent->contains(&b.block)) {

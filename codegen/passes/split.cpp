@@ -48,7 +48,8 @@ public:
     const auto shrink = [&](ArrayRef<Value*> values) {
       for (Value* value : values)
         if (value->type.is_distributed())
-          value->type.shape = shape_without(value->type, mask_of(removed(value, value->type.bits())));
+          value->type.shape =
+              shape_without(value->type, mask_of(removed(value, value->type.bits())));
     };
     ir::walk(*function.body, [&](Op& op) { removed_[&op] = removed(op, working_bits(op)); });
     ir::walk(*function.body, [&](Op& op) {
@@ -59,7 +60,9 @@ public:
   }
 
 private:
-  static Value* part(Builder& b) { return b.value(Opcode::block_id, {i32}, {}, GridPlan::part_axis); }
+  static Value* part(Builder& b) {
+    return b.value(Opcode::block_id, {i32}, {}, GridPlan::part_axis);
+  }
 
   /// The sum of `weight` over the removed bits that are set in this part.
   static Value* offset(Builder& b, DType dtype, ArrayRef<Removed> removed,
@@ -71,8 +74,8 @@ private:
       while (run < count_of(removed) && removed[run].part_bit == first.part_bit + run &&
              weight(removed[run].index_bit) == weight(first.index_bit) << run)
         ++run;
-      Value* field = b.with_number(Opcode::bit_and, b.with_number(Opcode::shr, part(b), first.part_bit),
-                                   low_bits(run));
+      Value* field = b.with_number(
+          Opcode::bit_and, b.with_number(Opcode::shr, part(b), first.part_bit), low_bits(run));
       sum = b.binary(Opcode::add, sum,
                      b.with_number(Opcode::mul, b.cast(field, dtype), weight(first.index_bit)));
       removed = removed.drop_front(run);
@@ -90,7 +93,8 @@ private:
       Value* start =
           offset(b, op.result()->type.dtype, removed, [&](int i) { return weights.of_bit[i]; });
       erase_bits(weights.of_bit, mask_of(removed));
-      b.replace(op, b.binary(Opcode::add, b.value(Opcode::iota, op.result()->type, {}, 0, weights), start));
+      b.replace(op, b.binary(Opcode::add, b.value(Opcode::iota, op.result()->type, {}, 0, weights),
+                             start));
     }
     if (op.opcode == Opcode::reduce) {
       const bool crosses = op.number & mask_of(removed);
@@ -133,7 +137,8 @@ private:
     uint32_t repeats = all_parts_;
     for (const Removed& one : removed) repeats &= ~bit(one.part_bit);
     if (!access.writes() || !repeats) return;
-    Value* is_first = b.with_number(Opcode::eq, b.with_number(Opcode::bit_and, part(b), repeats), 0);
+    Value* is_first =
+        b.with_number(Opcode::eq, b.with_number(Opcode::bit_and, part(b), repeats), 0);
     if (access.mask())
       op.operands.back() = b.binary(Opcode::bit_and, access.mask(), is_first);
     else

@@ -72,7 +72,8 @@ private:
     }
     const Op* load = operand->defined_by(Opcode::tile_load);
     constexpr int most_warps = 16; // leaves room in the block for the producer
-    if (!load || !plan_.arch.has_cp_async() || plan_.options.warps > most_warps) return std::nullopt;
+    if (!load || !plan_.arch.has_cp_async() || plan_.options.warps > most_warps)
+      return std::nullopt;
     const MemoryOp access(*load);
     if (load->number != 0 || access.mask() || !access.has_scalar_indices() ||
         !memory_.is_read_only(access) || is_steered_by(*load, beyond_producer_) ||
@@ -81,13 +82,15 @@ private:
 
     // cp.async moves at least 4 bytes, which must be neighbours in the operand too.
     const Addressing addressing = memory_.addressing(access);
-    const ArrayRef<uint32_t> vector = ArrayRef<uint32_t>(addressing.order).take_front(addressing.vector_bits);
+    const ArrayRef<uint32_t> vector =
+        ArrayRef<uint32_t>(addressing.order).take_front(addressing.vector_bits);
     const auto leads = [&](ArrayRef<uint32_t> axis) {
       return axis.size() >= vector.size() && axis.size() > 0 &&
              std::equal(vector.begin(), vector.end(), axis.begin(),
                         [&](uint32_t a, uint32_t b) { return a == to_load(b); });
     };
-    if (size_of(operand->type.dtype) << vector.size() < 4 || !(leads(bits.columns) || leads(bits.rows)))
+    if (size_of(operand->type.dtype) << vector.size() < 4 ||
+        !(leads(bits.columns) || leads(bits.rows)))
       return std::nullopt;
     Source source{load, {{}, access.window().steps}, leads(bits.columns)};
     for (const uint32_t image : to_load.images)
@@ -109,8 +112,9 @@ private:
     const Addressing addressing = memory_.addressing(fill);
     constexpr int producer_thread_bits = 7;
     Ring ring{arrange(type, rows_are_contiguous),
-              plan_access(fill, memory_,
-                          blocked_layout(addressing.order, addressing.vector_bits, producer_thread_bits))};
+              plan_access(
+                  fill, memory_,
+                  blocked_layout(addressing.order, addressing.vector_bits, producer_thread_bits))};
     ring.stage_bytes = static_cast<int>(round_up(type.bytes(), 1024));
     ring.fill.path = Path::cp_async;
     if (!plan_.arch.has_tma()) return ring;
@@ -156,13 +160,15 @@ private:
   void stage(Op& mma) {
     const std::optional<Source> a = source_of(mma.operands[0]), b = source_of(mma.operands[1]);
     MmaShape shape{Engine::fma, mma.operands[0]->type, mma.operands[1]->type, mma.result()->type};
-    const bool b_transposes = size_of(shape.b.dtype) == 2 || !has_tensor_cores(shape.b.dtype, plan_.arch);
+    const bool b_transposes =
+        size_of(shape.b.dtype) == 2 || !has_tensor_cores(shape.b.dtype, plan_.arch);
     shape.a_k_major = !a || a->rows_are_contiguous;
     shape.b_k_major = b ? !b->rows_are_contiguous : !b_transposes;
     shape.engine = choose_engine(shape, plan_);
     plan_.mmas[&mma].shape = shape;
     static constexpr const char* engines[] = {"scalar multiply-adds", "mma.sync", "wgmma"};
-    plan_.note("the mma at {} uses {}", location_text(mma.at), engines[static_cast<int>(shape.engine)]);
+    plan_.note("the mma at {} uses {}", location_text(mma.at),
+               engines[static_cast<int>(shape.engine)]);
 
     if (a || shape.engine == Engine::fma || !from_mma_.contains(mma.operands[0]))
       move_to_shared(mma, 0, a, shape.a_k_major);

@@ -12,8 +12,9 @@ ArrayRef<uint32_t> vector_bits(const Addressing& addressing, const Layout& layou
 
 /// The logarithm of the elements of a sector that one instruction uses.
 int sector_use(const Addressing& addressing, const Layout& layout, int element_bytes) {
-  const ArrayRef<uint32_t> sector = ArrayRef<uint32_t>(addressing.order)
-      .take_front(std::min(addressing.contiguous_bits, log2_of(sector_bytes / element_bytes)));
+  const ArrayRef<uint32_t> sector =
+      ArrayRef<uint32_t>(addressing.order)
+          .take_front(std::min(addressing.contiguous_bits, log2_of(sector_bytes / element_bytes)));
   const ArrayRef<uint32_t> vector = vector_bits(addressing, layout);
   return static_cast<int>(llvm::count_if(sector, [&](uint32_t index_bit) {
     return layout.lanes().reach() & index_bit || llvm::is_contained(vector, index_bit);
@@ -26,8 +27,10 @@ Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, in
                         uint32_t crossed) {
   // A small tile is better spread over a warp than packed into a few vectors.
   const int spare = std::max(access.tile().bits() - lane_bits, 0);
-  const int vector = access.op.opcode == Opcode::atomic ? 0 : std::min(addressing.vector_bits, spare);
-  return blocked_layout(addressing.order, vector, thread_bits, crossed, size_of(access.tile().dtype));
+  const int vector =
+      access.op.opcode == Opcode::atomic ? 0 : std::min(addressing.vector_bits, spare);
+  return blocked_layout(addressing.order, vector, thread_bits, crossed,
+                        size_of(access.tile().dtype));
 }
 
 bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
@@ -41,7 +44,8 @@ bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const 
 AccessPlan plan_access(const MemoryOp& access, const MemoryAnalysis& memory, const Layout& layout) {
   const Addressing addressing = memory.addressing(access);
   const bool is_atomic = access.op.opcode == Opcode::atomic;
-  const ArrayRef<uint32_t> vector = is_atomic ? ArrayRef<uint32_t>() : vector_bits(addressing, layout);
+  const ArrayRef<uint32_t> vector =
+      is_atomic ? ArrayRef<uint32_t>() : vector_bits(addressing, layout);
   AccessPlan plan;
   plan.layout = layout.with_first(vector);
   plan.vector = 1 << vector.size();

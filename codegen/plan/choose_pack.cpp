@@ -19,10 +19,10 @@ int factor_for_a_line(const MemoryOp& access, const MemoryAnalysis& memory,
 /// The largest factor whose packed tiles can still be split into pieces that fit the registers.
 int largest_factor(const Function& function, const Plan& plan) {
   constexpr int64_t most_packed_elements = 1 << 22;
-  return static_cast<int>(std::max<int64_t>(
-      std::min(most_block_elements / indivisible_elements(function, plan),
-               most_packed_elements / largest_tile(function)),
-      1));
+  return static_cast<int>(
+      std::max<int64_t>(std::min(most_block_elements / indivisible_elements(function, plan),
+                                 most_packed_elements / largest_tile(function)),
+                        1));
 }
 
 bool trips_are_independent(const Op& loop, const MemoryAnalysis& memory,
@@ -38,7 +38,8 @@ bool trips_are_independent(const Op& loop, const MemoryAnalysis& memory,
                   llvm::all_of(memory.accesses, [&](const Op* op2) {
                     const MemoryOp other(*op2);
                     return !op2->is_inside(loop) || !memory.conflicts(access, other) ||
-                           (memory.agree_on_places(access, other) && access.indices() == other.indices());
+                           (memory.agree_on_places(access, other) &&
+                            access.indices() == other.indices());
                   });
          });
 }
@@ -65,7 +66,9 @@ std::array<int, 3> choose_factors(const Function& function, const Plan& plan) {
     for (int axis = 0; axis < 3; ++axis) {
       const MemoryOp access(*op);
       const auto move = movement(access, memory, axis);
-      if (move) distances[axis] = std::min(distances[axis], memory.distance(access, move->axis, move->distance));
+      if (move)
+        distances[axis] =
+            std::min(distances[axis], memory.distance(access, move->axis, move->distance));
       const int wanted = factor_for_a_line(access, memory, move);
       while (factors[axis] < wanted && try_doubling(axis)) continue;
     }

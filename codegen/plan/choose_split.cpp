@@ -25,7 +25,8 @@ public:
           refuse(*op, "the order or the result of the atomic matters");
       }
       for (const Op* write : llvm::make_second_range(first_write)) {
-        if (!memory.conflicts(MemoryOp(*write), MemoryOp(*op)) || (write == op && !op->enclosing_loop()))
+        if (!memory.conflicts(MemoryOp(*write), MemoryOp(*op)) ||
+            (write == op && !op->enclosing_loop()))
           continue;
         if (memory.agree_on_places(MemoryOp(*write), MemoryOp(*op)))
           aligned.emplace_back(write, op);
@@ -59,7 +60,8 @@ public:
       if (!largest_access_) largest_access_ = op;
       int64_t bytes = size_of(access.tile().dtype);
       for (const uint32_t index_bit : memory.addressing(access).order) {
-        int64_t& known = run_bytes_.try_emplace(classes.of(*op, log2_of(index_bit)), bytes).first->second;
+        int64_t& known =
+            run_bytes_.try_emplace(classes.of(*op, log2_of(index_bit)), bytes).first->second;
         known = std::min(known, bytes);
         bytes *= 2;
       }
@@ -86,8 +88,9 @@ public:
   }
 
   const Op& largest() const {
-    return **std::max_element(ops_.begin(), ops_.end(),
-                              [&](const Op* a, const Op* b) { return elements(*a) < elements(*b); });
+    return **std::max_element(ops_.begin(), ops_.end(), [&](const Op* a, const Op* b) {
+      return elements(*a) < elements(*b);
+    });
   }
 
   const BitClasses classes;
@@ -138,23 +141,26 @@ private:
   }
 
   bool take_free(const Op& op, int64_t shortest_run) {
-    return take(op, shortest_run, [&](int candidate) { return classes.reductions(candidate).empty(); });
+    return take(op, shortest_run,
+                [&](int candidate) { return classes.reductions(candidate).empty(); });
   }
 
   /// The classes of one cluster must all be folded by the same reductions, into small results.
   bool take_reduced(const Op& op) {
     constexpr int64_t most_partials = 256;
     const bool taken = cluster < max_cluster && take(op, line_bytes, [&](int candidate) {
-      const ArrayRef<const Op*> reductions = classes.reductions(candidate);
-      return !reductions.empty() && (cluster == 1 || reductions == classes.reductions(parts[0])) &&
-             llvm::all_of(reductions, [&](const Op* reduce) {
-               int64_t partials = count_of(reduce->results);
-               for (int i = 0; i < working_bits(*reduce); ++i)
-                 if (!(reduce->number & bit(i)) && !llvm::is_contained(parts, classes.of(*reduce, i)))
-                   partials *= 2;
-               return partials <= most_partials;
-             });
-    });
+                         const ArrayRef<const Op*> reductions = classes.reductions(candidate);
+                         return !reductions.empty() &&
+                                (cluster == 1 || reductions == classes.reductions(parts[0])) &&
+                                llvm::all_of(reductions, [&](const Op* reduce) {
+                                  int64_t partials = count_of(reduce->results);
+                                  for (int i = 0; i < working_bits(*reduce); ++i)
+                                    if (!(reduce->number & bit(i)) &&
+                                        !llvm::is_contained(parts, classes.of(*reduce, i)))
+                                      partials *= 2;
+                                  return partials <= most_partials;
+                                });
+                       });
     if (taken) cluster *= 2;
     return taken;
   }
@@ -171,7 +177,8 @@ private:
 Distance distance_of(int bit_class, const BitClasses& classes, const MemoryAnalysis& memory) {
   for (const Op* op : major_accesses(memory))
     for (int i = 0; i < working_bits(*op); ++i)
-      if (const ir::Window::Move move = MemoryOp(*op).window().moves[i]; move.distance && classes.of(*op, i) == bit_class)
+      if (const ir::Window::Move move = MemoryOp(*op).window().moves[i];
+          move.distance && classes.of(*op, i) == bit_class)
         return memory.distance(MemoryOp(*op), move.axis, move.distance);
   return {};
 }
@@ -194,8 +201,10 @@ Distance split_tiles(Function& function, Plan& plan) {
   Chooser chooser(function, plan, memory, legality);
   chooser.choose();
   if (chooser.parts.empty()) {
-    if (largest_tile(function) > most_block_elements && !ir::contains_op(*function.body, Opcode::mma))
-      plan.note("not split: the tile at {} is combined along its length", location_text(chooser.largest().at));
+    if (largest_tile(function) > most_block_elements &&
+        !ir::contains_op(*function.body, Opcode::mma))
+      plan.note("not split: the tile at {} is combined along its length",
+                location_text(chooser.largest().at));
     return {};
   }
   if (!legality.obstacle.empty()) {

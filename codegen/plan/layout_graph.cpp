@@ -28,7 +28,8 @@ LayoutGraph::LayoutGraph(const Function& function, const Plan& plan, const Memor
       fixed.emplace_back(&op, plan.mmas.find(&op)->second.layouts.accumulator);
     } else if (MemoryOp::matches(op)) {
       const Addressing addressing = memory.addressing(MemoryOp(op));
-      preferred_[&op] = preferred_layout(MemoryOp(op), addressing, thread_bits_, classes.crossed(op));
+      preferred_[&op] =
+          preferred_layout(MemoryOp(op), addressing, thread_bits_, classes.crossed(op));
       seeds.push_back({&op, {bits, addressing.vector_bits}, preferred_[&op]});
     } else if (bits > 0) {
       seeds.push_back({&op, {bits, -1}, default_layout(bits, classes.crossed(op))});
@@ -54,9 +55,9 @@ Layout LayoutGraph::default_layout(int bits, uint32_t crossed) const {
 }
 
 void LayoutGraph::find_regenerated(const Op& op) {
-  const bool is_cheap = op.opcode == Opcode::iota || op.kind() == OpKind::rearrange ||
-                        (op.kind() == OpKind::elementwise && op.opcode <= Opcode::fma &&
-                         op.opcode != Opcode::call);
+  const bool is_cheap =
+      op.opcode == Opcode::iota || op.kind() == OpKind::rearrange ||
+      (op.kind() == OpKind::elementwise && op.opcode <= Opcode::fma && op.opcode != Opcode::call);
   if (!is_cheap || !op.result()->type.is_distributed()) return;
   constexpr int most_ops = 32;
   int cost = 1;

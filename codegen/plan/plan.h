@@ -12,9 +12,9 @@ struct GridPlan {
   /// The `block_id` axis that counts the parts of a split tile.
   static constexpr int part_axis = 3;
 
-  std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
-  int parts = 1;                       ///< CUDA blocks a packed tile
-  int cluster = 1;                     ///< how many of those share a cluster
+  std::array<int, 3> pack = {1, 1, 1};   ///< logical blocks a CUDA block, along each axis
+  int parts = 1;                         ///< CUDA blocks a packed tile
+  int cluster = 1;                       ///< how many of those share a cluster
   SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
   /// Whether each CUDA block loops over the work, so that any number of blocks will do.
   bool persistent = false;
@@ -41,9 +41,9 @@ enum class Path : std::uint8_t { plain, cp_async, tma };
 struct AccessPlan {
   Path path = Path::plain;
   Layout layout;
-  int vector = 1;         ///< elements an instruction: the first registers of `layout`
+  int vector = 1; ///< elements an instruction: the first registers of `layout`
   int vector_axis = -1;
-  bool ragged = false;    ///< whether a vector can be partly outside the tensor or the mask
+  bool ragged = false;     ///< whether a vector can be partly outside the tensor or the mask
   bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
   bool read_only = false;
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
@@ -95,6 +95,8 @@ struct Plan {
   int producer_threads = 0; ///< those that fill rings; they follow the others
   /// The registers that each side of a specialised kernel asks for, or 0 to leave them even.
   int producer_registers = 0, consumer_registers = 0;
+  /// Whether the assembler should rather use every register than fit another block on the SM.
+  bool is_register_bound = false;
   int shared_bytes = 0;
 
   DenseMap<const Value*, Layout> layouts;

@@ -33,7 +33,8 @@ std::optional<ir::Window::Move> movement(const MemoryOp& access, const MemoryAna
   for (int axis = 0; axis < access.view().rank(); ++axis) {
     const std::optional<int64_t> tiles = slope(access.indices()[axis], is_variable);
     if (!tiles || *tiles < 0 || *tiles > INT32_MAX) return std::nullopt;
-    if (*tiles && (!found || memory.distance(access, axis, 0) > memory.distance(access, found->axis, 0)))
+    if (*tiles &&
+        (!found || memory.distance(access, axis, 0) > memory.distance(access, found->axis, 0)))
       found = {axis, *tiles * access.window().steps[axis]};
   }
   return found;
@@ -48,7 +49,8 @@ std::optional<ir::Window::Move> movement(const MemoryOp& access, const MemoryAna
 
 void regroup(Function& function, Plan& plan) {
   if (!plan.options.regroup) return plan.note("one tile a block: regrouping is off");
-  if (blocks_may_wait(function)) return plan.note("one tile a block: blocks may wait on each other");
+  if (blocks_may_wait(function))
+    return plan.note("one tile a block: blocks may wait on each other");
 
   pack_loops(function, plan);
   pack_blocks(function, plan);

@@ -18,7 +18,8 @@ uint32_t warp_bits_along(const Layout& layout, uint32_t index_bits) {
 
 /// Space for each thread's `registers`, of `bytes_each` over all threads, in rounds if need be.
 Scratch in_rounds(int registers, int bytes_each, int budget) {
-  const int at_once = std::min<int>(registers, std::bit_floor<unsigned>(std::max(budget / bytes_each, 1)));
+  const int at_once =
+      std::min<int>(registers, std::bit_floor<unsigned>(std::max(budget / bytes_each, 1)));
   return {.bytes = at_once * bytes_each, .registers_at_once = at_once};
 }
 
@@ -96,7 +97,8 @@ public:
     ir::walk(*function.body, [&](const Op& op) {
       llvm::erase_if(live_, [&](Buffer& buffer) {
         buffer.was_reached |= &op == buffer.last_reader;
-        return buffer.was_reached && &op != buffer.last_reader && !op.is_inside(*buffer.last_reader);
+        return buffer.was_reached && &op != buffer.last_reader &&
+               !op.is_inside(*buffer.last_reader);
       });
       const auto found = plan.scratch.find(&op);
       if (found == plan.scratch.end() || placed.contains(&op)) return;
@@ -133,7 +135,8 @@ int place(const Function& function, Plan& plan, int end, int stages) {
     if (op.opcode != Opcode::tile_store) return;
     const AccessPlan& access = plan.accesses[&op];
     if (access.path != Path::tma) return;
-    const Scratch staging{access.boxes.bytes * access.staging_slots * plan.threads / warp_size, aligned(end)};
+    const Scratch staging{access.boxes.bytes * access.staging_slots * plan.threads / warp_size,
+                          aligned(end)};
     plan.scratch[&op] = staging;
     end = staging.offset + staging.bytes;
   });
@@ -175,8 +178,11 @@ void allocate_shared(const Function& function, Plan& plan) {
   if (plan.shared_bytes > plan.arch.shared_per_block) {
     Location at = function.at;
     ir::walk(*function.body, [&](const Op& op) { at = op.opcode == Opcode::mma ? op.at : at; });
-    fail(at, "the kernel needs {} bytes of shared memory, but a block on {} has {}; use smaller tiles{}",
-         plan.shared_bytes, plan.arch.name, plan.arch.shared_per_block, asked > 1 ? " or fewer stages" : "");
+    fail(
+        at,
+        "the kernel needs {} bytes of shared memory, but a block on {} has {}; use smaller tiles{}",
+        plan.shared_bytes, plan.arch.name, plan.arch.shared_per_block,
+        asked > 1 ? " or fewer stages" : "");
   }
   if (llvm::any_of(plan.rings, [](const Ring& ring) { return ring.in_loop; }))
     plan.note("a producer keeps up to {} stages ahead", stages);

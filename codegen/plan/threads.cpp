@@ -5,8 +5,8 @@ namespace {
 
 constexpr int warpgroup = 128;
 
-/// Two 16-byte accesses a thread keep memory busy, or eight narrow ones; more elements a thread make
-/// reductions cheaper.
+/// Two 16-byte accesses a thread keep memory busy, or eight narrow ones; more elements a thread
+/// make reductions cheaper.
 int64_t threads_for_streaming(const Function& function, const Plan& plan) {
   const int64_t elements = largest_tile(function);
   const MemoryAnalysis memory(function, plan.facts);
@@ -16,8 +16,10 @@ int64_t threads_for_streaming(const Function& function, const Plan& plan) {
     vector = max_vector_bytes / size_of(access.tile().dtype);
     actual = int64_t{1} << memory.addressing(access).vector_bits;
   }
-  const bool combines = ir::contains_op(*function.body, [](const Op& op) { return op.has_combiner(); });
-  const int64_t each = combines && elements >= 4096 && actual > 1 ? 32 : std::min(2 * vector, 8 * actual);
+  const bool combines =
+      ir::contains_op(*function.body, [](const Op& op) { return op.has_combiner(); });
+  const int64_t each =
+      combines && elements >= 4096 && actual > 1 ? 32 : std::min(2 * vector, 8 * actual);
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup);
   return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
 }
@@ -25,7 +27,8 @@ int64_t threads_for_streaming(const Function& function, const Plan& plan) {
 int64_t threads_for(const MmaShape& shape, bool whole_rows) {
   const int64_t size = shape.accumulator.size(), rows = shape.accumulator.shape.end()[-2];
   switch (shape.engine) {
-  case Engine::wgmma: return rows > 64 || (size >= 16384 && !whole_rows) ? 2 * warpgroup : warpgroup;
+  case Engine::wgmma:
+    return rows > 64 || (size >= 16384 && !whole_rows) ? 2 * warpgroup : warpgroup;
   case Engine::mma_sync:
     if (whole_rows) return std::clamp<int64_t>(rows * 2, warp_size, 2 * warpgroup);
     return std::clamp<int64_t>(size / 128, std::min<int64_t>(size / 4, warpgroup), 2 * warpgroup);
@@ -39,11 +42,9 @@ void choose_producer(Plan& plan) {
   if (plan.rings.empty()) return;
   const bool all_tma =
       llvm::all_of(plan.rings, [](const Ring& ring) { return ring.fill.path == Path::tma; });
-  int accumulators = 0;
-  for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
-    accumulators += mma.layouts.accumulator.size();
   // Three warpgroups start with 168 registers a thread, which two large accumulators outgrow.
-  const bool trades = plan.arch.has_wgmma() && plan.threads == 2 * warpgroup && accumulators > 64;
+  const bool trades =
+      plan.arch.has_wgmma() && plan.threads == 2 * warpgroup && plan.is_register_bound;
   plan.producer_threads = all_tma && !trades ? warp_size : warpgroup;
   if (trades) {
     plan.producer_registers = all_tma ? 40 : 56;
@@ -74,6 +75,10 @@ void choose_threads(const Function& function, Plan& plan) {
   plan.threads = plan.options.warps ? plan.options.warps * warp_size : static_cast<int>(threads);
   for (MmaPlan& mma : llvm::make_second_range(plan.mmas))
     mma.layouts = mma_layouts(mma.shape, plan.thread_bits(), whole_rows);
+  int accumulators = 0;
+  for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
+    accumulators += mma.layouts.accumulator.size();
+  plan.is_register_bound = accumulators > 64;
   choose_producer(plan);
 }
 

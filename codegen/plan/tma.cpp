@@ -55,17 +55,19 @@ BoxPlan plan_boxes(const MemoryOp& access, ArrayRef<uint32_t> inner, ArrayRef<ui
   const int element_bytes = size_of(access.tile().dtype);
   inner = inner.take_front(log2_of(line_bytes / element_bytes));
   outer = outer.take_front(8);
-  TensorMapPlan map{access.view().argument(),
-                    {axis_counted_by(inner, access.window()), axis_counted_by(outer, access.window())},
-                    1 << inner.size(),
-                    1 << outer.size()};
+  TensorMapPlan map{
+      access.view().argument(),
+      {axis_counted_by(inner, access.window()), axis_counted_by(outer, access.window())},
+      1 << inner.size(),
+      1 << outer.size()};
   for (int axis = access.view().rank() - 1; axis >= 0; --axis)
     if (!llvm::is_contained(map.axes, axis)) map.axes.push_back(axis);
 
   BoxPlan boxes{static_cast<int>(llvm::find(plan.tensor_maps, map) - plan.tensor_maps.begin()), 0,
                 map.box_columns * map.box_rows * element_bytes};
   if (boxes.tensor_map == count_of(plan.tensor_maps)) plan.tensor_maps.push_back(map);
-  for (const uint32_t index_bit : llvm::concat<const uint32_t>(inner, outer)) boxes.inside |= index_bit;
+  for (const uint32_t index_bit : llvm::concat<const uint32_t>(inner, outer))
+    boxes.inside |= index_bit;
   return boxes;
 }
 

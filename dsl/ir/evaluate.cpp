@@ -137,7 +137,8 @@ Bits evaluate(const Op& op, ArrayRef<Bits> operands) {
   case call: return call_on_host(*op.get<ForeignFunction>(), operands);
   case assume_div_by:
     if (!is_multiple(operands[0], from, op.number))
-      fail(op.at, "assume_div_by is false: {} is not a multiple of {}", number_text(operands[0], from), op.number);
+      fail(op.at, "assume_div_by is false: {} is not a multiple of {}",
+           number_text(operands[0], from), op.number);
     return operands[0];
   default: return evaluate(op.opcode, from, operands, op.mode(), op.at);
   }

@@ -16,7 +16,8 @@ std::string window_text(const Window& window) {
   for (int bit = 0; bit < count_of(window.moves);) {
     const auto [axis, distance] = window.moves[bit];
     int64_t count = 1;
-    for (; bit < count_of(window.moves) && window.moves[bit] == Window::Move{axis, distance * count};
+    for (;
+         bit < count_of(window.moves) && window.moves[bit] == Window::Move{axis, distance * count};
          ++bit)
       count *= 2;
     runs.insert(runs.begin(), distance == 0   ? fmt::format("{}@index", count)
@@ -81,7 +82,9 @@ struct AttributeText {
   std::string operator()(const Text& text) const {
     return in_quotes(fmt::format("{}", fmt::join(text.pieces, "{}")));
   }
-  std::string operator()(const ForeignFunction& function) const { return in_quotes(function->body); }
+  std::string operator()(const ForeignFunction& function) const {
+    return in_quotes(function->body);
+  }
 };
 
 class Printer {

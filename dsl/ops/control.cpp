@@ -18,9 +18,10 @@ Value* trip_count(ir::Builder& b, Value* start, Value* stop, Value* step) {
   const DType wide = start->type.dtype == i64 ? u64 : u32;
   Value* backward = b.with_number(Opcode::lt, step, 0);
   Value *low = b.select(backward, stop, start), *high = b.select(backward, start, stop);
-  Value* runs =
-      b.binary(Opcode::bit_and, b.binary(Opcode::lt, low, high), b.with_number(Opcode::ne, step, 0));
-  Value* distance = b.select(runs, b.cast(b.binary(Opcode::sub, high, low), wide), b.integer(wide, 0));
+  Value* runs = b.binary(Opcode::bit_and, b.binary(Opcode::lt, low, high),
+                         b.with_number(Opcode::ne, step, 0));
+  Value* distance =
+      b.select(runs, b.cast(b.binary(Opcode::sub, high, low), wide), b.integer(wide, 0));
   Value* stride = b.cast(b.elementwise(Opcode::abs, step), wide);
   return b.binary(Opcode::cdiv, distance, b.with_number(Opcode::max, stride, 1));
 }
@@ -65,7 +66,8 @@ Range range(const Operand& start, const Operand& stop, const Operand& step) {
 
 Range::Iterator::Iterator(const Range& range) {
   ir::Builder b = builder(range.start_);
-  Values bounds = {scalar_index(range.start_), scalar_index(range.stop_), scalar_index(range.step_)};
+  Values bounds = {scalar_index(range.start_), scalar_index(range.stop_),
+                   scalar_index(range.step_)};
   DType dtype = i32;
   for (const Value* bound : bounds) dtype = std::max(dtype, bound->type.dtype);
   for (Value*& bound : bounds) bound = b.cast(bound, dtype);

@@ -90,7 +90,8 @@ Tile bitcast(const Operand& x, DType dtype) {
 Tile where(const Operand& condition, const Operand& if_true, const Operand& if_false) {
   ir::Builder b = builder(condition);
   const DType dtype = common_type({&if_true, &if_false});
-  Values values = {mask_value(condition), widened(if_true, dtype, ""), widened(if_false, dtype, "")};
+  Values values = {mask_value(condition), widened(if_true, dtype, ""),
+                   widened(if_false, dtype, "")};
   broadcast_together(b, values);
   return tile(b.select(values[0], values[1], values[2]));
 }

@@ -143,10 +143,13 @@ Tile in_bounds(const View& view, const Indices& index, const Shape& shape,
       return b.cast(b.with_number(Opcode::max, b.with_number(Opcode::min, local, span), 0), i32);
     };
     uint32_t bits = 0;
-    for (int bit = 0; bit < type.bits(); ++bit) bits |= uint32_t(window.moves[bit].axis == axis) << bit;
+    for (int bit = 0; bit < type.bits(); ++bit)
+      bits |= uint32_t(window.moves[bit].axis == axis) << bit;
     Value* local = b.iota_over(type, bits);
-    inside = b.binary(Opcode::bit_and, inside, b.binary(Opcode::le, edge(b.integer(i64, 0)), local));
-    inside = b.binary(Opcode::bit_and, inside, b.binary(Opcode::lt, local, edge(tensor.extent(axis))));
+    inside =
+        b.binary(Opcode::bit_and, inside, b.binary(Opcode::le, edge(b.integer(i64, 0)), local));
+    inside =
+        b.binary(Opcode::bit_and, inside, b.binary(Opcode::lt, local, edge(tensor.extent(axis))));
   }
   return tile(inside);
 }

@@ -40,9 +40,9 @@ Tile mma(const Operand& a, const Operand& b, const Operand& acc) {
          shape_text(batched(m, n)), shape_text(sum->type.shape));
 
   sum = build.cast(sum, wide);
-  Value* product =
-      build.value(ir::Opcode::mma, sum->type,
-                  {build.broadcast(left, batched(m, k)), build.broadcast(right, batched(k, n)), sum});
+  Value* product = build.value(
+      ir::Opcode::mma, sum->type,
+      {build.broadcast(left, batched(m, k)), build.broadcast(right, batched(k, n)), sum});
   return tile(build.cast(product, result));
 }
 

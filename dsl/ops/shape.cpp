@@ -67,7 +67,7 @@ Tile reshape(const Operand& x, const Shape& shape) {
   if (unknown != known.end()) *unknown = 1;
   int64_t size = ir::Type{i32, checked_shape(known, b.at)}.size();
   if (unknown != known.end() && size <= value->type.size())
-    size *= *unknown = value->type.size() / size;
+    size *= * unknown = value->type.size() / size;
   if (size != value->type.size())
     fail(b.at, "cannot reshape {} to {}: the sizes differ", value->type.text(), shape_text(shape));
   return tile(b.reshape(value, known));

@@ -10,7 +10,22 @@
 namespace tilejit {
 
 enum class DType : std::uint8_t {
-  bool_, i8, i16, i32, i64, u8, u16, u32, u64, f8e4m3, f8e5m2, f16, bf16, tf32, f32, f64
+  bool_,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f8e4m3,
+  f8e5m2,
+  f16,
+  bf16,
+  tf32,
+  f32,
+  f64
 };
 
 inline constexpr DType bool_ = DType::bool_;

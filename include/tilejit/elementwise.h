@@ -53,8 +53,8 @@ Tile cdiv(const Operand& a, const Operand& b);
 
 /// `cdiv` on the host, for grids.
 template <class A, class B>
-  requires(std::is_integral_v<A> && std::is_integral_v<B>)
-constexpr std::common_type_t<A, B> cdiv(A dividend, B divisor, Location at = Location::here()) {
+requires(std::is_integral_v<A>&& std::is_integral_v<B>) constexpr std::common_type_t<A, B> cdiv(
+    A dividend, B divisor, Location at = Location::here()) {
   using T = std::common_type_t<A, B>;
   const T a = static_cast<T>(dividend), b = static_cast<T>(divisor);
   if (b == 0) throw Error("cdiv: division by zero", at);

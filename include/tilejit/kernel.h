@@ -16,8 +16,8 @@ namespace tilejit {
 /// The number of logical blocks along up to three axes.
 struct Grid {
   template <class X, class Y = int, class Z = int>
-    requires(std::is_integral_v<X> && std::is_integral_v<Y> && std::is_integral_v<Z>)
-  Grid(X x, Y y = 1, Z z = 1, Location at = Location::here())
+  requires(std::is_integral_v<X>&& std::is_integral_v<Y>&& std::is_integral_v<Z>)
+      Grid(X x, Y y = 1, Z z = 1, Location at = Location::here())
       : size{static_cast<std::int64_t>(x), static_cast<std::int64_t>(y),
              static_cast<std::int64_t>(z)},
         at(at) {}
@@ -43,8 +43,7 @@ public:
   Argument(const Tensor& tensor) : tensor_(&tensor) {}
   template <detail::Number T> Argument(T value) : value_(value) {}
   template <class T>
-    requires std::is_enum_v<T>
-  Argument(T value)
+  requires std::is_enum_v<T> Argument(T value)
       : value_(static_cast<std::underlying_type_t<T>>(value)), is_dtype_(std::is_same_v<T, DType>) {
   }
 
@@ -77,9 +76,9 @@ template <class T> struct ParameterTraits {
                 "a kernel parameter is a tj::View, a tj::Scalar<T>, an integer, a bool or an enum");
   using Value = typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>,
                                             std::type_identity<T>>::type;
-  static constexpr Parameter parameter{
-      std::is_same_v<T, DType> ? Parameter::Kind::dtype : Parameter::Kind::constant,
-      dtype_of<Value>()};
+  static constexpr Parameter parameter{std::is_same_v<T, DType> ? Parameter::Kind::dtype
+                                                                : Parameter::Kind::constant,
+                                       dtype_of<Value>()};
   static T traced(int position) { return static_cast<T>(traced_constant(position)); }
 };
 
@@ -149,7 +148,7 @@ public:
   }
   CompiledKernel compile_list(const Target& target, std::span<const Argument> args) const;
 
-  /// The same program under other options, with variants of its own.
+  /// The same program under other options, with variants of its own. Asking again gives the same.
   Kernel with(KernelOptions options, Location at = Location::here()) const;
   const std::string& name() const;
 

@@ -30,7 +30,8 @@ std::string CpuBackend::arch() const {
 std::shared_ptr<void> CpuBackend::allocate(size_t bytes, Location at) {
   // Aligned as a GPU's allocations are, so that launches find the same facts.
   void* memory = nullptr;
-  if (posix_memalign(&memory, 256, bytes) != 0) fail(at, "out of memory: cannot allocate {} bytes on the host", bytes);
+  if (posix_memalign(&memory, 256, bytes) != 0)
+    fail(at, "out of memory: cannot allocate {} bytes on the host", bytes);
   return {memory, std::free};
 }
 

@@ -14,17 +14,21 @@ using ir::Op;
 using ir::Opcode;
 
 Bits updated_by(ir::Atomic::Kind kind, DType dtype, Bits old, Bits value) {
-  static constexpr Opcode opcodes[] = {Opcode::add, Opcode::min, Opcode::max, Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
+  static constexpr Opcode opcodes[] = {Opcode::add,     Opcode::min,    Opcode::max,
+                                       Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
   if (kind == ir::Atomic::Kind::xchg || kind == ir::Atomic::Kind::cas) return value;
   const DType wide = ir::is_narrow_float(dtype) ? f32 : dtype;
-  const Bits result = ir::evaluate(opcodes[static_cast<int>(kind)], wide, {ir::convert(old, dtype, wide), ir::convert(value, dtype, wide)});
+  const Bits result =
+      ir::evaluate(opcodes[static_cast<int>(kind)], wide,
+                   {ir::convert(old, dtype, wide), ir::convert(value, dtype, wide)});
   return ir::convert(result, wide, dtype);
 }
 
 class Interpreter {
 public:
   Interpreter(const ir::Function& function, const Launch& launch, bool check_races) {
-    for (auto [input, value] : llvm::zip(function.inputs, function.body->arguments)) values_[value] = {launch.input(input)};
+    for (auto [input, value] : llvm::zip(function.inputs, function.body->arguments))
+      values_[value] = {launch.input(input)};
     if (check_races) races_.emplace();
     for (block_[2] = 0; block_[2] < launch.grid[2]; ++block_[2])
       for (block_[1] = 0; block_[1] < launch.grid[1]; ++block_[1])
@@ -50,10 +54,14 @@ private:
   Tuple run(const ir::Block& block, Tuple arguments) {
     set(block.arguments, std::move(arguments));
     for (const Op* op : block.ops) {
-      if (op->kind() == ir::OpKind::control) set(op->results, control(*op));
-      else if (op->has_combiner()) set(op->results, combine_along(*op));
-      else if (op->results.empty()) compute(*op);
-      else values_[op->result()] = compute(*op);
+      if (op->kind() == ir::OpKind::control)
+        set(op->results, control(*op));
+      else if (op->has_combiner())
+        set(op->results, combine_along(*op));
+      else if (op->results.empty())
+        compute(*op);
+      else
+        values_[op->result()] = compute(*op);
     }
     return get(block.yields);
   }
@@ -84,13 +92,15 @@ private:
       for (Elements& result : results) result.resize(first[0].size(), result[0]);
       return results;
     };
-    return op.opcode == Opcode::reduce ? reduce(op, get(op.operands), combine) : scan(op, get(op.operands), combine);
+    return op.opcode == Opcode::reduce ? reduce(op, get(op.operands), combine)
+                                       : scan(op, get(op.operands), combine);
   }
 
   Elements elementwise(const Op& op) {
     SmallVector<const Elements*, 3> operands;
     size_t size = 1;
-    for (const ir::Value* operand : op.operands) size = std::max(size, operands.emplace_back(&values_[operand])->size());
+    for (const ir::Value* operand : op.operands)
+      size = std::max(size, operands.emplace_back(&values_[operand])->size());
     Elements result(size);
     SmallVector<Bits, 3> bits(operands.size());
     for (size_t i = 0; i < size; ++i) {
@@ -108,13 +118,15 @@ private:
     std::vector<bool> inside(size, true);
     for (int axis = 0; axis < view.rank(); ++axis) {
       ir::Dims distances;
-      for (const ir::Window::Move& move : access.window().moves) distances.push_back(move.axis == axis ? move.distance : 0);
+      for (const ir::Window::Move& move : access.window().moves)
+        distances.push_back(move.axis == axis ? move.distance : 0);
       const std::vector<int64_t> offsets = weighted_sums(distances);
       const Elements& index = values_[access.indices()[axis]];
       const int64_t extent = integer(view.extent(axis)), step = access.window().steps[axis];
       const Bits stride = values_[view.stride(axis)][0] * size_of(view.dtype());
       for (size_t i = 0; i < size; ++i) {
-        const __int128 coordinate = __int128{static_cast<int64_t>(element(index, i))} * step + offsets[i];
+        const __int128 coordinate =
+            __int128{static_cast<int64_t>(element(index, i))} * step + offsets[i];
         if (coordinate < 0 || coordinate >= extent) inside[i] = false;
         places[i] += static_cast<Bits>(coordinate) * stride;
       }
@@ -138,8 +150,12 @@ private:
     for (size_t i = 0; i < places.size(); ++i) {
       if (!places[i]) continue;
       if (!given || atomic) old[i] = ir::read_element(places[i], dtype);
-      if (!given || (atomic && atomic->kind == ir::Atomic::Kind::cas && old[i] != element(values_[access.expected()], i))) continue;
-      ir::write_element(places[i], dtype, atomic ? updated_by(atomic->kind, dtype, old[i], element(*given, i)) : element(*given, i));
+      if (!given || (atomic && atomic->kind == ir::Atomic::Kind::cas &&
+                     old[i] != element(values_[access.expected()], i)))
+        continue;
+      ir::write_element(places[i], dtype,
+                        atomic ? updated_by(atomic->kind, dtype, old[i], element(*given, i))
+                               : element(*given, i));
     }
     return old;
   }
@@ -151,7 +167,8 @@ private:
       for (size_t i = 0; i < count; ++i) result[i] = operand(0)[source(i)];
       return result;
     };
-    if (op.opcode == Opcode::assume_div_by && op.result()->type.kind == ir::Type::Kind::pointer) return operand(0);
+    if (op.opcode == Opcode::assume_div_by && op.result()->type.kind == ir::Type::Kind::pointer)
+      return operand(0);
     if (op.kind() == ir::OpKind::elementwise) return elementwise(op);
     if (op.kind() == ir::OpKind::rearrange) return rearrange(op, operand(0));
     if (ir::MemoryOp::matches(op)) return access_memory(ir::MemoryOp(op));
@@ -162,13 +179,16 @@ private:
       const std::vector<int64_t> sums = weighted_sums(op.get<ir::Weights>().of_bit);
       return {sums.begin(), sums.end()};
     }
-    case Opcode::offset_pointer: return {operand(0)[0] + operand(1)[0] * size_of(op.result()->type.dtype)};
+    case Opcode::offset_pointer:
+      return {operand(0)[0] + operand(1)[0] * size_of(op.result()->type.dtype)};
     case Opcode::take: return picked(operand(1).size(), [&](size_t i) { return operand(1)[i]; });
-    case Opcode::butterfly: return picked(operand(0).size(), [&](size_t i) { return i ^ size_t{1} << op.number; });
+    case Opcode::butterfly:
+      return picked(operand(0).size(), [&](size_t i) { return i ^ size_t { 1 } << op.number; });
     case Opcode::mma: return multiply(op, operand(0), operand(1), operand(2));
     case Opcode::print: std::fputs(printed(op, get(op.operands)).c_str(), stdout); return {};
     case Opcode::assert_true:
-      if (llvm::is_contained(operand(0), Bits{0})) fail(op.at, "{} (in block {})", op.get<ir::Text>().pieces[0], shape_text(block_));
+      if (llvm::is_contained(operand(0), Bits{0}))
+        fail(op.at, "{} (in block {})", op.get<ir::Text>().pieces[0], shape_text(block_));
       return {};
     case Opcode::make_tensor_view:
     case Opcode::make_partition_view: return {};

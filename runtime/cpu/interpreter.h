@@ -1,5 +1,5 @@
-// Runs the IR as it was traced, a block at a time. It is the meaning of the language: generated code
-// is tested against it, and it reports the mistakes that a GPU would pass over.
+// Runs the IR as it was traced, a block at a time. It is the meaning of the language: generated
+// code is tested against it, and it reports the mistakes that a GPU would pass over.
 #pragma once
 
 #include "arguments.h"

@@ -1,4 +1,5 @@
-// Finds two blocks that touch one element, at least one of them writing, with nothing to order them.
+// Finds two blocks that touch one element, at least one of them writing, with nothing to order
+// them.
 #pragma once
 
 #include "ir/memory_op.h"

@@ -15,7 +15,8 @@ inline ir::Bits element(const Elements& tile, size_t i) { return tile[tile.size(
 std::vector<int64_t> weighted_sums(ArrayRef<int64_t> weights);
 
 Elements rearrange(const ir::Op& op, const Elements& x);
-Elements multiply(const ir::Op& mma, const Elements& a, const Elements& b, const Elements& accumulator);
+Elements multiply(const ir::Op& mma, const Elements& a, const Elements& b,
+                  const Elements& accumulator);
 
 /// Combines many pairs at once.
 using Combine = function_ref<Tuple(const Tuple&, const Tuple&)>;

@@ -30,7 +30,8 @@ public:
 
   std::string name() const override {
     std::array<char, 256> model = {};
-    driver_.check(driver_.DeviceGetName(model.data(), model.size(), gpu_.device), "reading the GPU's name");
+    driver_.check(driver_.DeviceGetName(model.data(), model.size(), gpu_.device),
+                  "reading the GPU's name");
     return fmt::format("{} (cuda:{})", model.data(), index_);
   }
 
@@ -48,7 +49,8 @@ public:
     DenseSet<int> seen; // some have a second, deprecated name
     for (const auto& [name, number] : known)
       if (int value = 0; seen.insert(number).second &&
-                         driver_.DeviceGetAttribute(&value, static_cast<CUdevice_attribute>(number), gpu_.device) == CUDA_SUCCESS)
+                         driver_.DeviceGetAttribute(&value, static_cast<CUdevice_attribute>(number),
+                                                    gpu_.device) == CUDA_SUCCESS)
         found.push_back({camel_case(name), value});
     return found;
   }
@@ -56,7 +58,8 @@ public:
   std::shared_ptr<void> allocate(size_t bytes, Location at) override {
     const ContextScope scope = gpu_.enter();
     CUdeviceptr address = 0;
-    driver_.check(driver_.MemAlloc(&address, bytes), fmt::format("allocating {} bytes", bytes).c_str(), at);
+    driver_.check(driver_.MemAlloc(&address, bytes),
+                  fmt::format("allocating {} bytes", bytes).c_str(), at);
     return {std::bit_cast<void*>(address), [this](void* pointer) {
               const ContextScope freeing = gpu_.enter();
               driver_.MemFree(address_of(pointer));
@@ -67,13 +70,19 @@ public:
     const ContextScope scope = gpu_.enter();
     unsigned memory = 0, is_managed = 0;
     int ordinal = 0;
-    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                    CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
     void* answers[] = {&memory, &is_managed, &ordinal};
-    driver_.check(driver_.PointerGetAttributes(3, wanted, answers, address_of(pointer)), "looking up a pointer", at);
-    if (memory == 0 && !gpu_.attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES))
-      fail(at, "this is a host pointer, which {} cannot reach; copy it with Tensor::from_host", name());
+    driver_.check(driver_.PointerGetAttributes(3, wanted, answers, address_of(pointer)),
+                  "looking up a pointer", at);
+    if (memory == 0 &&
+        !gpu_.attribute(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES))
+      fail(at, "this is a host pointer, which {} cannot reach; copy it with Tensor::from_host",
+           name());
     if (memory == CU_MEMORYTYPE_DEVICE && !is_managed && ordinal != index_)
-      fail(at, "this pointer is on cuda:{}, not on {}; wrap it with its own device", ordinal, name());
+      fail(at, "this pointer is on cuda:{}, not on {}; wrap it with its own device", ordinal,
+           name());
   }
 
   void copy(void* to, const void* from, size_t bytes) override {
@@ -98,7 +107,9 @@ public:
 
   void synchronize(std::optional<void*> stream) override {
     const ContextScope scope = gpu_.enter();
-    driver_.check(stream ? driver_.StreamSynchronize(static_cast<CUstream>(*stream)) : driver_.CtxSynchronize(), "waiting for kernels");
+    driver_.check(stream ? driver_.StreamSynchronize(static_cast<CUstream>(*stream))
+                         : driver_.CtxSynchronize(),
+                  "waiting for kernels");
   }
 
   double time(const Stream& stream, const std::function<void(const Stream&)>& enqueue) override {
@@ -123,11 +134,14 @@ int gpu_count() {
   return count;
 }
 
-std::string why_no_gpu() { return Driver::trouble().empty() ? "the NVIDIA driver finds no GPU" : Driver::trouble(); }
+std::string why_no_gpu() {
+  return Driver::trouble().empty() ? "the NVIDIA driver finds no GPU" : Driver::trouble();
+}
 
 detail::Backend& cuda_backend(int index) {
   Driver::get();
-  if (index < 0 || index >= gpu_count()) fail({}, "there is no GPU {}: this machine has {}", index, gpu_count());
+  if (index < 0 || index >= gpu_count())
+    fail({}, "there is no GPU {}: this machine has {}", index, gpu_count());
   static std::mutex mutex;
   static auto* const backends = new std::map<int, CudaBackend>;
   const std::lock_guard lock(mutex);

@@ -20,6 +20,7 @@ struct Gpu {
 };
 
 std::unique_ptr<detail::Executable> load_kernel(const Gpu& gpu, std::shared_ptr<Variant> variant);
-double time_graph(const Gpu& gpu, const Stream& stream, const std::function<void(const Stream&)>& enqueue);
+double time_graph(const Gpu& gpu, const Stream& stream,
+                  const std::function<void(const Stream&)>& enqueue);
 
 } // namespace tilejit::runtime

@@ -6,8 +6,10 @@
 namespace tilejit::runtime {
 namespace {
 
-/// Libraries stay loaded: a launch that is still running, or a captured graph, may outlive its Kernel.
-CUkernel load_once(const Driver& driver, const Binary& binary, const std::string& symbol, Location at) {
+/// Libraries stay loaded: a launch that is still running, or a captured graph, may outlive its
+/// Kernel.
+CUkernel load_once(const Driver& driver, const Binary& binary, const std::string& symbol,
+                   Location at) {
   static std::mutex mutex;
   static auto* const loaded = new DenseMap<const Binary*, CUkernel>;
   const std::lock_guard lock(mutex);
@@ -15,7 +17,9 @@ CUkernel load_once(const Driver& driver, const Binary& binary, const std::string
   if (kernel) return kernel;
   CUlibrary library = nullptr;
   const std::string& image = binary.cubin.empty() ? binary.ptx : binary.cubin;
-  driver.check(driver.LibraryLoadData(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0), "loading the kernel", at);
+  driver.check(
+      driver.LibraryLoadData(&library, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
+      "loading the kernel", at);
   driver.check(driver.LibraryGetKernel(&kernel, library, symbol.c_str()), "loading the kernel", at);
   return kernel;
 }
@@ -32,14 +36,17 @@ public:
     // A first launch may come while the caller captures a graph, which loading would otherwise end.
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     driver.ThreadExchangeStreamCaptureMode(&mode);
-    const auto restore = llvm::make_scope_exit([&] { driver.ThreadExchangeStreamCaptureMode(&mode); });
+    const auto restore =
+        llvm::make_scope_exit([&] { driver.ThreadExchangeStreamCaptureMode(&mode); });
 
     kernel_ = load_once(driver, binary, lowered_.symbol, at);
     CUfunction function = nullptr;
-    driver.check(driver.KernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, lowered_.plan.shared_bytes, kernel_, gpu.device),
+    driver.check(driver.KernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                                           lowered_.plan.shared_bytes, kernel_, gpu.device),
                  "reserving shared memory", at);
     driver.check(driver.KernelGetFunction(&function, kernel_), "loading the kernel", at);
-    driver.check(driver.OccupancyMaxActiveBlocksPerMultiprocessor(&resident_, function, threads_, lowered_.plan.shared_bytes),
+    driver.check(driver.OccupancyMaxActiveBlocksPerMultiprocessor(&resident_, function, threads_,
+                                                                  lowered_.plan.shared_bytes),
                  "finding the occupancy", at);
     resident_ = std::max(resident_, 1) * gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   }
@@ -48,24 +55,31 @@ public:
     const Driver& driver = gpu_.driver;
     const ContextScope scope = gpu_.enter();
     PackedParameters parameters(lowered_, launch, [&](void* map, const TensorMapFields& fields) {
-      driver.check(encode(static_cast<CUtensorMap*>(map), fields), "making a tensor map", launch.at);
+      driver.check(encode(static_cast<CUtensorMap*>(map), fields), "making a tensor map",
+                   launch.at);
     });
-    driver.check(driver.LaunchKernel(reinterpret_cast<CUfunction>(kernel_), blocks_to_launch(lowered_.plan.grid, launch, resident_), 1, 1,
-                                     threads_, 1, 1, lowered_.plan.shared_bytes, static_cast<CUstream>(stream), parameters.pointers(), nullptr),
+    driver.check(driver.LaunchKernel(reinterpret_cast<CUfunction>(kernel_),
+                                     blocks_to_launch(lowered_.plan.grid, launch, resident_), 1, 1,
+                                     threads_, 1, 1, lowered_.plan.shared_bytes,
+                                     static_cast<CUstream>(stream), parameters.pointers(), nullptr),
                  "launching", launch.at);
   }
 
 private:
   CUresult encode(CUtensorMap* map, const TensorMapFields& fields) const {
     // TMA only moves bits, so the size of an element is all that matters.
-    static constexpr CUtensorMapDataType types[] = {CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-                                                    CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
-    static constexpr CUtensorMapSwizzle swizzles[] = {CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B,
-                                                      CU_TENSOR_MAP_SWIZZLE_64B, CU_TENSOR_MAP_SWIZZLE_128B};
+    static constexpr CUtensorMapDataType types[] = {
+        CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    static constexpr CUtensorMapSwizzle swizzles[] = {
+        CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
+        CU_TENSOR_MAP_SWIZZLE_128B};
     static constexpr cuuint32_t every_element[] = {1, 1, 1, 1, 1};
     return gpu_.driver.TensorMapEncodeTiled(
-        map, types[log2_of(fields.element_bytes)], fields.rank, fields.base, fields.extents.data(), fields.byte_strides.data() + 1,
-        fields.box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[log2_of(int64_t{fields.box[0]} * fields.element_bytes / 16)],
+        map, types[log2_of(fields.element_bytes)], fields.rank, fields.base, fields.extents.data(),
+        fields.byte_strides.data() + 1, fields.box.data(), every_element,
+        CU_TENSOR_MAP_INTERLEAVE_NONE,
+        swizzles[log2_of(int64_t{fields.box[0]} * fields.element_bytes / 16)],
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
 

@@ -6,11 +6,13 @@
 namespace tilejit::runtime {
 namespace {
 
-CUgraphExec record(const Driver& driver, const Stream& stream, const std::function<void(const Stream&)>& enqueue) {
+CUgraphExec record(const Driver& driver, const Stream& stream,
+                   const std::function<void(const Stream&)>& enqueue) {
   auto* const handle = static_cast<CUstream>(stream.handle());
   CUgraph graph = nullptr;
   const auto destroy = llvm::make_scope_exit([&] { driver.GraphDestroy(graph); });
-  driver.check(driver.StreamBeginCapture(handle, CU_STREAM_CAPTURE_MODE_RELAXED), "recording a graph");
+  driver.check(driver.StreamBeginCapture(handle, CU_STREAM_CAPTURE_MODE_RELAXED),
+               "recording a graph");
   auto abandon = llvm::make_scope_exit([&] { driver.StreamEndCapture(handle, &graph); });
   enqueue(stream);
   abandon.release();
@@ -22,7 +24,8 @@ CUgraphExec record(const Driver& driver, const Stream& stream, const std::functi
 
 } // namespace
 
-double time_graph(const Gpu& gpu, const Stream& stream, const std::function<void(const Stream&)>& enqueue) {
+double time_graph(const Gpu& gpu, const Stream& stream,
+                  const std::function<void(const Stream&)>& enqueue) {
   const Driver& driver = gpu.driver;
   const ContextScope scope = gpu.enter();
   auto* const handle = static_cast<CUstream>(stream.handle());

@@ -9,7 +9,9 @@ namespace {
 using namespace test;
 namespace kernels = tj::kernels;
 
-Tensor blank(const tj::Shape& shape, tj::DType dtype = tj::f16) { return Tensor::empty(tj::Device::cpu(), shape, dtype); }
+Tensor blank(const tj::Shape& shape, tj::DType dtype = tj::f16) {
+  return Tensor::empty(tj::Device::cpu(), shape, dtype);
+}
 tj::Report report(const kernels::Call& call) { return call.compile("sm_90a").report(); }
 
 TEST_CASE("hints feed the tensor view, and set the width of each access") {
@@ -25,16 +27,23 @@ TEST_CASE("hints feed the tensor view, and set the width of each access") {
   CHECK_CONTAINS(shifted.ir(), "assume_div_by %arg0 divisor=2");
   CHECK(!contains(shifted.ptx(), "ld.global.nc.v4"));
   CHECK(shifted.report().accesses[0].limit == "the address is only 2-byte aligned");
-  CHECK(report(kernels::copy(out, blank({64, 120})).with({.hints = false})).accesses[0].vector_bytes == 2);
+  CHECK(report(kernels::copy(out, blank({64, 120})).with({.hints = false}))
+            .accesses[0]
+            .vector_bytes == 2);
 }
 
 TEST_CASE("a 1000 x 1000 f32 matrix and a vector of odd length still get 16 bytes") {
-  CHECK(report(kernels::copy(blank({1000, 1000}, tj::f32), blank({1000, 1000}, tj::f32))).accesses[0].vector_bytes == 16);
-  CHECK(report(kernels::add(blank({9999}), blank({9999}), blank({9999}))).accesses[2].vector_bytes == 16);
+  CHECK(report(kernels::copy(blank({1000, 1000}, tj::f32), blank({1000, 1000}, tj::f32)))
+            .accesses[0]
+            .vector_bytes == 16);
+  CHECK(
+      report(kernels::add(blank({9999}), blank({9999}), blank({9999}))).accesses[2].vector_bytes ==
+      16);
 }
 
 TEST_CASE("long rows that an odd extent misaligns are still loaded 16 bytes at a time") {
-  const tj::AccessReport load = report(kernels::row_sum(blank({512, 5001}), blank({512}))).accesses[0];
+  const tj::AccessReport load =
+      report(kernels::row_sum(blank({512, 5001}), blank({512}))).accesses[0];
   CHECK(load.vector_bytes == 16);
   CHECK_CONTAINS(load.limit, "each vector is cut from two");
 }
@@ -48,17 +57,23 @@ TEST_CASE("divisibility flows through arithmetic, loops and assumptions") {
         carried += offset(i, n);
       }
     });
-    return kernel.compile("sm_90a", blank({4096}), blank({4096}), 3).report().accesses[0].vector_bytes;
+    return kernel.compile("sm_90a", blank({4096}, tj::f32), blank({4096}, tj::f32), 3)
+        .report()
+        .accesses[0]
+        .vector_bytes;
   };
   CHECK(width([](const Tile& i, const Tile&) { return i * 24; }) == 16);
-  CHECK(width([](const Tile& i, const Tile&) { return i * 6; }) == 4);
-  CHECK(width([](const Tile&, const Tile& n) { return n; }) == 2);
-  CHECK(width([](const Tile&, const Tile& n) { return tj::assume_div_by(n, 4); }) == 8);
+  CHECK(width([](const Tile& i, const Tile&) { return i * 6; }) == 8);
+  CHECK(width([](const Tile&, const Tile& n) { return n; }) == 4);
+  CHECK(width([](const Tile&, const Tile& n) { return tj::assume_div_by(n, 2); }) == 8);
 }
 
 TEST_CASE("a matmul takes the fastest path that its facts allow") {
   const auto paths = [](int64_t k, const std::string& arch) {
-    const tj::Report found = kernels::matmul(blank({512, k}), blank({k, 512}), blank({512, 512}), {128, 128, 32}).compile(arch).report();
+    const tj::Report found =
+        kernels::matmul(blank({512, k}), blank({k, 512}), blank({512, 512}), {128, 128, 32})
+            .compile(arch)
+            .report();
     std::string text = found.decisions[0].substr(found.decisions[0].find("uses"));
     for (const int argument : {0, 1, 2})
       for (const tj::AccessReport& access : found.accesses)
@@ -92,12 +107,17 @@ TEST_CASE("the report counts sectors, occupancy and conversions") {
 
 TEST_CASE("regrouping says what it did") {
   const Tensor cube = blank({16, 128, 16, 128});
-  const kernels::Call outer = kernels::add_4d(cube, blank(cube.shape()), blank(cube.shape()), kernels::TiledAxes::outer);
+  const kernels::Call outer =
+      kernels::add_4d(cube, blank(cube.shape()), blank(cube.shape()), kernels::TiledAxes::outer);
   CHECK_CONTAINS(report(outer).text(), "packed 1 x 64 x 1 logical blocks");
   CHECK(report(outer).accesses[0].vector_bytes == 16);
-  CHECK_CONTAINS(report(kernels::softmax(blank({512, 131072}), blank({512, 131072}))).text(), "in clusters of 8");
-  CHECK_CONTAINS(report(kernels::row_sum(blank({16, 1 << 22}), blank({16}))).text(), "trips at a time");
-  CHECK_CONTAINS(report(kernels::add_by_lanes(blank({512, 500}), blank({512, 500}), blank({512, 500}))).text(), "packed 64 trips");
+  CHECK_CONTAINS(report(kernels::softmax(blank({512, 131072}), blank({512, 131072}))).text(),
+                 "in clusters of 8");
+  CHECK_CONTAINS(report(kernels::row_sum(blank({16, 1 << 22}), blank({16}))).text(),
+                 "trips at a time");
+  CHECK_CONTAINS(
+      report(kernels::add_by_lanes(blank({512, 500}), blank({512, 500}), blank({512, 500}))).text(),
+      "packed 64 trips");
   CHECK_CONTAINS(report(outer.with({.regroup = false})).text(), "regrouping is off");
   const ScopedVariable off("TILEJIT_REGROUP", "off");
   CHECK(report(outer).accesses[0].vector_bytes == 2);
@@ -105,12 +125,20 @@ TEST_CASE("regrouping says what it did") {
 
 TEST_CASE("regrouping says why not") {
   const Tensor x = blank({1 << 20}, tj::i32);
-  const auto text = [&](const std::function<void(View, View)>& body) { return tj::Kernel("k", body).compile("sm_90a", x, x.slice(0, 1, 1 << 20)).report().text(); };
-  CHECK_CONTAINS(text([](View a, View b) { tj::store(b, {tj::bid(0)}, tj::load(a, {tj::bid(0)}, {16384})); }), "not split: other parts may write");
+  const auto text = [&](const std::function<void(View, View)>& body) {
+    return tj::Kernel("k", body).compile("sm_90a", x, x.slice(0, 1, 1 << 20)).report().text();
+  };
+  CHECK_CONTAINS(
+      text([](View a, View b) { tj::store(b, {tj::bid(0)}, tj::load(a, {tj::bid(0)}, {16384})); }),
+      "not split: other parts may write");
   CHECK_CONTAINS(text([](View a, View) {
-    for (const Tile i : tj::range(tj::bid(0))) tj::store(a, {tj::bid(0)}, i);
-  }), "not packed: trip counts may differ");
-  CHECK_CONTAINS(text([](View a, View) { tj::while_loop([&] { return tj::atomic_add(a, {0}, 0) < tj::bid(0); }, [] {}); }), "blocks may wait on each other");
+                   for (const Tile i : tj::range(tj::bid(0))) tj::store(a, {tj::bid(0)}, i);
+                 }),
+                 "not packed: trip counts may differ");
+  CHECK_CONTAINS(text([](View a, View) {
+                   tj::while_loop([&] { return tj::atomic_add(a, {0}, 0) < tj::bid(0); }, [] {});
+                 }),
+                 "blocks may wait on each other");
 }
 
 TEST_CASE("every library kernel compiles for every GPU, with no spills and no serialised wgmma") {
@@ -120,12 +148,19 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
     const auto heads = [] { return blank({1, 4, 4096, 128}); };
     const auto row = [] { return blank({4096}); };
     for (const kernels::Call& call :
-         {kernels::add(square(), square(), square()), kernels::add_by_lanes(square(), square(), square()), kernels::copy(square(), square()),
-          kernels::add_4d(blank({16, 128, 16, 128}), blank({16, 128, 16, 128}), blank({16, 128, 16, 128})), kernels::transpose(square(), square()),
-          kernels::diagonal_scale(square(), row(), square()), kernels::row_sum(square(), row()), kernels::row_cumsum(square(), square()),
-          kernels::softmax(square(), square()), kernels::layer_norm(square(), row(), row(), square()), kernels::rms_norm(square(), row(), square()),
-          kernels::matmul(square(), square(), square()), kernels::matmul(square(tj::f32), square(tj::f32), square(tj::f32)),
-          kernels::dual_gemm(square(), square(), square(), square()), kernels::attention(heads(), heads(), heads(), heads(), true)}) {
+         {kernels::add(square(), square(), square()),
+          kernels::add_by_lanes(square(), square(), square()), kernels::copy(square(), square()),
+          kernels::add_4d(blank({16, 128, 16, 128}), blank({16, 128, 16, 128}),
+                          blank({16, 128, 16, 128})),
+          kernels::transpose(square(), square()),
+          kernels::diagonal_scale(square(), row(), square()), kernels::row_sum(square(), row()),
+          kernels::row_cumsum(square(), square()), kernels::softmax(square(), square()),
+          kernels::layer_norm(square(), row(), row(), square()),
+          kernels::rms_norm(square(), row(), square()),
+          kernels::matmul(square(), square(), square()),
+          kernels::matmul(square(tj::f32), square(tj::f32), square(tj::f32)),
+          kernels::dual_gemm(square(), square(), square(), square()),
+          kernels::attention(heads(), heads(), heads(), heads(), true)}) {
       const tj::CompiledKernel built = call.compile(arch);
       const tj::Report found = built.report();
       INFO(found.text());
@@ -137,7 +172,12 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
 
 TEST_CASE("a 4 x 65536 tile compiles in seconds") {
   const ScopedVariable cold("TILEJIT_CACHE_DIR", "off");
-  const tj::Kernel kernel("large", [](View x, View out) { tj::store(out, {0, 0}, tj::exp(tj::cumsum(tj::load(x, {0, 0}, {4, 65536}), 1))); }, {.regroup = false});
+  const tj::Kernel kernel(
+      "large",
+      [](View x, View out) {
+        tj::store(out, {0, 0}, tj::exp(tj::cumsum(tj::load(x, {0, 0}, {4, 65536}), 1)));
+      },
+      {.regroup = false});
   const std::clock_t start = std::clock();
   CHECK(!kernel.compile("sm_90a", blank({4, 65536}), blank({4, 65536})).cubin().empty());
   CHECK(std::clock() - start < 10 * CLOCKS_PER_SEC);

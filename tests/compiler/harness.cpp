@@ -12,15 +12,21 @@ using namespace test;
 /// What goes wrong when the generated text has `pattern` replaced.
 std::string fault(const std::string& pattern, const std::string& replacement, bool multiplies) {
   const tj::Device device = simulated::host_device("sm_90a", [=](const std::string& text) {
-    std::string edited = std::regex_replace(text, std::regex(pattern), replacement, std::regex_constants::format_first_only);
+    std::string edited = std::regex_replace(text, std::regex(pattern), replacement,
+                                            std::regex_constants::format_first_only);
     REQUIRE((edited != text || pattern == replacement));
     return edited;
   });
-  const auto on_device = [&](const Tensor& x) { return Tensor::from_host(device, numbers(x), x.shape(), x.dtype()); };
+  const auto on_device = [&](const Tensor& x) {
+    return Tensor::from_host(device, numbers(x), x.shape(), x.dtype());
+  };
   const Tensor a = on_device(matrix(64, 512, tj::f16)), b = on_device(matrix(512, 64, tj::f16));
   const Tensor out = on_device(multiplies ? poisoned({64, 64}) : poisoned({512, 64}, tj::f16));
-  const tj::kernels::Call call = multiplies ? tj::kernels::matmul(a, b, out, {64, 64, 64}).with({.stages = 2}) : tj::kernels::transpose(a, out);
-  if (std::string error = error_of([&] { call.launch(device.stream()); }); error != "no error") return error;
+  const tj::kernels::Call call =
+      multiplies ? tj::kernels::matmul(a, b, out, {64, 64, 64}).with({.stages = 2})
+                 : tj::kernels::transpose(a, out);
+  if (std::string error = error_of([&] { call.launch(device.stream()); }); error != "no error")
+    return error;
   return mismatch(numbers(out), multiplies ? product(a, b) : numbers(a.permute({1, 0})), 1e-4);
 }
 
@@ -29,11 +35,14 @@ TEST_CASE("the unchanged text passes") {
   CHECK(fault("tid", "tid", true) == "");
 }
 
-TEST_CASE("a removed barrier") { CHECK_CONTAINS(fault(R"(  sync_threads<\d+>\(\);)", "", false), "a race in shared memory"); }
+TEST_CASE("a removed barrier") {
+  CHECK_CONTAINS(fault(R"(  sync_threads<\d+>\(\);)", "", false), "a race in shared memory");
+}
 
 TEST_CASE("a wrong swizzle") {
-  CHECK_CONTAINS(fault(R"(row_bytes == 128 \? 1)", "row_bytes == 128 ? 2", true), "wrong");
-  CHECK_CONTAINS(fault(R"((store_shared<\d>\([^;]*) \^ )", "$1 | ", false), "a race in shared memory");
+  CHECK_CONTAINS(fault(R"((a = descriptor.*), 128\))", "$1, 64)", true), "wrong");
+  CHECK_CONTAINS(fault(R"((store_shared<\d>\([^;]*) \^ )", "$1 | ", false),
+                 "a race in shared memory");
 }
 
 TEST_CASE("a missing wait, fence or release") {

@@ -31,13 +31,15 @@ Layout random_layout(int bits, int thread_bits) {
 bool covers_once(const Layout& layout, int bits) {
   std::vector<int> holders(bit(bits));
   for (uint32_t thread = 0; thread < bit(layout.threads.bits()); ++thread)
-    for (int r = 0; r < layout.size() && !(thread & layout.copies()); ++r) ++holders.at(layout.threads(thread) ^ layout.registers(r));
+    for (int r = 0; r < layout.size() && !(thread & layout.copies()); ++r)
+      ++holders.at(layout.threads(thread) ^ layout.registers(r));
   return llvm::all_of(holders, [](int count) { return count == 1; });
 }
 
 /// The most distinct words that one pass of a vector access asks of one bank.
 size_t bank_conflicts(const Layout& layout, const LinearMap& offsets, int element_bytes) {
-  const SharedCopy copy = SharedCopy::choose(ordered_for(layout, offsets, element_bytes), offsets, element_bytes, false, layout.registers.bits());
+  const SharedCopy copy = SharedCopy::choose(ordered_for(layout, offsets, element_bytes), offsets,
+                                             element_bytes, false, layout.registers.bits());
   std::map<uint32_t, std::set<uint32_t>> words;
   size_t worst = 0;
   for (int lane = 0; lane < std::min(32, 128 / (copy.elements * element_bytes)); ++lane) {
@@ -79,7 +81,8 @@ TEST_CASE("blocked layouts, and their reductions, hold each element once") {
     const Layout layout = random_layout(bits, 5 + below(4));
     const uint32_t reduced = engine() & low_bits(bits);
     CHECK(covers_once(layout, bits));
-    CHECK(covers_once(layout.through(LinearMap::dropping(bits, reduced)), bits - std::popcount(reduced)));
+    CHECK(covers_once(layout.through(LinearMap::dropping(bits, reduced)),
+                      bits - std::popcount(reduced)));
   }
 }
 
@@ -97,7 +100,8 @@ TEST_CASE("a register map exists exactly when no element changes thread") {
 TEST_CASE("an exchange gives each element a place of its own") {
   for (int trial = 0; trial < 200; ++trial) {
     const int bits = 1 + below(12), element_bytes = 1 << below(4);
-    const LinearMap offsets = exchange_layout(random_layout(bits, 7), random_layout(bits, 7), element_bytes, 4096);
+    const LinearMap offsets =
+        exchange_layout(random_layout(bits, 7), random_layout(bits, 7), element_bytes, 4096);
     std::set<uint32_t> places;
     for (uint32_t i = 0; i < bit(bits); ++i) places.insert(offsets(i) / element_bytes);
     CHECK(places.size() == bit(bits));
@@ -123,7 +127,8 @@ TEST_CASE("the 128-byte swizzle XORs chunks with the row") {
   const SwizzledTile tile(bits.columns, bits.rows, 11, 2);
   for (uint32_t row = 0; row < 16; ++row)
     for (uint32_t column = 0; column < 128; ++column)
-      REQUIRE(tile.offsets(row * 128 + column) == column / 64 * 2048 + row * 128 + (column % 64 / 8 ^ row % 8) * 16 + column % 8 * 2);
+      REQUIRE(tile.offsets(row * 128 + column) ==
+              column / 64 * 2048 + row * 128 + (column % 64 / 8 ^ row % 8) * 16 + column % 8 * 2);
 }
 
 TEST_CASE("every engine's layouts hold each element once") {
@@ -131,7 +136,8 @@ TEST_CASE("every engine's layouts hold each element once") {
     for (int trial = 0; trial < 30; ++trial) {
       const int64_t m = 64 << below(2), n = 8 << below(5), k = 32 << below(2);
       const tj::DType dtype = std::array{tj::i8, tj::f16, tj::tf32}[below(3)];
-      const MmaShape shape{kind, {dtype, {m, k}}, {dtype, {k, n}}, {tj::f32, {m, n}}, below(2) == 0, below(2) == 0};
+      const MmaShape shape{kind,          {dtype, {m, k}}, {dtype, {k, n}}, {tj::f32, {m, n}},
+                           below(2) == 0, below(2) == 0};
       const MmaLayouts layouts = mma_layouts(shape, 7 + below(2), below(2));
       CHECK(covers_once(layouts.accumulator, shape.accumulator.bits()));
       CHECK(covers_once(layouts.a, shape.a.bits()));

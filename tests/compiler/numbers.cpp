@@ -1,4 +1,5 @@
-// The narrow floats that everything else is measured by, against LLVM's and against their definitions.
+// The narrow floats that everything else is measured by, against LLVM's and against their
+// definitions.
 #include "ir/number.h"
 #include "support/testing.h"
 
@@ -21,11 +22,14 @@ TEST_CASE("f16 and bf16 agree with APFloat") {
       if (exact.isNaN()) continue;
       const double value = ir::to_double(bits, dtype), next = ir::to_double(bits + 1, dtype);
       wrong += value != exact.convertToDouble();
-      for (const double x : {value, (value + next) / 2, value + (next - value) * std::generate_canonical<double, 53>(engine), value * 4}) {
+      for (const double x :
+           {value, (value + next) / 2,
+            value + (next - value) * std::generate_canonical<double, 53>(engine), value * 4}) {
         APFloat rounded(x);
         bool inexact = false;
         rounded.convert(format, APFloat::rmNearestTiesToEven, &inexact);
-        wrong += !rounded.isNaN() && ir::from_double(x, dtype) != rounded.bitcastToAPInt().getZExtValue();
+        wrong += !rounded.isNaN() &&
+                 ir::from_double(x, dtype) != rounded.bitcastToAPInt().getZExtValue();
       }
     }
     CHECK(wrong == 0);

@@ -15,24 +15,32 @@ struct Term {
   std::string text;
 };
 
-#define TERM(expression, ...) Term{expression, fmt::format(__VA_ARGS__)}
+#define TERM(expression, ...)                                                                      \
+  Term { expression, fmt::format(__VA_ARGS__) }
 
 Term cast(const Term& x, tj::DType dtype) {
-  return x.tile.dtype() == dtype ? x : TERM(tj::astype(x.tile, dtype), "astype({}, {})", x.text, tj::name_of(dtype));
+  return x.tile.dtype() == dtype
+             ? x
+             : TERM(tj::astype(x.tile, dtype), "astype({}, {})", x.text, tj::name_of(dtype));
 }
 
 /// Integers so small that floats sum them exactly, in any order.
-Term small(const Term& x, tj::DType dtype) { return cast(TERM(tj::astype(x.tile, tj::i32) & 3, "(astype({}, i32) & 3)", x.text), dtype); }
+Term small(const Term& x, tj::DType dtype) {
+  return cast(TERM(tj::astype(x.tile, tj::i32) & 3, "(astype({}, i32) & 3)", x.text), dtype);
+}
 
 class Generator {
 public:
-  Generator(const Program& program, const Views& views) : program_(program), views_(views), shape_{program.rows, program.columns} {
+  Generator(const Program& program, const Views& views)
+      : program_(program), views_(views), shape_{program.rows, program.columns} {
     indices_ = {{tj::bid(0), "bid(0)"}, {tj::bid(1), "bid(1)"}, {views.scalar, "scalar"}};
-    define(0, TERM(tj::load(views.inputs[0], {tj::bid(0), tj::bid(1)}, shape_), "load(in0, {{bid(0), bid(1)}}, {})", shape_));
+    define(0, TERM(tj::load(views.inputs[0], {tj::bid(0), tj::bid(1)}, shape_),
+                   "load(in0, {{bid(0), bid(1)}}, {})", shape_));
     steps(0, 3 + Dice(program.seed).below(10));
     for (size_t i = 0; i < 2; ++i) {
       const Term& last = pool_[pool_.size() - 1 - std::min(i, pool_.size() - 1)];
-      store(views.outputs[i], fmt::format("out{}", i), i == 0 || last.tile.rank() != 2 ? whole(last) : last);
+      store(views.outputs[i], fmt::format("out{}", i),
+            i == 0 || last.tile.rank() != 2 ? whole(last) : last);
     }
   }
 
@@ -40,7 +48,8 @@ public:
 
 private:
   template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
-    listing.text += std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
+    listing.text +=
+        std::string(2 * depth_, ' ') + fmt::format(format, std::forward<Args>(args)...) + "\n";
   }
 
   void define(int id, const Term& term) {
@@ -57,13 +66,20 @@ private:
   Term any() { return dice_.one_in(2) ? pool_.back() : pool_[dice_.below(std::ssize(pool_))]; }
 
   Term whole(const Term& x) const {
-    return x.tile.shape() == shape_ ? x : TERM(tj::broadcast_to(x.tile, shape_), "broadcast_to({}, {})", x.text, shape_);
+    return x.tile.shape() == shape_
+               ? x
+               : TERM(tj::broadcast_to(x.tile, shape_), "broadcast_to({}, {})", x.text, shape_);
   }
 
   Term index(int axis) {
-    const Term base = indices_[dice_.one_in(2) ? axis : dice_.one_in(2) ? indices_.size() - 1 : dice_.below(std::ssize(indices_))];
-    const int factor = dice_.pick({1, 1, 1, 1, 0, 2, 8}), offset = dice_.pick({0, 0, 0, 0, 1, -1, 3});
-    return factor == 1 && offset == 0 ? base : TERM(base.tile * factor + offset, "{} * {} + {}", base.text, factor, offset);
+    const Term base = indices_[dice_.one_in(2)   ? axis
+                               : dice_.one_in(2) ? indices_.size() - 1
+                                                 : dice_.below(std::ssize(indices_))];
+    const int factor = dice_.pick({1, 1, 1, 1, 0, 2, 8}),
+              offset = dice_.pick({0, 0, 0, 0, 1, -1, 3});
+    return factor == 1 && offset == 0
+               ? base
+               : TERM(base.tile * factor + offset, "{} * {} + {}", base.text, factor, offset);
   }
 
   Term load(const tj::Shape& shape, int input) {
@@ -71,17 +87,25 @@ private:
     const std::vector<int> order = dice_.one_in(5) ? std::vector{1, 0} : std::vector<int>();
     const tj::LoadOptions options = {.padding = dice_.one_in(4) ? 1 : 0, .order = order};
     const bool by_element = dice_.one_in(5);
-    return TERM((by_element ? tj::load_at : tj::load)(views_.inputs[input], {i.tile, j.tile}, shape, options, {}),
-                "load{}(in{}, {{{}, {}}}, {}, {{{}, {}}})", by_element ? "_at" : "", input, i.text, j.text, shape, options.padding.bits, order);
+    return TERM((by_element ? tj::load_at : tj::load)(views_.inputs[input], {i.tile, j.tile}, shape,
+                                                      options, {}),
+                "load{}(in{}, {{{}, {}}}, {}, {{{}, {}}})", by_element ? "_at" : "", input, i.text,
+                j.text, shape, options.padding.bits, order);
   }
 
   Term source() {
     const int input = dice_.below(3), kind = dice_.below(8);
-    if (kind < 5) return load(dice_.pick<tj::Shape>({shape_, shape_, shape_, {1, shape_[1]}, {shape_[0], 1}, {}}), input);
-    if (kind == 5) return TERM(tj::arange(shape_[1]) + tj::bid(1), "arange({}) + bid(1)", shape_[1]);
+    if (kind < 5)
+      return load(
+          dice_.pick<tj::Shape>({shape_, shape_, shape_, {1, shape_[1]}, {shape_[0], 1}, {}}),
+          input);
+    if (kind == 5)
+      return TERM(tj::arange(shape_[1]) + tj::bid(1), "arange({}) + bid(1)", shape_[1]);
     const Term row = cast(any(), tj::i32), start = index(1), mask = cast(any(), tj::bool_);
-    return TERM(tj::gather(views_.inputs[input], {row.tile % 7, start.tile + tj::arange(shape_[1])}, {.mask = mask.tile}),
-                "gather(in{}, {{{} % 7, {} + arange({})}}, {{.mask = {}}})", input, row.text, start.text, shape_[1], mask.text);
+    return TERM(tj::gather(views_.inputs[input], {row.tile % 7, start.tile + tj::arange(shape_[1])},
+                           {.mask = mask.tile}),
+                "gather(in{}, {{{} % 7, {} + arange({})}}, {{.mask = {}}})", input, row.text,
+                start.text, shape_[1], mask.text);
   }
 
   Term elementwise() {
@@ -90,11 +114,16 @@ private:
     switch (dice_.below(10)) {
     case 0: return TERM(x - y, "{} - {}", a.text, b.text);
     case 1: return TERM(x * y, "{} * {}", a.text, b.text);
-    case 2: return TERM(x / tj::where(y == 0, 1, y), "{0} / where({1} == 0, 1, {1})", a.text, b.text);
+    case 2:
+      return TERM(x / tj::where(y == 0, 1, y), "{0} / where({1} == 0, 1, {1})", a.text, b.text);
     case 3: return TERM(tj::maximum(x, y), "maximum({}, {})", a.text, b.text);
     case 4: return TERM(tj::where(x < y, x, y), "where({0} < {1}, {0}, {1})", a.text, b.text);
-    case 5: return is_float(x) ? TERM(tj::fma(x, y, x), "fma({0}, {1}, {0})", a.text, b.text) : TERM(x >> y ^ y, "{0} >> {1} ^ {1}", a.text, b.text);
-    case 6: return is_float(x) ? TERM(tj::sqrt(tj::abs(x)), "sqrt(abs({}))", a.text) : TERM(tj::mod(x, 5), "mod({}, 5)", a.text);
+    case 5:
+      return is_float(x) ? TERM(tj::fma(x, y, x), "fma({0}, {1}, {0})", a.text, b.text)
+                         : TERM(x >> y ^ y, "{0} >> {1} ^ {1}", a.text, b.text);
+    case 6:
+      return is_float(x) ? TERM(tj::sqrt(tj::abs(x)), "sqrt(abs({}))", a.text)
+                         : TERM(tj::mod(x, 5), "mod({}, 5)", a.text);
     case 7: return cast(a, dice_.dtype());
     default: return TERM(x + y, "{} + {}", a.text, b.text);
     }
@@ -106,14 +135,22 @@ private:
     const bool flag = dice_.one_in(2);
     const tj::ReduceOptions keep = {.keepdims = true, .propagate_nan = flag};
     switch (dice_.below(7)) {
-    case 0: return TERM(tj::max(a.tile, axis, keep), "max({}, {}, {{true, {}}})", a.text, axis, flag);
-    case 1: return TERM(tj::argmin(a.tile, axis, keep), "argmin({}, {}, {{true, {}}})", a.text, axis, flag);
+    case 0:
+      return TERM(tj::max(a.tile, axis, keep), "max({}, {}, {{true, {}}})", a.text, axis, flag);
+    case 1:
+      return TERM(tj::argmin(a.tile, axis, keep), "argmin({}, {}, {{true, {}}})", a.text, axis,
+                  flag);
     case 2: return TERM(tj::sum(exact.tile), "sum({})", exact.text);
-    case 3: return TERM(tj::cumsum(exact.tile, axis, {flag}), "cumsum({}, {}, {{{}}})", exact.text, axis, flag);
+    case 3:
+      return TERM(tj::cumsum(exact.tile, axis, {flag}), "cumsum({}, {}, {{{}}})", exact.text, axis,
+                  flag);
     case 4:
-      if (shape_[axis] <= 16) return TERM(tj::argsort(a.tile, axis, {flag}), "argsort({}, {}, {{{}}})", a.text, axis, flag);
+      if (shape_[axis] <= 16)
+        return TERM(tj::argsort(a.tile, axis, {flag}), "argsort({}, {}, {{{}}})", a.text, axis,
+                    flag);
       [[fallthrough]];
-    default: return TERM(tj::sum(exact.tile, axis, keep), "sum({}, {}, {{true}})", exact.text, axis);
+    default:
+      return TERM(tj::sum(exact.tile, axis, keep), "sum({}, {}, {{true}})", exact.text, axis);
     }
   }
 
@@ -123,16 +160,24 @@ private:
     tj::Shape half = shape_;
     half[axis] /= 2;
     const int kind = dice_.below(half[axis] ? 5 : 3);
-    if (kind == 0) return TERM(tj::shift(a.tile, axis, place.tile), "shift({}, {}, {})", a.text, axis, place.text);
+    if (kind == 0)
+      return TERM(tj::shift(a.tile, axis, place.tile), "shift({}, {}, {})", a.text, axis,
+                  place.text);
     if (kind < 3) {
-      const tj::Shape split = {std::min<int64_t>(shape_[0], 1 << dice_.below(5)), -1, std::min<int64_t>(shape_[1], 1 << dice_.below(7))};
+      const tj::Shape split = {std::min<int64_t>(shape_[0], 1 << dice_.below(5)), -1,
+                               std::min<int64_t>(shape_[1], 1 << dice_.below(7))};
       const auto axes = dice_.pick<std::vector<int>>({{2, 1, 0}, {0, 2, 1}, {1, 0, 2}, {2, 0, 1}});
-      return TERM(tj::reshape(tj::permute(tj::reshape(a.tile, split), axes), shape_), "reshape(permute(reshape({}, {}), {}), {})", a.text, split, axes, shape_);
+      return TERM(tj::reshape(tj::permute(tj::reshape(a.tile, split), axes), shape_),
+                  "reshape(permute(reshape({}, {}), {}), {})", a.text, split, axes, shape_);
     }
-    const Term part = TERM(tj::extract(a.tile, {place.tile % 2, 0}, half), "extract({}, {{({}) % 2, 0}}, {})", a.text, place.text, half);
-    if (kind == 3) return TERM(tj::insert(a.tile, {0, 0}, part.tile), "insert({}, {{0, 0}}, {})", a.text, part.text);
+    const Term part = TERM(tj::extract(a.tile, {place.tile % 2, 0}, half),
+                           "extract({}, {{({}) % 2, 0}}, {})", a.text, place.text, half);
+    if (kind == 3)
+      return TERM(tj::insert(a.tile, {0, 0}, part.tile), "insert({}, {{0, 0}}, {})", a.text,
+                  part.text);
     const Term other = cast(load(half, 1), a.tile.dtype());
-    return TERM(tj::cat(part.tile, other.tile, axis), "cat({}, {}, {})", part.text, other.text, axis);
+    return TERM(tj::cat(part.tile, other.tile, axis), "cat({}, {}, {})", part.text, other.text,
+                axis);
   }
 
   /// Inputs 1 and 2 share a type and hold small integers, so their products are exact too.
@@ -140,32 +185,46 @@ private:
     const tj::DType given = views_.inputs[1].dtype(), dtype = given == tj::bool_ ? tj::i8 : given;
     const bool chained = dice_.one_in(4) && shape_[1] <= 64;
     const int64_t k = chained ? shape_[1] : dice_.pick({4, 16, 32, 64});
-    const Term a = chained ? small(whole(any()), dtype) : cast(load({shape_[0], k}, 1), dtype), b = cast(load({k, shape_[1]}, 2), dtype);
-    const tj::DType sum = dtype >= tj::f8e4m3 ? std::max(dtype, tj::f32) : tj::size_of(dtype) < 4 ? tj::i32 : dtype;
-    const Term acc = dice_.one_in(2) ? TERM(tj::zeros(shape_, sum), "zeros({}, {})", shape_, tj::name_of(sum)) : small(whole(any()), sum);
-    return TERM(tj::mma(a.tile, b.tile, acc.tile) + 0, "mma({}, {}, {}) + 0", a.text, b.text, acc.text);
+    const Term a = chained ? small(whole(any()), dtype) : cast(load({shape_[0], k}, 1), dtype),
+               b = cast(load({k, shape_[1]}, 2), dtype);
+    const tj::DType sum = dtype >= tj::f8e4m3      ? std::max(dtype, tj::f32)
+                          : tj::size_of(dtype) < 4 ? tj::i32
+                                                   : dtype;
+    const Term acc = dice_.one_in(2)
+                         ? TERM(tj::zeros(shape_, sum), "zeros({}, {})", shape_, tj::name_of(sum))
+                         : small(whole(any()), sum);
+    return TERM(tj::mma(a.tile, b.tile, acc.tile) + 0, "mma({}, {}, {}) + 0", a.text, b.text,
+                acc.text);
   }
 
   /// The block writes its own tile of scratch, and reads it back as it was or mirrored.
   Term through_memory() {
     store(views_.scratch, "scratch", whole(any()));
-    if (dice_.one_in(2)) return TERM(tj::load(views_.scratch, {tj::bid(0), tj::bid(1)}, shape_), "load(scratch, {{bid(0), bid(1)}}, {})", shape_);
-    return TERM(tj::gather(views_.scratch, {tj::bid(0) * shape_[0], (tj::bid(1) + 1) * shape_[1] - 1 - tj::arange(shape_[1])}),
-                "gather(scratch, {{bid(0) * {0}, (bid(1) + 1) * {1} - 1 - arange({1})}})", shape_[0], shape_[1]);
+    if (dice_.one_in(2))
+      return TERM(tj::load(views_.scratch, {tj::bid(0), tj::bid(1)}, shape_),
+                  "load(scratch, {{bid(0), bid(1)}}, {})", shape_);
+    return TERM(tj::gather(views_.scratch, {tj::bid(0) * shape_[0], (tj::bid(1) + 1) * shape_[1] -
+                                                                        1 - tj::arange(shape_[1])}),
+                "gather(scratch, {{bid(0) * {0}, (bid(1) + 1) * {1} - 1 - arange({1})}})",
+                shape_[0], shape_[1]);
   }
 
   void count() {
     const Term bin = cast(any(), tj::i32);
     const bool relaxed = dice_.one_in(2);
-    line("atomic_add(counts, {{{} & 63}}, 1, {{.order = {}}});", bin.text, relaxed ? "relaxed" : "acq_rel");
-    tj::atomic_add(views_.counts, {bin.tile & 63}, 1, {.order = relaxed ? tj::MemoryOrder::relaxed : tj::MemoryOrder::acq_rel});
+    line("atomic_add(counts, {{{} & 63}}, 1, {{.order = {}}});", bin.text,
+         relaxed ? "relaxed" : "acq_rel");
+    tj::atomic_add(views_.counts, {bin.tile & 63}, 1,
+                   {.order = relaxed ? tj::MemoryOrder::relaxed : tj::MemoryOrder::acq_rel});
   }
 
   void region(int id) {
     define(id, whole(any()));
     const size_t carried = pool_.size() - 1;
-    const int kind = dice_.below(4), length = 1 + dice_.below(3), trips = dice_.pick({0, 1, 2, 3, 5});
-    const Term bound = dice_.one_in(3) ? TERM(tj::bid(0) % 3, "bid(0) % 3") : TERM(views_.scalar * 0 + trips, "{}", trips);
+    const int kind = dice_.below(4), length = 1 + dice_.below(3),
+              trips = dice_.pick({0, 1, 2, 3, 5});
+    const Term bound = dice_.one_in(3) ? TERM(tj::bid(0) % 3, "bid(0) % 3")
+                                       : TERM(views_.scalar * 0 + trips, "{}", trips);
     const auto body = [&](const std::string& header) {
       line("{} {{", header);
       ++depth_;
@@ -177,10 +236,12 @@ private:
       --depth_;
       line("}}");
     };
-    if (kind == 0) return tj::if_then(bound.tile > 0, [&] { body(fmt::format("if_then({} > 0)", bound.text)); });
+    if (kind == 0)
+      return tj::if_then(bound.tile > 0, [&] { body(fmt::format("if_then({} > 0)", bound.text)); });
     if (kind == 1) {
       Tile left = bound.tile;
-      return tj::while_loop([&] { return (left -= 1) >= 0; }, [&] { body(fmt::format("while_loop({} times)", bound.text)); });
+      return tj::while_loop([&] { return (left -= 1) >= 0; },
+                            [&] { body(fmt::format("while_loop({} times)", bound.text)); });
     }
     for (const Tile i : tj::range(bound.tile)) {
       indices_.push_back({i, fmt::format("i{}", id)});
@@ -196,11 +257,19 @@ private:
       listing.steps.push_back(id);
       dice_ = Dice(program_.seed << 16 | id);
       const int kind = dice_.below(20);
-      if (kind < 2 && depth_ < 2) region(id);
-      else if (kind == 2 && dice_.one_in(2)) count();
-      else if (kind == 3) define(id, through_memory());
-      else if (kind < 6 && can_multiply && program_.seed % 3 == 0) define(id, multiply());
-      else define(id, kind < 9 ? source() : kind < 12 ? combine() : kind < 14 ? rearrange() : elementwise());
+      if (kind < 2 && depth_ < 2)
+        region(id);
+      else if (kind == 2 && dice_.one_in(2))
+        count();
+      else if (kind == 3)
+        define(id, through_memory());
+      else if (kind < 6 && can_multiply && program_.seed % 3 == 0)
+        define(id, multiply());
+      else
+        define(id, kind < 9    ? source()
+                   : kind < 12 ? combine()
+                   : kind < 14 ? rearrange()
+                               : elementwise());
     }
   }
 
@@ -217,16 +286,23 @@ private:
 Program::Program(uint64_t seed) : seed(seed) {
   Dice dice(~seed);
   // Tiny tiles on a large grid get packed, and large tiles on a small grid get split.
-  const int kind = dice.below(8), bits = kind == 0 ? dice.below(5) : kind == 1 ? 13 + dice.below(3) : 4 + dice.below(10);
+  const int kind = dice.below(8), bits = kind == 0   ? dice.below(5)
+                                         : kind == 1 ? 13 + dice.below(3)
+                                                     : 4 + dice.below(10);
   const int row_bits = seed % 3 == 0 ? (bits + dice.below(2)) / 2 : dice.below(bits + 1);
   rows = int64_t{1} << row_bits;
   columns = int64_t{1} << (bits - row_bits);
   grid_rows = kind == 0 ? 100 + dice.below(30) : 1 + dice.below(kind == 1 ? 2 : 4);
-  grid_columns = kind == 0 ? 21 + dice.below(9) : 1 + dice.below(columns <= 8 && bits < 11 ? 20 : 2);
-  options = {.regroup = !dice.one_in(6), .hints = !dice.one_in(12), .warps = bits < 13 ? dice.pick({0, 0, 0, 0, 1, 4, 8}) : 0,
+  grid_columns =
+      kind == 0 ? 21 + dice.below(9) : 1 + dice.below(columns <= 8 && bits < 11 ? 20 : 2);
+  options = {.regroup = !dice.one_in(6),
+             .hints = !dice.one_in(12),
+             .warps = bits < 13 ? dice.pick({0, 0, 0, 0, 1, 4, 8}) : 0,
              .max_sm = dice.pick({0, 0, 0, 80, 75})};
 }
 
-Listing trace(const Program& program, const Views& views) { return Generator(program, views).listing; }
+Listing trace(const Program& program, const Views& views) {
+  return Generator(program, views).listing;
+}
 
 } // namespace fuzz

@@ -1,4 +1,5 @@
-// Random tile programs whose results are exact, so that every device must agree with the interpreter.
+// Random tile programs whose results are exact, so that every device must agree with the
+// interpreter.
 #pragma once
 
 #include "support/testing.h"
@@ -15,9 +16,12 @@ public:
   explicit Dice(uint64_t seed) : engine_(seed) {}
   int below(int64_t n) { return static_cast<int>(engine_() % n); }
   bool one_in(int n) { return below(n) == 0; }
-  template <class T> T pick(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+  template <class T> T pick(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
   tj::DType dtype() {
-    return one_in(2) ? pick({tj::f16, tj::f32, tj::i32}) : static_cast<tj::DType>(below(static_cast<int>(tj::f64) + 1));
+    return one_in(2) ? pick({tj::f16, tj::f32, tj::i32})
+                     : static_cast<tj::DType>(below(static_cast<int>(tj::f64) + 1));
   }
 
 private:

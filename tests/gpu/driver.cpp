@@ -54,19 +54,30 @@ TEST_CASE("a first launch may come during graph capture, on the caller's stream"
 
 TEST_CASE("memory of another device is refused") {
   std::vector<float> host(4);
-  check_error("this is a host pointer", [&] { Tensor::wrap(device(), host.data(), {4}, {1}, tj::f32); });
-  check_error("is on the CPU interpreter, but the stream is on", [] { adding(1).launch(stream(), {1}, Tensor::zeros(tj::Device::cpu(), {4}, tj::f32)); });
+  check_error("this is a host pointer",
+              [&] { Tensor::wrap(device(), host.data(), {4}, {1}, tj::f32); });
+  check_error("is on the CPU interpreter, but the stream is on", [] {
+    adding(1).launch(stream(), {1}, Tensor::zeros(tj::Device::cpu(), {4}, tj::f32));
+  });
 }
 
 TEST_CASE("all 2^32 blocks of a 16384 x 16384 x 16 grid run") {
-  const Tensor marks = Tensor::zeros(device(), {16, 16384, 16384}, tj::u8), total = Tensor::zeros(device(), {1}, tj::i64);
-  run({16384, 16384, 16}, [](View marks) {
-    const tj::Tiles own = {tj::bid(2), tj::bid(1), tj::bid(0)};
-    tj::store(marks, own, tj::load(marks, own, {}) + 1);
-  }, marks);
-  run({16384, 16}, [](View marks, View total) {
-    tj::atomic_add(total, {0}, tj::sum(tj::load(marks, {tj::bid(1), tj::bid(0), 0}, {1, 1, 16384}) == 1));
-  }, marks, total);
+  const Tensor marks = Tensor::zeros(device(), {16, 16384, 16384}, tj::u8),
+               total = Tensor::zeros(device(), {1}, tj::i64);
+  run(
+      {16384, 16384, 16},
+      [](View marks) {
+        const tj::Tiles own = {tj::bid(2), tj::bid(1), tj::bid(0)};
+        tj::store(marks, own, tj::load(marks, own, {}) + 1);
+      },
+      marks);
+  run(
+      {16384, 16},
+      [](View marks, View total) {
+        tj::atomic_add(total, {0},
+                       tj::sum(tj::load(marks, {tj::bid(1), tj::bid(0), 0}, {1, 1, 16384}) == 1));
+      },
+      marks, total);
   CHECK_VALUES(total, {0x1p32});
 }
 
@@ -77,7 +88,8 @@ TEST_CASE("child: a failing assertion" * doctest::skip()) {
 }
 
 TEST_CASE("a failing assertion names its line") {
-  const Outcome child = run_shell(fmt::format("/proc/{}/exe --device=gpu --no-skip '--test-case=child:*'", getpid()));
+  const Outcome child =
+      run_shell(fmt::format("/proc/{}/exe --device=gpu --no-skip '--test-case=child:*'", getpid()));
   CHECK(child.status != 0);
   CHECK_CONTAINS(child.errors, "driver.cpp:");
   CHECK_CONTAINS(child.errors, "100% \"wrong\"");

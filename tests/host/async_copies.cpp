@@ -10,7 +10,8 @@ using tilejit::runtime::TensorMapFields;
 const char* Simulator::read_async(unsigned address, int bytes) {
   const char* data = shared(block(), address, bytes, bytes);
   const History& byte = block().history[address - shared_start];
-  if (byte.writer >= 0 && threads_[byte.writer].fences == byte.fences) stop("an asynchronous read of a write that was not fenced");
+  if (byte.writer >= 0 && threads_[byte.writer].fences == byte.fences)
+    stop("an asynchronous read of a write that was not fenced");
   return data;
 }
 
@@ -73,9 +74,12 @@ void Simulator::for_each_in_box(const TensorMapFields& map, const int* start, un
   for (unsigned i = 0; i < map.box[0] * map.box[1]; ++i) {
     char* element = static_cast<char*>(map.base);
     for (int axis = 0; axis < map.rank && element; ++axis) {
-      const long coordinate = long{start[axis]} + (axis == 0 ? i % map.box[0] : axis == 1 ? i / map.box[0] : 0);
+      const long coordinate = long{start[axis]} + (axis == 0   ? i % map.box[0]
+                                                   : axis == 1 ? i / map.box[0]
+                                                               : 0);
       const bool inside = coordinate >= 0 && coordinate < static_cast<long>(map.extents[axis]);
-      element = inside ? element + coordinate * (axis ? map.byte_strides[axis] : map.element_bytes) : nullptr;
+      element = inside ? element + coordinate * (axis ? map.byte_strides[axis] : map.element_bytes)
+                       : nullptr;
     }
     const unsigned plain = address + i * map.element_bytes;
     visit(plain ^ plain / 128 % (row_bytes / 16) * 16, element);
@@ -93,7 +97,8 @@ void Simulator::tma_load(unsigned to, const void* map, unsigned barrier, const i
   Barrier& state = barrier_at(barrier);
   state.in_flight.emplace_back([&state, size, moves = std::move(moves)] {
     static constexpr char zeros[8] = {};
-    for (const auto& [destination, source] : moves) std::memcpy(destination, source ? source : zeros, size);
+    for (const auto& [destination, source] : moves)
+      std::memcpy(destination, source ? source : zeros, size);
     state.bytes -= static_cast<long>(moves.size()) * size;
   });
 }
@@ -102,16 +107,19 @@ void Simulator::tma_store(const void* map, unsigned from, const int* start) {
   const auto fields = *static_cast<const TensorMapFields*>(map);
   const std::vector<int> corner(start, start + fields.rank);
   if (fields.extents[0] * fields.element_bytes % 16) stop("a TMA store clips in units of 16 bytes");
-  if (llvm::any_of(corner, [](int coordinate) { return coordinate < 0; })) stop("a TMA store at a negative coordinate");
+  if (llvm::any_of(corner, [](int coordinate) { return coordinate < 0; }))
+    stop("a TMA store at a negative coordinate");
   thread().stores.emplace_back([this, fields, corner, from] {
     for_each_in_box(fields, corner.data(), from, [&](unsigned address, char* element) {
-      if (element) std::memcpy(element, read_async(address, fields.element_bytes), fields.element_bytes);
+      if (element)
+        std::memcpy(element, read_async(address, fields.element_bytes), fields.element_bytes);
     });
   });
 }
 
 void Simulator::tma_store_wait(int pending) {
-  for (auto& stores = thread().stores; tilejit::count_of(stores) > pending; stores.pop_front()) stores.front()();
+  for (auto& stores = thread().stores; tilejit::count_of(stores) > pending; stores.pop_front())
+    stores.front()();
 }
 
 } // namespace simulated

@@ -14,7 +14,8 @@ Fibers* running = nullptr;
 void* stack_for(size_t fiber) {
   static std::vector<void*> stacks;
   while (stacks.size() <= fiber)
-    stacks.push_back(mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0));
+    stacks.push_back(mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0));
   return stacks[fiber];
 }
 

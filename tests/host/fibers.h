@@ -1,5 +1,5 @@
-// GPU threads as fibers. One runs until it has to wait, so the order in which they are picked decides
-// how far warps drift apart.
+// GPU threads as fibers. One runs until it has to wait, so the order in which they are picked
+// decides how far warps drift apart.
 #pragma once
 
 #include "support.h"

@@ -101,7 +101,8 @@ private:
   Thread& thread() { return threads_[fibers_.current()]; }
   Block& block() { return blocks_[fibers_.current() / setup_.threads]; }
   int lane() const { return fibers_.current() % 32; }
-  template <class... Args> [[noreturn]] void stop(fmt::format_string<Args...> format, Args&&... args) {
+  template <class... Args>
+  [[noreturn]] void stop(fmt::format_string<Args...> format, Args&&... args) {
     fibers_.stop(fmt::format(format, std::forward<Args>(args)...));
   }
 
@@ -113,8 +114,8 @@ private:
   const char* read_async(unsigned address, int bytes);
   Barrier& barrier_at(unsigned address);
   void settle(Barrier& barrier);
-  void for_each_in_box(const tilejit::runtime::TensorMapFields& map, const int* start, unsigned address,
-                       tilejit::function_ref<void(unsigned, char*)> visit);
+  void for_each_in_box(const tilejit::runtime::TensorMapFields& map, const int* start,
+                       unsigned address, tilejit::function_ref<void(unsigned, char*)> visit);
   void multiply(const WgmmaCall& call, const WarpWords& a_words);
 
   Setup setup_;

@@ -3,7 +3,8 @@
 namespace {
 
 using namespace test;
-using Atomic = Tile (*)(const View&, const tj::Indices&, const tj::Operand&, const tj::AtomicOptions&);
+using Atomic = Tile (*)(const View&, const tj::Indices&, const tj::Operand&,
+                        const tj::AtomicOptions&);
 
 TEST_CASE("each atomic updates its element and returns the old value") {
   struct Case {
@@ -11,11 +12,13 @@ TEST_CASE("each atomic updates its element and returns the old value") {
     bool takes_floats;
     Numbers expected;
   };
-  const Case cases[] = {{tj::atomic_add, true, {17, 9, 12, 7}},  {tj::atomic_min, true, {5, 3, 6, 0}},
-                        {tj::atomic_max, true, {12, 6, 6, 7}},   {tj::atomic_and, false, {4, 2, 6, 0}},
-                        {tj::atomic_or, false, {13, 7, 6, 7}},   {tj::atomic_xor, false, {9, 5, 0, 7}},
-                        {tj::atomic_xchg, true, {5, 6, 6, 7}}};
-  for (const tj::DType dtype : {tj::i16, tj::i32, tj::u32, tj::i64, tj::u64, tj::f16, tj::bf16, tj::f32, tj::f64}) {
+  const Case cases[] = {
+      {tj::atomic_add, true, {17, 9, 12, 7}}, {tj::atomic_min, true, {5, 3, 6, 0}},
+      {tj::atomic_max, true, {12, 6, 6, 7}},  {tj::atomic_and, false, {4, 2, 6, 0}},
+      {tj::atomic_or, false, {13, 7, 6, 7}},  {tj::atomic_xor, false, {9, 5, 0, 7}},
+      {tj::atomic_xchg, true, {5, 6, 6, 7}}};
+  for (const tj::DType dtype :
+       {tj::i16, tj::i32, tj::u32, tj::i64, tj::u64, tj::f16, tj::bf16, tj::f32, tj::f64}) {
     CAPTURE(dtype);
     const Numbers start = {12, 3, 6, 0};
     const auto applies = [&](const Case& one) { return one.takes_floats || dtype < tj::f16; };
@@ -26,11 +29,15 @@ TEST_CASE("each atomic updates its element and returns the old value") {
       after.insert(after.end(), result.begin(), result.end());
     }
     const Tensor x = tensor(before, {7, 4}, dtype), old = tensor(before, {7, 4}, dtype);
-    run({1}, [&](View x, View given, View old) {
-      for (int i = 0; i < 7; ++i)
-        if (applies(cases[i]))
-          tj::scatter(old, {i, tj::arange(4)}, cases[i].atomic(x, {i, tj::arange(4)}, tj::load(given, {0}, {4}), {}));
-    }, x, tensor({5, 6, 6, 7}, dtype), old);
+    run(
+        {1},
+        [&](View x, View given, View old) {
+          for (int i = 0; i < 7; ++i)
+            if (applies(cases[i]))
+              tj::scatter(old, {i, tj::arange(4)},
+                          cases[i].atomic(x, {i, tj::arange(4)}, tj::load(given, {0}, {4}), {}));
+        },
+        x, tensor({5, 6, 6, 7}, dtype), old);
     CHECK_VALUES(x, after);
     CHECK_VALUES(old, before);
   }
@@ -39,17 +46,25 @@ TEST_CASE("each atomic updates its element and returns the old value") {
 TEST_CASE("min and max order negative numbers") {
   for (const tj::DType dtype : {tj::i32, tj::i64, tj::f32}) {
     const Tensor x = tensor({-2, -2}, dtype);
-    run({8}, [](View x) {
-      tj::atomic_min(x, {0}, -tj::bid(0));
-      tj::atomic_max(x, {1}, tj::bid(0) - 6);
-    }, x);
+    run(
+        {8},
+        [](View x) {
+          tj::atomic_min(x, {0}, -tj::bid(0));
+          tj::atomic_max(x, {1}, tj::bid(0) - 6);
+        },
+        x);
     CHECK_VALUES(x, {-7, 1});
   }
 }
 
 TEST_CASE("compare and swap") {
   const Tensor x = tensor({1, 2, 1, 4}, tj::i32), old = poisoned({4}, tj::i32);
-  run({1}, [](View x, View old) { tj::store(old, {0}, tj::atomic_cas(x, {tj::arange(4)}, 1, 9, {.mask = tj::arange(4) != 2})); }, x, old);
+  run(
+      {1},
+      [](View x, View old) {
+        tj::store(old, {0}, tj::atomic_cas(x, {tj::arange(4)}, 1, 9, {.mask = tj::arange(4) != 2}));
+      },
+      x, old);
   CHECK_VALUES(x, {9, 2, 1, 4});
   CHECK_VALUES(old, {1, 2, 0, 4});
 }
@@ -61,33 +76,52 @@ TEST_CASE("a histogram, in every order and scope") {
     if (value >= 0 && value < 10) ++expected[value];
   using enum tj::MemoryOrder;
   using enum tj::MemoryScope;
-  for (const auto& options : {tj::AtomicOptions{{}, relaxed, device}, {{}, acquire, system}, {{}, release, device}, {{}, acq_rel, system}}) {
+  for (const auto& options : {tj::AtomicOptions{{}, relaxed, device},
+                              {{}, acquire, system},
+                              {{}, release, device},
+                              {{}, acq_rel, system}}) {
     const Tensor counts = Tensor::zeros(test::device(), {10}, tj::i32);
-    run({tj::cdiv(3000, 256)}, [&](View values, View counts) {
-      tj::atomic_add(counts, {tj::load(values, {tj::bid(0)}, {256}, {.padding = -1})}, 1, options);
-    }, values, counts);
+    run(
+        {tj::cdiv(3000, 256)},
+        [&](View values, View counts) {
+          tj::atomic_add(counts, {tj::load(values, {tj::bid(0)}, {256}, {.padding = -1})}, 1,
+                         options);
+        },
+        values, counts);
     CHECK_VALUES(counts, expected);
   }
 }
 
 TEST_CASE("a scalar atomic happens once a block, and all threads see its result") {
   constexpr int blocks = 2500;
-  const Tensor counter = Tensor::zeros(device(), {1}, tj::i32), out = poisoned({blocks, 64}, tj::i32);
-  run({blocks}, [](View counter, View out) {
-    const Tile ticket = tj::atomic_add(counter, {0}, 1, {.order = tj::MemoryOrder::relaxed});
-    tj::store(out, {ticket, 0}, tj::full({1, 64}, ticket, tj::i32));
-  }, counter, out);
+  const Tensor counter = Tensor::zeros(device(), {1}, tj::i32),
+               out = poisoned({blocks, 64}, tj::i32);
+  run(
+      {blocks},
+      [](View counter, View out) {
+        const Tile ticket = tj::atomic_add(counter, {0}, 1, {.order = tj::MemoryOrder::relaxed});
+        tj::store(out, {ticket, 0}, tj::full({1, 64}, ticket, tj::i32));
+      },
+      counter, out);
   CHECK_VALUES(counter, {blocks});
   CHECK_VALUES(out, generate(blocks * 64L, [](int64_t i) { return i / 64; }));
 }
 
 TEST_CASE("a spin lock guards plain loads and stores") {
-  const Tensor lock = Tensor::zeros(device(), {1}, tj::i32), total = Tensor::zeros(device(), {512}, tj::i32);
-  run({40}, [](View lock, View total) {
-    tj::while_loop([&] { return tj::atomic_cas(lock, {0}, 0, 1, {.order = tj::MemoryOrder::acquire}) != 0; }, [] {});
-    tj::store(total, {0}, tj::load(total, {0}, {512}) + tj::arange(512));
-    tj::atomic_xchg(lock, {0}, 0, {.order = tj::MemoryOrder::release});
-  }, lock, total);
+  const Tensor lock = Tensor::zeros(device(), {1}, tj::i32),
+               total = Tensor::zeros(device(), {512}, tj::i32);
+  run(
+      {40},
+      [](View lock, View total) {
+        tj::while_loop(
+            [&] {
+              return tj::atomic_cas(lock, {0}, 0, 1, {.order = tj::MemoryOrder::acquire}) != 0;
+            },
+            [] {});
+        tj::store(total, {0}, tj::load(total, {0}, {512}) + tj::arange(512));
+        tj::atomic_xchg(lock, {0}, 0, {.order = tj::MemoryOrder::release});
+      },
+      lock, total);
   CHECK_VALUES(total, generate(512, [](int64_t i) { return 40 * i; }));
 }
 

@@ -8,15 +8,16 @@ using namespace test;
 using tj::Tiles;
 
 TEST_CASE("ranges count as Python's do") {
-  const tj::Kernel kernel("range", [](View out, tj::Scalar<int> start, tj::Scalar<int> stop, tj::Scalar<int> step) {
-    Tile trips = 0, last = -1;
-    for (const Tile i : tj::range(start, stop, step)) {
-      trips += 1;
-      last = i;
-    }
-    tj::store(out, {0}, trips);
-    tj::store(out, {1}, last);
-  });
+  const tj::Kernel kernel(
+      "range", [](View out, tj::Scalar<int> start, tj::Scalar<int> stop, tj::Scalar<int> step) {
+        Tile trips = 0, last = -1;
+        for (const Tile i : tj::range(start, stop, step)) {
+          trips += 1;
+          last = i;
+        }
+        tj::store(out, {0}, trips);
+        tj::store(out, {1}, last);
+      });
   const auto walk = [&](int start, int stop, int step) {
     const Tensor out = poisoned({2}, tj::i32);
     kernel.launch(stream(), {1}, out, start, stop, step);
@@ -32,21 +33,29 @@ TEST_CASE("ranges count as Python's do") {
 
 TEST_CASE("branches and loops nest, and carry what they assign") {
   const Tensor out = poisoned({6, 64}, tj::i32);
-  run({6}, [](View out) {
-    Tile x = tj::arange(64), untouched = x * 2;
-    for (const Tile i : tj::range(tj::bid(0)))
-      tj::if_else(i % 2 == 0, [&] { x = x + untouched; }, [&] {
-        for (const Tile j : tj::range(i)) tj::if_then(j > 0, [&] { x += j; });
-      });
-    tj::store(out, {tj::bid(0), 0}, tj::expand_dims(x, 0));
-  }, out);
-  CHECK_VALUES(out, generate(384, [](int64_t i) { return i % 64 * (1 + 2 * ((i / 64 + 1) / 2)) + (i / 64 > 3 ? 3 : 0); }));
+  run(
+      {6},
+      [](View out) {
+        Tile x = tj::arange(64), untouched = x * 2;
+        for (const Tile i : tj::range(tj::bid(0)))
+          tj::if_else(
+              i % 2 == 0, [&] { x = x + untouched; },
+              [&] {
+                for (const Tile j : tj::range(i)) tj::if_then(j > 0, [&] { x += j; });
+              });
+        tj::store(out, {tj::bid(0), 0}, tj::expand_dims(x, 0));
+      },
+      out);
+  CHECK_VALUES(out, generate(384, [](int64_t i) {
+                 return i % 64 * (1 + 2 * ((i / 64 + 1) / 2)) + (i / 64 > 3 ? 3 : 0);
+               }));
 }
 
 TEST_CASE("a variable may get its first value in both sides of a branch") {
   const Tensor result = compute(tensor({3}), [](const Tile& x) {
     Tile y;
-    tj::if_else(x > 2, [&] { y = x * 2; }, [&] { y = -x; });
+    tj::if_else(
+        x > 2, [&] { y = x * 2; }, [&] { y = -x; });
     return y;
   });
   CHECK_VALUES(result, {6});
@@ -54,14 +63,18 @@ TEST_CASE("a variable may get its first value in both sides of a branch") {
 
 TEST_CASE("while loops") {
   const Tensor out = poisoned({8}, tj::i32);
-  run({8}, [](View out) {
-    Tile n = tj::bid(0) + 1, steps = 0;
-    tj::while_loop([&] { return n != 1; }, [&] {
-      n = tj::where(n % 2 == 0, n / 2, 3 * n + 1);
-      steps += 1;
-    });
-    tj::store(out, {tj::bid(0)}, steps);
-  }, out);
+  run(
+      {8},
+      [](View out) {
+        Tile n = tj::bid(0) + 1, steps = 0;
+        tj::while_loop([&] { return n != 1; },
+                       [&] {
+                         n = tj::where(n % 2 == 0, n / 2, 3 * n + 1);
+                         steps += 1;
+                       });
+        tj::store(out, {tj::bid(0)}, steps);
+      },
+      out);
   CHECK_VALUES(out, {0, 1, 7, 2, 5, 8, 16, 3});
 }
 
@@ -93,7 +106,8 @@ TEST_CASE("a vector of tiles may grow in a loop") {
 
 TEST_CASE("each block of a large grid runs once") {
   const tj::Kernel mark("mark", [](View out) {
-    const Tile place = (tj::bid(0) * tj::num_blocks(1) + tj::bid(1)) * tj::num_blocks(2) + tj::bid(2);
+    const Tile place =
+        (tj::bid(0) * tj::num_blocks(1) + tj::bid(1)) * tj::num_blocks(2) + tj::bid(2);
     tj::store(out, {place}, tj::load(out, {place}, {}) + place + 1);
   });
   for (const tj::Grid& grid : {tj::Grid{1, 65536}, {3, 5, 7}, {2, 1, 70001}}) {
@@ -108,9 +122,12 @@ enum class Sign { plus, minus };
 
 TEST_CASE("constants select variants, and scalars arrive at run time") {
   int traces = 0;
-  const tj::Kernel kernel("parameters", [&](View out, tj::Scalar<float> x, const tj::Scalar<bool>& on, Sign sign, tj::DType through, bool twice) {
+  const tj::Kernel kernel("parameters", [&](View out, tj::Scalar<float> x,
+                                            const tj::Scalar<bool>& on, Sign sign,
+                                            tj::DType through, bool twice) {
     ++traces;
-    const Tile y = tj::astype(tj::astype(tj::where(on, sign == Sign::plus ? Tile(x) : -x, 0), through), tj::f32);
+    const Tile y = tj::astype(
+        tj::astype(tj::where(on, sign == Sign::plus ? Tile(x) : -x, 0), through), tj::f32);
     tj::store(out, {0}, twice ? y * 2 : y);
   });
   const Tensor out = poisoned({1});
@@ -134,13 +151,17 @@ TEST_CASE("a kernel's name is only a name") {
 
 TEST_CASE("print writes a line for scalars, and a line an element for tiles") {
   Capture capture(STDOUT_FILENO);
-  run({1}, [](View x) {
-    tj::print("block {} is 100%s {{sure}}: \"{}\"", {tj::bid(0), true});
-    tj::print("{} {}", {tj::load(x, {0, 0}, {2, 2}) / 2, -3});
-    tj::assert_(tj::load(x, {0, 0}, {2, 2}) >= 0);
-  }, counting({2, 2}, tj::f16));
+  run(
+      {1},
+      [](View x) {
+        tj::print("block {} is 100%s {{sure}}: \"{}\"", {tj::bid(0), true});
+        tj::print("{} {}", {tj::load(x, {0, 0}, {2, 2}) / 2, -3});
+        tj::assert_(tj::load(x, {0, 0}, {2, 2}) >= 0);
+      },
+      counting({2, 2}, tj::f16));
   device().synchronize();
-  CHECK(capture.finish() == "block 0 is 100%s {sure}: \"1\"\n[0, 0] 0 -3\n[0, 1] 0.5 -3\n[1, 0] 1 -3\n[1, 1] 1.5 -3\n");
+  CHECK(capture.finish() ==
+        "block 0 is 100%s {sure}: \"1\"\n[0, 0] 0 -3\n[0, 1] 0.5 -3\n[1, 0] 1 -3\n[1, 1] 1.5 -3\n");
 }
 
 } // namespace

@@ -25,10 +25,14 @@ TEST_CASE("every type is copied, whole and ragged") {
 
 TEST_CASE("any strides work") {
   const Tensor x = counting({12, 40});
-  CHECK(mismatch(copied(x.permute({1, 0})), generate(480, [](int64_t i) { return i % 12 * 40 + i / 12; })) == "");
-  CHECK(mismatch(copied(x.slice(1, 1, 40, 3)), generate(156, [](int64_t i) { return i / 13 * 40 + 1 + i % 13 * 3; })) == "");
-  CHECK(mismatch(copied(x.slice(1, 39, -1, -1).slice(0, 11, -1, -1)), generate(480, [](int64_t i) { return 479 - i; })) == "");
-  CHECK(mismatch(copied(Tensor::wrap(device(), x.data(), {5, 40}, {0, 1}, tj::f32)), generate(200, [](int64_t i) { return i % 40; })) == "");
+  CHECK(mismatch(copied(x.permute({1, 0})),
+                 generate(480, [](int64_t i) { return i % 12 * 40 + i / 12; })) == "");
+  CHECK(mismatch(copied(x.slice(1, 1, 40, 3)),
+                 generate(156, [](int64_t i) { return i / 13 * 40 + 1 + i % 13 * 3; })) == "");
+  CHECK(mismatch(copied(x.slice(1, 39, -1, -1).slice(0, 11, -1, -1)),
+                 generate(480, [](int64_t i) { return 479 - i; })) == "");
+  CHECK(mismatch(copied(Tensor::wrap(device(), x.data(), {5, 40}, {0, 1}, tj::f32)),
+                 generate(200, [](int64_t i) { return i % 40; })) == "");
   CHECK(copied(counting({2, 5}).slice(1, 0, 4))[1 * 4 + 2] == 7);
 }
 
@@ -40,7 +44,8 @@ TEST_CASE("a view shifted by one element gives the right answer") {
 
 TEST_CASE("a vector never writes past a short view") {
   const Tensor x = tensor(Numbers(8, 7));
-  run({1}, [](View out) { tj::store(out, {0}, tj::zeros({1024}, tj::f32)); }, x.slice(0, 0, 1));
+  run(
+      {1}, [](View out) { tj::store(out, {0}, tj::zeros({1024}, tj::f32)); }, x.slice(0, 0, 1));
   CHECK_VALUES(x, {0, 7, 7, 7, 7, 7, 7, 7});
 }
 
@@ -49,7 +54,8 @@ TEST_CASE("outside the tensor is padding, and is never stored") {
     tj::store(out, {0}, tj::load(x, {index}, {4}, {.padding = -1}));
     tj::store(x, {index}, tj::full({4}, 9, tj::f32));
   });
-  for (const int64_t index : {int64_t{-1}, int64_t{2}, int64_t{1} << 32, int64_t{1} << 62, INT64_MIN, int64_t{1}}) {
+  for (const int64_t index :
+       {int64_t{-1}, int64_t{2}, int64_t{1} << 32, int64_t{1} << 62, INT64_MIN, int64_t{1}}) {
     const Tensor x = counting({6}), out = poisoned({4});
     kernel.launch(stream(), {1}, x, out, index);
     CHECK_VALUES(out, index == 1 ? Numbers{4, 5, -1, -1} : Numbers(4, -1));
@@ -59,7 +65,9 @@ TEST_CASE("outside the tensor is padding, and is never stored") {
 
 TEST_CASE("an empty tensor is all padding, and an empty grid runs nothing") {
   const Tensor out = poisoned({4});
-  const auto body = [](View x, View out) { tj::store(out, {0}, tj::load(x, {0}, {4}, {.padding = 5})); };
+  const auto body = [](View x, View out) {
+    tj::store(out, {0}, tj::load(x, {0}, {4}, {.padding = 5}));
+  };
   run({3, 0}, body, poisoned({0}), out);
   CHECK_VALUES(out, Numbers(4, NAN));
   run({1}, body, poisoned({0}), out);
@@ -68,18 +76,26 @@ TEST_CASE("an empty tensor is all padding, and an empty grid runs nothing") {
 
 TEST_CASE("order permutes the axes of index and tile") {
   const Tensor x = counting({6, 10}), out = poisoned({10, 6}), back = poisoned({6, 10});
-  run({3, 3}, [](View x, View out, View back) {
-    const Tile tile = tj::load(x, {tj::bid(0), tj::bid(1)}, {4, 2}, {.order = {1, 0}});
-    tj::store(out, {tj::bid(0), tj::bid(1)}, tile);
-    tj::store(back, {tj::bid(0), tj::bid(1)}, tile, {.order = {1, 0}});
-  }, x, out, back);
+  run(
+      {3, 3},
+      [](View x, View out, View back) {
+        const Tile tile = tj::load(x, {tj::bid(0), tj::bid(1)}, {4, 2}, {.order = {1, 0}});
+        tj::store(out, {tj::bid(0), tj::bid(1)}, tile);
+        tj::store(back, {tj::bid(0), tj::bid(1)}, tile, {.order = {1, 0}});
+      },
+      x, out, back);
   CHECK_VALUES(out, numbers(x.permute({1, 0})));
   CHECK_VALUES(back, numbers(x));
 }
 
 TEST_CASE("a step makes overlapping windows") {
   const Tensor out = poisoned({5});
-  run({5}, [](View x, View out) { tj::store(out, {tj::bid(0)}, tj::sum(tj::load(x, {tj::bid(0)}, {4}, {.step = {3}}))); }, counting({14}), out);
+  run(
+      {5},
+      [](View x, View out) {
+        tj::store(out, {tj::bid(0)}, tj::sum(tj::load(x, {tj::bid(0)}, {4}, {.step = {3}})));
+      },
+      counting({14}), out);
   CHECK_VALUES(out, {6, 18, 30, 42, 25});
 }
 
@@ -91,38 +107,52 @@ TEST_CASE("loads and stores at an element offset, and the in-bounds mask") {
   for (const int offset : {-3, 0, 5, 200}) {
     const Tensor out = poisoned({300}), mask = poisoned({256}, tj::bool_);
     kernel.launch(stream(), {1}, counting({250}), out, mask, offset);
-    CHECK_VALUES(out, generate(300, [&](int64_t i) { return i <= offset || i > offset + 256 ? NAN : i >= 1 && i <= 250 ? i - 1 : 0; }));
-    CHECK_VALUES(mask, generate(256, [&](int64_t i) { return i + offset >= 0 && i + offset < 250; }));
+    CHECK_VALUES(out, generate(300, [&](int64_t i) {
+                   return i <= offset || i > offset + 256 ? NAN : i >= 1 && i <= 250 ? i - 1 : 0;
+                 }));
+    CHECK_VALUES(mask,
+                 generate(256, [&](int64_t i) { return i + offset >= 0 && i + offset < 250; }));
   }
 }
 
 TEST_CASE("a slice has bounds of its own, at run time") {
   const Tensor out = poisoned({4});
-  run({4}, [](View x, View starts, View out) {
-    const View part = x.slice(0, tj::load(starts, {tj::bid(0)}, {}), tj::load(starts, {tj::bid(0) + 1}, {}));
-    tj::store(out, {tj::bid(0)}, tj::sum(tj::load(part, {0}, {512})) + 1000 * part.shape(0));
-  }, counting({20}), tensor({-5, 3, 3, 10, 99}, tj::i32), out);
+  run(
+      {4},
+      [](View x, View starts, View out) {
+        const View part =
+            x.slice(0, tj::load(starts, {tj::bid(0)}, {}), tj::load(starts, {tj::bid(0) + 1}, {}));
+        tj::store(out, {tj::bid(0)}, tj::sum(tj::load(part, {0}, {512})) + 1000 * part.shape(0));
+      },
+      counting({20}), tensor({-5, 3, 3, 10, 99}, tj::i32), out);
   CHECK_VALUES(out, {3003, 0, 7042, 10145});
 }
 
 TEST_CASE("gather and scatter take masks, and skip what is outside") {
   const Tensor out = poisoned({8}), scattered = poisoned({6});
-  run({1}, [](View x, View indices, View out, View scattered) {
-    const Tile i = tj::load(indices, {0}, {8});
-    tj::store(out, {0}, tj::gather(x, {i}, {.mask = i != 2, .padding = -1}));
-    tj::scatter(scattered, {i}, tj::arange(8, tj::f32), {.mask = i != 5});
-  }, counting({6}), tensor({5, -1, 2, 0, 6, 3, 1000, 1}, tj::i32), out, scattered);
+  run(
+      {1},
+      [](View x, View indices, View out, View scattered) {
+        const Tile i = tj::load(indices, {0}, {8});
+        tj::store(out, {0}, tj::gather(x, {i}, {.mask = i != 2, .padding = -1}));
+        tj::scatter(scattered, {i}, tj::arange(8, tj::f32), {.mask = i != 5});
+      },
+      counting({6}), tensor({5, -1, 2, 0, 6, 3, 1000, 1}, tj::i32), out, scattered);
   CHECK_VALUES(out, {5, -1, -1, 0, -1, 3, -1, 1});
   CHECK_VALUES(scattered, {3, 7, 2, 5, NAN, NAN});
 }
 
 TEST_CASE("gathered rows may start anywhere") {
   const Tensor out = poisoned({4, 64}, tj::f16), rows = poisoned({4, 64}, tj::f16);
-  run({1}, [](View flat, View table, View starts, View out, View rows) {
-    const Tile start = tj::reshape(tj::load(starts, {0}, {4}), {4, 1});
-    tj::store(out, {0, 0}, tj::gather(flat, {start + tj::arange(64)}));
-    tj::store(rows, {0, 0}, tj::gather(table, {start, tj::arange(64)}));
-  }, counting({128}, tj::f16), counting({2, 64}, tj::f16), tensor({0, 1, 0, 1}, tj::i32), out, rows);
+  run(
+      {1},
+      [](View flat, View table, View starts, View out, View rows) {
+        const Tile start = tj::reshape(tj::load(starts, {0}, {4}), {4, 1});
+        tj::store(out, {0, 0}, tj::gather(flat, {start + tj::arange(64)}));
+        tj::store(rows, {0, 0}, tj::gather(table, {start, tj::arange(64)}));
+      },
+      counting({128}, tj::f16), counting({2, 64}, tj::f16), tensor({0, 1, 0, 1}, tj::i32), out,
+      rows);
   CHECK_VALUES(out, generate(256, [](int64_t i) { return i / 64 % 2 + i % 64; }));
   CHECK_VALUES(rows, generate(256, [](int64_t i) { return i % 128; }));
 }
@@ -141,7 +171,9 @@ TEST_CASE("a block sees its own stores, whichever threads made them") {
 }
 
 TEST_CASE("arguments may overlap") {
-  const tj::Kernel twice("twice", [](View x, View out) { tj::store(out, {tj::bid(0)}, tj::load(x, {tj::bid(0)}, {16384}) * 2); });
+  const tj::Kernel twice("twice", [](View x, View out) {
+    tj::store(out, {tj::bid(0)}, tj::load(x, {tj::bid(0)}, {16384}) * 2);
+  });
   const Tensor same = counting({20000}), shifted = counting({16385}), woven = counting({20000});
   twice.launch(stream(), {2}, same, same);
   CHECK_VALUES(same, generate(20000, [](int64_t i) { return 2 * i; }));
@@ -152,18 +184,24 @@ TEST_CASE("arguments may overlap") {
 }
 
 /// Pages that are never touched cost nothing on the host.
-Tensor huge(const tj::Shape& shape, tj::DType dtype) { return Tensor::empty(device(), shape, dtype); }
+Tensor huge(const tj::Shape& shape, tj::DType dtype) {
+  return Tensor::empty(device(), shape, dtype);
+}
 
 TEST_CASE("offsets beyond 32 bits") {
   const auto last_tile = [](const Tensor& x, int64_t width) {
     const Tensor out = poisoned({1, width});
-    run({1}, [&](View x, View out) {
-      const tj::Tiles last = {x.shape(0) - 1, x.shape(1) - width};
-      tj::store_at(x, last, tj::reshape(tj::arange(width, x.dtype()), {1, width}));
-      tj::store(out, {0, 0}, tj::load_at(x, last, {1, width}));
-    }, x, out);
+    run(
+        {1},
+        [&](View x, View out) {
+          const tj::Tiles last = {x.shape(0) - 1, x.shape(1) - width};
+          tj::store_at(x, last, tj::reshape(tj::arange(width, x.dtype()), {1, width}));
+          tj::store(out, {0, 0}, tj::load_at(x, last, {1, width}));
+        },
+        x, out);
     CHECK_VALUES(out, numbers(counting({width})));
-    CHECK_VALUES(x.slice(0, x.shape(0) - 1, x.shape(0)).slice(1, x.shape(1) - width, x.shape(1)), numbers(out));
+    CHECK_VALUES(x.slice(0, x.shape(0) - 1, x.shape(0)).slice(1, x.shape(1) - width, x.shape(1)),
+                 numbers(out));
   };
   last_tile(huge({65537, 32768}, tj::f16), 64);
   last_tile(huge({1, 2L * 268435457}, tj::f32).slice(1, 0, 2L * 268435457, 2), 64);
@@ -172,11 +210,14 @@ TEST_CASE("offsets beyond 32 bits") {
 
 TEST_CASE("tensors of rank 0 and rank 8") {
   const Tensor scalar = poisoned({}), deep = poisoned(tj::Shape(8, 2));
-  run({1}, [](View x, View scalar, View deep) {
-    const Tile all = tj::load(x, tj::Tiles(8, 0), tj::Shape(8, 2));
-    tj::store(scalar, {}, tj::sum(all));
-    tj::store(deep, tj::Tiles(8, 0), all);
-  }, counting(tj::Shape(8, 2)), scalar, deep);
+  run(
+      {1},
+      [](View x, View scalar, View deep) {
+        const Tile all = tj::load(x, tj::Tiles(8, 0), tj::Shape(8, 2));
+        tj::store(scalar, {}, tj::sum(all));
+        tj::store(deep, tj::Tiles(8, 0), all);
+      },
+      counting(tj::Shape(8, 2)), scalar, deep);
   CHECK_VALUES(scalar, {255 * 128});
   CHECK_VALUES(deep, numbers(counting({256})));
 }

@@ -6,12 +6,19 @@ using namespace test;
 using tj::Tiles;
 
 TEST_CASE("full, ones and arange") {
-  CHECK_VALUES(compute({}, [](const Tiles&) { return tj::full({2, 2}, 3, tj::u8) + tj::ones({2}, tj::u8); }), Numbers(4, 4));
-  CHECK_VALUES(compute({}, [](const Tiles&) { return tj::arange(2048, tj::f16); }), numbers(counting({2048})));
+  CHECK_VALUES(compute({},
+                       [](const Tiles&) {
+                         return tj::full({2, 2}, 3, tj::u8) + tj::ones({2}, tj::u8);
+                       }),
+               Numbers(4, 4));
+  CHECK_VALUES(compute({}, [](const Tiles&) { return tj::arange(2048, tj::f16); }),
+               numbers(counting({2048})));
 }
 
 TEST_CASE("reshape, expand_dims and broadcast_to") {
-  const Tensor result = compute(counting({4, 8}), [](const Tile& x) { return tj::broadcast_to(tj::expand_dims(tj::reshape(x, {-1, 2}), 1), {2, 16, 4, 2}); });
+  const Tensor result = compute(counting({4, 8}), [](const Tile& x) {
+    return tj::broadcast_to(tj::expand_dims(tj::reshape(x, {-1, 2}), 1), {2, 16, 4, 2});
+  });
   CHECK(result.shape() == tj::Shape{2, 16, 4, 2});
   CHECK_VALUES(result, generate(256, [](int64_t i) { return i / 8 % 16 * 2 + i % 2; }));
 }
@@ -21,44 +28,71 @@ TEST_CASE("transposes of every width and many shapes") {
     for (const tj::Shape& shape : {tj::Shape{2, 4}, {64, 64}, {8, 512}, {256, 4}}) {
       const Tensor x = random(shape, dtype, 0, 200);
       INFO(dtype, " ", shape[0], "x", shape[1]);
-      CHECK_VALUES(compute(x, [](const Tile& x) { return tj::transpose(x); }), numbers(x.permute({1, 0})));
+      CHECK_VALUES(compute(x, [](const Tile& x) { return tj::transpose(x); }),
+                   numbers(x.permute({1, 0})));
     }
 }
 
 TEST_CASE("a tile larger than shared memory is transposed in rounds") {
   const Tensor x = counting({256, 256});
-  CHECK_VALUES(compute(x, [](const Tile& x) { return tj::transpose(x); }, {.regroup = false}), numbers(x.permute({1, 0})));
-  CHECK_VALUES(compute(x, [](const Tile& x) { return tj::transpose(x) - x; }), generate(65536, [](int64_t i) { return 255 * (i % 256 - i / 256); }));
+  CHECK_VALUES(compute(x, [](const Tile& x) { return tj::transpose(x); }, {.regroup = false}),
+               numbers(x.permute({1, 0})));
+  CHECK_VALUES(compute(x, [](const Tile& x) { return tj::transpose(x) - x; }),
+               generate(65536, [](int64_t i) { return 255 * (i % 256 - i / 256); }));
 }
 
 TEST_CASE("permute") {
   const Tensor x = counting({4, 8, 2, 16});
-  CHECK_VALUES(compute(x, [](const Tile& x) { return tj::permute(x, {2, 0, -1, 1}); }), numbers(x.permute({2, 0, 3, 1})));
+  CHECK_VALUES(compute(x,
+                       [](const Tile& x) {
+                         return tj::permute(x, {2, 0, -1, 1});
+                       }),
+               numbers(x.permute({2, 0, 3, 1})));
 }
 
 TEST_CASE("cat") {
   const std::vector<Tensor> halves = {counting({16, 8}), tensor(Numbers(128, -1), {16, 8})};
-  CHECK_VALUES(compute(halves, [](const Tiles& t) { return tj::cat(t[0], t[1], 0); }), generate(256, [](int64_t i) { return i < 128 ? i : -1; }));
-  CHECK_VALUES(compute(halves, [](const Tiles& t) { return tj::cat(t[0], t[1], 1); }), generate(256, [](int64_t i) { return i % 16 < 8 ? i / 16 * 8 + i % 16 : -1; }));
+  CHECK_VALUES(compute(halves, [](const Tiles& t) { return tj::cat(t[0], t[1], 0); }),
+               generate(256, [](int64_t i) { return i < 128 ? i : -1; }));
+  CHECK_VALUES(compute(halves, [](const Tiles& t) { return tj::cat(t[0], t[1], 1); }),
+               generate(256, [](int64_t i) { return i % 16 < 8 ? i / 16 * 8 + i % 16 : -1; }));
 }
 
 TEST_CASE("extract and insert, at fixed and run-time places") {
   const Tensor x = counting({16, 64});
-  CHECK_VALUES(compute(x, [](const Tile& x) { return tj::extract(x, {1, 3}, {4, 16}); }), numbers(x.slice(0, 4, 8).slice(1, 48, 64)));
+  CHECK_VALUES(compute(x,
+                       [](const Tile& x) {
+                         return tj::extract(x, {1, 3}, {4, 16});
+                       }),
+               numbers(x.slice(0, 4, 8).slice(1, 48, 64)));
   CHECK_VALUES(compute(x, [](const Tile& x) { return tj::extract(x, {2, 5}, {}); }), {133});
   for (const int part : {2, 4, -1}) {
     const std::vector<Tensor> inputs = {x, tensor({double(part)}, tj::i32)};
-    CHECK_VALUES(compute(inputs, [](const Tiles& t) { return tj::extract(t[0], {t[1], 0}, {4, 64}); }), part == 2 ? numbers(x.slice(0, 8, 12)) : Numbers(256));
-    CHECK_VALUES(compute(inputs, [](const Tiles& t) { return tj::insert(t[0], {1, t[1]}, -tj::reshape(tj::arange(128), {8, 16})); }),
-                 generate(1024, [&](int64_t i) { return i >= 512 && i % 64 / 16 == part ? -((i / 64 - 8) * 16 + i % 16) : i; }));
+    CHECK_VALUES(compute(inputs,
+                         [](const Tiles& t) {
+                           return tj::extract(t[0], {t[1], 0}, {4, 64});
+                         }),
+                 part == 2 ? numbers(x.slice(0, 8, 12)) : Numbers(256));
+    CHECK_VALUES(
+        compute(inputs,
+                [](const Tiles& t) {
+                  return tj::insert(t[0], {1, t[1]}, -tj::reshape(tj::arange(128), {8, 16}));
+                }),
+        generate(1024, [&](int64_t i) {
+          return i >= 512 && i % 64 / 16 == part ? -((i / 64 - 8) * 16 + i % 16) : i;
+        }));
   }
 }
 
 TEST_CASE("shift") {
   for (const int amount : {0, 3, -5, 64, -1000})
-    CHECK_VALUES(compute({counting({8, 64}), tensor({double(amount)}, tj::i64)}, [](const Tiles& t) { return tj::shift(t[0], 1, t[1], {.padding = -1}); }),
-                 generate(512, [&](int64_t i) { return i % 64 - amount >= 0 && i % 64 - amount < 64 ? i - amount : -1; }));
-  CHECK_VALUES(compute(counting({128, 128}), [](const Tile& x) { return tj::shift(x, 0, 1); }), generate(16384, [](int64_t i) { return std::max(i - 128, 0L); }));
+    CHECK_VALUES(compute({counting({8, 64}), tensor({double(amount)}, tj::i64)},
+                         [](const Tiles& t) { return tj::shift(t[0], 1, t[1], {.padding = -1}); }),
+                 generate(512, [&](int64_t i) {
+                   return i % 64 - amount >= 0 && i % 64 - amount < 64 ? i - amount : -1;
+                 }));
+  CHECK_VALUES(compute(counting({128, 128}), [](const Tile& x) { return tj::shift(x, 0, 1); }),
+               generate(16384, [](int64_t i) { return std::max(i - 128, 0L); }));
 }
 
 } // namespace

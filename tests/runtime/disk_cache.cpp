@@ -14,7 +14,8 @@ const Binary sample = {std::string("\177ELF\0\n", 6), "ptx\n", "log"};
 
 bool holds_sample(const DiskCache& cache, const std::string& key) {
   const std::optional<Binary> found = cache.find(key);
-  return found && found->cubin == sample.cubin && found->ptx == sample.ptx && found->log == sample.log;
+  return found && found->cubin == sample.cubin && found->ptx == sample.ptx &&
+         found->log == sample.log;
 }
 
 TEST_CASE("a compile fills the folder that TILEJIT_CACHE_DIR names") {
@@ -22,7 +23,10 @@ TEST_CASE("a compile fills the folder that TILEJIT_CACHE_DIR names") {
   const ScopedVariable where("TILEJIT_CACHE_DIR", folder.path());
   const std::string cubin = tj::Kernel("only compiled here", [] {}).compile("sm_80").cubin();
   REQUIRE(folder.files().size() == 1);
-  CHECK(DiskCache(folder.path()).find(std::filesystem::path(folder.files()[0]).stem()).value().cubin == cubin);
+  CHECK(DiskCache(folder.path())
+            .find(std::filesystem::path(folder.files()[0]).stem())
+            .value()
+            .cubin == cubin);
 }
 
 TEST_CASE("any damage is a miss") {

@@ -13,7 +13,9 @@ namespace {
 using namespace test;
 
 tj::Kernel doubling(const std::string& name = "twice", double factor = 2) {
-  return {name, [=](View x, View out) { tj::store(out, {tj::bid(0)}, tj::load(x, {tj::bid(0)}, {128}) * factor); }};
+  return {name, [=](View x, View out) {
+            tj::store(out, {tj::bid(0)}, tj::load(x, {tj::bid(0)}, {128}) * factor);
+          }};
 }
 
 std::string stderr_of(const std::function<void()>& action) {
@@ -33,7 +35,8 @@ TEST_CASE("a thousand sizes make a handful of compiles") {
   const ScopedVariable what("TILEJIT_DUMP", "cuda"), where("TILEJIT_DUMP_DIR", folder.path());
   const tj::Kernel kernel = doubling();
   const Tensor x = counting({1000}), out = poisoned({1000});
-  for (int n = 1; n <= 1000; ++n) kernel.launch(stream(), {tj::cdiv(n, 128)}, x.slice(0, 0, n), out.slice(0, 0, n));
+  for (int n = 1; n <= 1000; ++n)
+    kernel.launch(stream(), {tj::cdiv(n, 128)}, x.slice(0, 0, n), out.slice(0, 0, n));
   CHECK_VALUES(out, generate(1000, [](int64_t i) { return 2 * i; }));
   std::set<std::string> texts;
   for (const std::string& file : folder.files()) texts.insert(read_file(file));
@@ -53,18 +56,22 @@ TEST_CASE("each dump comes once a variant") {
   {
     const ScopedVariable logs("CUDA_TILE_LOGS", "CUTILEIR");
     const std::string text = twice();
-    for (const char* op : {"make_tensor_view", "make_partition_view"}) CHECK(occurrences(text, op) == 2);
+    for (const char* op : {"make_tensor_view", "make_partition_view"})
+      CHECK(occurrences(text, op) == 2);
     CHECK(occurrences(text, "tile_load") == 1);
   }
   const ScopedVariable all("TILEJIT_DUMP", "passes, cuda,ptx,report");
   const std::string text = twice();
-  for (const char* part : {"// after assign_layouts", "__global__", ".entry tj_twice", "blocks an SM"}) CHECK(occurrences(text, part) == 1);
+  for (const char* part :
+       {"// after assign_layouts", "__global__", ".entry tj_twice", "blocks an SM"})
+    CHECK(occurrences(text, part) == 1);
 }
 
 TEST_CASE("dump files stay in their folder, whatever the kernel's name") {
   const TemporaryFolder folder;
   const ScopedVariable what("TILEJIT_DUMP", "ir,cuda"), where("TILEJIT_DUMP_DIR", folder.path());
-  CHECK(stderr_of([] { doubling("../a b\"c").compile("sm_80", counting({8}), counting({8})); }) == "");
+  CHECK(stderr_of([] { doubling("../a b\"c").compile("sm_80", counting({8}), counting({8})); }) ==
+        "");
   REQUIRE(folder.files().size() == 2);
   CHECK_CONTAINS(folder.files()[0], "/___a_b_c-");
   CHECK_CONTAINS(read_file(folder.files()[0]), "for sm_80");
@@ -72,7 +79,8 @@ TEST_CASE("dump files stay in their folder, whatever the kernel's name") {
 
 TEST_CASE("variables with wrong values are named") {
   const auto launch = [] { doubling().launch(stream(), {1}, counting({8}), counting({8})); };
-  const auto error_with = [](const char* name, const char* value, const std::function<void()>& action) {
+  const auto error_with = [](const char* name, const char* value,
+                             const std::function<void()>& action) {
     const ScopedVariable variable(name, value);
     return error_of(action);
   };
@@ -98,7 +106,9 @@ TEST_CASE("a locale with a decimal comma changes nothing") {
     char do_decimal_point() const override { return ','; }
     std::string do_grouping() const override { return "\3"; }
   };
-  const auto text = [] { return doubling("k", 1234.5).compile("sm_90a", counting({2}), counting({2})).cuda(); };
+  const auto text = [] {
+    return doubling("k", 1234.5).compile("sm_90a", counting({2}), counting({2})).cuda();
+  };
   const std::string plain = text();
   const std::locale before = std::locale::global(std::locale(std::locale(), new Comma));
   std::setlocale(LC_ALL, "de_DE.UTF-8");
@@ -116,7 +126,8 @@ TEST_CASE("eight threads launch one cold kernel") {
   const Tensor out = poisoned({8}, tj::i32);
   std::vector<std::thread> threads;
   threads.reserve(8);
-  for (int i = 0; i < 8; ++i) threads.emplace_back([&, i] { kernel.launch(stream(), {1}, out, i); });
+  for (int i = 0; i < 8; ++i)
+    threads.emplace_back([&, i] { kernel.launch(stream(), {1}, out, i); });
   for (std::thread& thread : threads) thread.join();
   CHECK(traces == 1);
   CHECK_VALUES(out, generate(8, [](int64_t i) { return 3 * i; }));

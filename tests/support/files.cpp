@@ -24,7 +24,8 @@ TemporaryFolder::~TemporaryFolder() {
 
 std::vector<std::string> TemporaryFolder::files() const {
   std::vector<std::string> paths;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) paths.push_back(entry.path());
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_))
+    paths.push_back(entry.path());
   std::sort(paths.begin(), paths.end());
   return paths;
 }
@@ -35,12 +36,16 @@ std::string read_file(const std::string& path) {
   return text.str();
 }
 
-void write_file(const std::string& path, const std::string& text) { std::ofstream(path, std::ios::binary) << text; }
+void write_file(const std::string& path, const std::string& text) {
+  std::ofstream(path, std::ios::binary) << text;
+}
 
 Outcome run_shell(const std::string& command) {
   const TemporaryFolder folder;
-  const int status = std::system(("(" + command + ") >'" + folder / "out" + "' 2>'" + folder / "err" + "'").c_str());
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"), read_file(folder / "err")};
+  const int status = std::system(
+      ("(" + command + ") >'" + folder / "out" + "' 2>'" + folder / "err" + "'").c_str());
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, read_file(folder / "out"),
+          read_file(folder / "err")};
 }
 
 ScopedVariable::ScopedVariable(const char* name, const std::string& value) : name_(name) {
@@ -49,8 +54,10 @@ ScopedVariable::ScopedVariable(const char* name, const std::string& value) : nam
 }
 
 ScopedVariable::~ScopedVariable() {
-  if (before_) setenv(name_, before_->c_str(), 1);
-  else unsetenv(name_);
+  if (before_)
+    setenv(name_, before_->c_str(), 1);
+  else
+    unsetenv(name_);
 }
 
 Capture::Capture(int descriptor) : descriptor_(descriptor), saved_(dup(descriptor)) {

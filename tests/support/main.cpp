@@ -22,7 +22,8 @@ int main(int argc, char** argv) {
     if (tj::Device::cuda_count() == 0) {
       const char* required = std::getenv("TILEJIT_REQUIRE_GPU");
       const bool fails = required && std::string_view(required) == "1";
-      fmt::print("There is no GPU, so these tests {}.\n", fails ? "fail: TILEJIT_REQUIRE_GPU is set" : "are skipped");
+      fmt::print("There is no GPU, so these tests {}.\n",
+                 fails ? "fail: TILEJIT_REQUIRE_GPU is set" : "are skipped");
       return fails ? 1 : skipped;
     }
     chosen = tj::Device::cuda(0);

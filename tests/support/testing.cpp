@@ -6,11 +6,15 @@
 namespace test {
 namespace {
 
-int64_t size_of(const tj::Shape& shape) { return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>()); }
+int64_t size_of(const tj::Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
+}
 
 } // namespace
 
-Tensor tensor(const Numbers& values, const tj::Shape& shape, tj::DType dtype) { return Tensor::from_host(device(), values, shape, dtype); }
+Tensor tensor(const Numbers& values, const tj::Shape& shape, tj::DType dtype) {
+  return Tensor::from_host(device(), values, shape, dtype);
+}
 
 Numbers generate(int64_t count, const std::function<double(int64_t)>& element) {
   Numbers values(count);
@@ -25,42 +29,53 @@ Tensor random(const tj::Shape& shape, tj::DType dtype, double low, double high) 
 }
 
 Tensor counting(const tj::Shape& shape, tj::DType dtype) {
-  return tensor(generate(size_of(shape), [](int64_t i) { return static_cast<double>(i); }), shape, dtype);
+  return tensor(generate(size_of(shape), [](int64_t i) { return static_cast<double>(i); }), shape,
+                dtype);
 }
 
 double poison(tj::DType dtype) { return dtype >= tj::f8e4m3 ? NAN : dtype == tj::bool_ ? 1 : 101; }
 
-Tensor poisoned(const tj::Shape& shape, tj::DType dtype) { return tensor(Numbers(size_of(shape), poison(dtype)), shape, dtype); }
+Tensor poisoned(const tj::Shape& shape, tj::DType dtype) {
+  return tensor(Numbers(size_of(shape), poison(dtype)), shape, dtype);
+}
 
 std::string mismatch(const Numbers& actual, const Numbers& expected, double tolerance) {
-  if (actual.size() != expected.size()) return fmt::format("{} elements, not {}", actual.size(), expected.size());
+  if (actual.size() != expected.size())
+    return fmt::format("{} elements, not {}", actual.size(), expected.size());
   std::string first;
   size_t wrong = 0;
   for (size_t i = 0; i < actual.size(); ++i) {
     const double a = actual[i], e = expected[i];
-    if (a == e || (std::isnan(a) && std::isnan(e)) || (std::isfinite(e) && std::abs(a - e) <= tolerance * std::max(1.0, std::abs(e)))) continue;
+    if (a == e || (std::isnan(a) && std::isnan(e)) ||
+        (std::isfinite(e) && std::abs(a - e) <= tolerance * std::max(1.0, std::abs(e))))
+      continue;
     if (wrong++ == 0) first = fmt::format("element {} is {}, not {}", i, a, e);
   }
   return wrong ? fmt::format("{} of {} wrong; {}", wrong, actual.size(), first) : "";
 }
 
-Tensor compute(const std::vector<Tensor>& inputs, const std::function<Tile(const tj::Tiles&)>& function, tj::KernelOptions options) {
+Tensor compute(const std::vector<Tensor>& inputs,
+               const std::function<Tile(const tj::Tiles&)>& function, tj::KernelOptions options) {
   tj::Shape shape;
   tj::DType dtype = tj::f32;
   const auto kernel = [&](View a, View b, View c, View out, bool stores) {
     const View views[] = {a, b, c};
     tj::Tiles tiles;
-    for (size_t i = 0; i < inputs.size(); ++i) tiles.push_back(tj::load(views[i], tj::Tiles(inputs[i].rank(), 0), inputs[i].shape()));
+    for (size_t i = 0; i < inputs.size(); ++i)
+      tiles.push_back(tj::load(views[i], tj::Tiles(inputs[i].rank(), 0), inputs[i].shape()));
     const Tile result = function(tiles);
     shape = result.shape();
     dtype = result.dtype();
     if (stores) tj::store(out, tj::Tiles(shape.size(), 0), result);
   };
-  const auto input = [&](size_t i) { return i < inputs.size() ? inputs[i] : Tensor::empty(device(), {0}, tj::f32); };
+  const auto input = [&](size_t i) {
+    return i < inputs.size() ? inputs[i] : Tensor::empty(device(), {0}, tj::f32);
+  };
   // The first trace only finds the result's type.
   tj::Kernel("probe", kernel).compile("sm_90a", input(0), input(1), input(2), input(3), false);
   Tensor out = poisoned(shape, dtype);
-  tj::Kernel("compute", kernel, options).launch(stream(), {1}, input(0), input(1), input(2), out, true);
+  tj::Kernel("compute", kernel, options)
+      .launch(stream(), {1}, input(0), input(1), input(2), out, true);
   return out;
 }
 
@@ -77,7 +92,8 @@ void check_error(const std::string& words, const std::function<void()>& action, 
   const std::string message = error_of(action);
   // A statement that the formatter has wrapped may be blamed on any of its first lines.
   bool has_line = false;
-  for (int line = at.line; line < at.line + 3; ++line) has_line |= message.starts_with(fmt::format("{}:{}: ", at.file, line));
+  for (int line = at.line; line < at.line + 6; ++line)
+    has_line |= message.starts_with(fmt::format("{}:{}: ", at.file, line));
   INFO("expected at line ", at.line, ": ", words);
   CHECK_MESSAGE((has_line && contains(message, words)), message);
 }

@@ -40,27 +40,34 @@ std::string mismatch(const Numbers& actual, const Numbers& expected, double tole
 #define CHECK_VALUES(tensor, ...) CHECK(test::mismatch(test::numbers(tensor), __VA_ARGS__) == "")
 
 /// Launches a kernel made on the spot.
-template <class Body, class... Args> void run(const tj::Grid& grid, Body body, const Args&... args) {
+template <class Body, class... Args>
+void run(const tj::Grid& grid, Body body, const Args&... args) {
   tj::Kernel("test", body).launch(stream(), grid, args...);
 }
 
 /// Loads each input whole as one tile, and returns what `function` makes of them.
-Tensor compute(const std::vector<Tensor>& inputs, const std::function<Tile(const tj::Tiles&)>& function,
+Tensor compute(const std::vector<Tensor>& inputs,
+               const std::function<Tile(const tj::Tiles&)>& function,
                tj::KernelOptions options = {});
-inline Tensor compute(const Tensor& input, const std::function<Tile(Tile)>& function, tj::KernelOptions options = {}) {
-  return compute({input}, [&](const tj::Tiles& x) { return function(x[0]); }, options);
+inline Tensor compute(const Tensor& input, const std::function<Tile(Tile)>& function,
+                      tj::KernelOptions options = {}) {
+  return compute(
+      {input}, [&](const tj::Tiles& x) { return function(x[0]); }, options);
 }
 
 /// The message of the tj::Error that `action` throws.
 std::string error_of(const std::function<void()>& action);
-inline bool contains(const std::string& text, const std::string& part) { return text.find(part) != std::string::npos; }
-#define CHECK_CONTAINS(text, part) \
-  do { \
-    const std::string whole = text; \
-    CHECK_MESSAGE(test::contains(whole, part), whole); \
+inline bool contains(const std::string& text, const std::string& part) {
+  return text.find(part) != std::string::npos;
+}
+#define CHECK_CONTAINS(text, part)                                                                 \
+  do {                                                                                             \
+    const std::string whole = text;                                                                \
+    CHECK_MESSAGE(test::contains(whole, part), whole);                                             \
   } while (false)
 
 /// Checks that `action` fails at the line of this call, and says `words`.
-void check_error(const std::string& words, const std::function<void()>& action, tj::Location at = tj::Location::here());
+void check_error(const std::string& words, const std::function<void()>& action,
+                 tj::Location at = tj::Location::here());
 
 } // namespace test

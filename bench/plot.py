@@ -1,0 +1,91 @@
+"""Draws the plots of docs/performance.md from the benchmark's JSON."""
+
+import argparse
+import json
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
+
+Cases = dict[str, dict[str, Any]]
+
+
+def draw_sweep(axes: Axes, cases: Cases, prefix: str, title: str) -> None:
+    """The cases whose names are `prefix` and then a size; one line a contestant."""
+    lines: dict[str, dict[int, float]] = defaultdict(dict)
+    for name, case in cases.items():
+        if name.startswith(prefix):
+            size = int(name.removeprefix(prefix).rpartition("x")[2])
+            for who, time in case["us"].items():
+                lines[who][size] = (case["flops"] or case["bytes"]) / time / 1e6
+    for who, points in lines.items():
+        width = 2.5 if who == "tilejit" else 1.2
+        axes.plot(list(points), list(points.values()), "o-", label=who, lw=width, markersize=4)
+    sizes = list(lines["tilejit"])
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(sizes, [str(size) for size in sizes], fontsize=8)
+    axes.set(title=title, xlabel="N", ylim=(0, None))
+
+
+def draw_tiles(axes: Axes, cases: Cases, operation: str) -> None:
+    for who, shift, colour in (("tilejit", 0.88, "C0"), ("triton", 1.13, "C1")):
+        points = [
+            (int(name.split()[-1]) * shift, time)
+            for name, case in cases.items()
+            if name.startswith(f"tiles {operation}")
+            for contestant, time in case["us"].items()
+            if contestant.startswith(who)
+        ]
+        axes.plot([x for x, _ in points], [y for _, y in points], ".", color=colour, label=who)
+    axes.set_xscale("log", base=2)
+    axes.set(
+        title=f"f16 {operation}, 8192 x 8192: a dot for each tile shape",
+        xlabel="elements a tile",
+        ylabel="microseconds",
+        yscale="log",
+    )
+
+
+def save(path: Path, panels: list[Axes]) -> None:
+    for axes in panels:
+        axes.grid(alpha=0.3)
+        axes.legend()
+    plt.tight_layout()
+    plt.savefig(path, dpi=100)
+    plt.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, nargs="+", help="files from ./dev bench --json")
+    parser.add_argument("--out", type=Path, default=Path("docs/figures"))
+    arguments = parser.parse_args()
+    cases: Cases = {}
+    for path in arguments.results:
+        cases |= json.loads(path.read_text())["cases"]
+
+    for name, sweeps in {
+        "products": (
+            ("dual_gemm ", "dual GEMM, f16, TFLOP/s"),
+            ("matmul f32 ", "matmul, f32, TFLOP/s"),
+        ),
+        "bandwidth": (
+            ("copy 2048x", "copy of 2048 x N, f16, TB/s"),
+            ("softmax ", "softmax of rows of N, f16, TB/s"),
+        ),
+    }.items():
+        panels = list(plt.subplots(1, 2, figsize=(11, 4))[1])
+        for axes, (prefix, title) in zip(panels, sweeps, strict=True):
+            draw_sweep(axes, cases, prefix, title)
+        save(arguments.out / f"{name}.png", panels)
+    if any(name.startswith("tiles") for name in cases):
+        panels = list(plt.subplots(1, 2, figsize=(11, 4))[1])
+        for axes, operation in zip(panels, ("add", "transpose"), strict=True):
+            draw_tiles(axes, cases, operation)
+        save(arguments.out / "tiles.png", panels)
+
+
+if __name__ == "__main__":
+    main()
