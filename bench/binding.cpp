@@ -14,7 +14,7 @@ using std::int64_t;
 using Tensors = const std::vector<tj::Tensor>&;
 using Numbers = const tj::Shape&;
 
-// The two kernels of the README, word for word: the speed targets are about these.
+// The two kernels of examples/demo.cpp, word for word, to time what a newcomer would write.
 const tj::Kernel plain_row_sum("row_sum", [](tj::View x, tj::View out, int tile_k) {
   tj::Tile row = tj::bid(0);
   tj::Tile acc = tj::zeros({1, tile_k}, tj::f32);

@@ -40,9 +40,15 @@ PackedParameters::PackedParameters(const codegen::Lowered& lowered, const Launch
 uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, int resident) {
   int64_t packs = 1;
   for (int axis = 0; axis < 3; ++axis) packs *= cdiv(launch.grid[axis], plan.pack[axis]);
-  if (!plan.persistent) return static_cast<uint32_t>(packs * plan.parts);
-  return static_cast<uint32_t>(std::min<int64_t>(std::min<int64_t>(packs, resident) * plan.parts,
-                                                 round_up(resident, plan.cluster)));
+  int64_t parts = plan.parts;
+  if (const auto& overhang = plan.overhang) {
+    const auto extent = static_cast<int64_t>(launch.input(overhang->extent));
+    parts = std::clamp<int64_t>(cdiv(extent, overhang->elements), 1, parts / overhang->parts) *
+            overhang->parts;
+  }
+  if (!plan.persistent) return static_cast<uint32_t>(packs * parts);
+  return static_cast<uint32_t>(
+      std::min(std::min<int64_t>(packs, resident) * parts, round_up(resident, plan.cluster)));
 }
 
 } // namespace tilejit::runtime

@@ -41,9 +41,8 @@ def summary(name: str, times: Mapping[str, float], ours: list[str], work: float,
     cells = [f"{who} {time:.2f}" for who, time in times.items()]
     peers = [time for who, time in times.items() if who not in ours]
     if peers:
-        cells.append(
-            f"{work / times[ours[0]]:.0f} {unit}, {min(peers) / times[ours[0]]:.3f} of the best peer"
-        )
+        own = times[ours[0]]
+        cells.append(f"{work / own:.0f} {unit}, {min(peers) / own:.3f} of the best peer")
     return f"{name:26} {' | '.join(cells) or 'right'}"
 
 

@@ -16,7 +16,7 @@ template <class T> DEV bool is_negative(T a) { return T(-1) < T(1) && i64(a) < 0
 template <class T> DEV T abs(T a) { return is_negative(a) ? neg(a) : a; }
 
 template <class T> DEV T div(T a, T b) {
-  return b == 0 ? T(0) : is_negative(b) && b == T(-1) ? neg(a) : T(a / b);
+  return is_negative(b) && b == T(-1) ? neg(a) : T(a / (b == 0 ? T(1) : b));
 }
 
 template <class T> DEV T rem(T a, T b) { return sub(a, mul(div(a, b), b)); }

@@ -53,6 +53,12 @@ template <class Index> DEV i64 origin(Index index, i64 step) {
 // A distance from a tile's first element, as far as it matters to the tile.
 DEV int local(i64 distance) { return int(max(min(distance, 1ll << 30), -(1ll << 30))); }
 
+// The same for the end of an axis, where the tile cannot straddle its start.
+template <class Extent> DEV int remaining(i64 origin, Extent extent) {
+  if constexpr (sizeof(Extent) == 8) return u64(origin) < u64(extent) ? local(extent - origin) : 0;
+  return u64(origin) < u32(extent) ? int(u32(extent) - u32(origin)) : 0;
+}
+
 template <int N, bool ReadOnly, class T> DEV void read(Words<N, T>& words, const T* from, bool on) {
   if constexpr (ReadOnly)
     read_constant<N * sizeof(T)>(words.w, from, on);

@@ -80,14 +80,20 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& pla
       tests.push_back(fmt::format("u64(at{}(r)) < u64({})", axis, extent));
       continue;
     }
-    // The edges are brought into the thread's own terms, so that each test is against a constant.
-    out.line("const i64 at{} = {};", axis, joined({origin, thread}));
+    // A coordinate that is inside fits the extent's type, and one that is not is never used.
+    const DType narrow = view.extent(axis)->type.dtype;
+    out.line("const {0} at{1} = {0}({2});", narrow, axis, joined({origin, thread}));
     first.push_back(times(fmt::format("at{}", axis), stride));
     offsets.push_back(times(own, stride));
+    // The edges are brought into the thread's own terms, so that each test is against a constant.
+    const auto from_thread = [&](const std::string& edge) { return joined({edge, thread}, " - "); };
     if (plan.aligned_axes & bit(axis)) {
-      out.line("const int end{0} = at{0} < 0 ? 0 : local({1} - at{0});", axis, extent);
+      out.line("const int end{} = {};", axis,
+               from_thread(fmt::format("remaining({}, {})", origin, extent)));
     } else {
-      out.line("const int start{0} = local(-at{0}), end{0} = local({1} - at{0});", axis, extent);
+      out.line("const int start{} = {};", axis, from_thread(fmt::format("local(-{})", origin)));
+      out.line("const int end{} = {};", axis,
+               from_thread(fmt::format("local({} - {})", extent, origin)));
       tests.push_back(fmt::format("{} >= start{}", own, axis));
     }
     tests.push_back(fmt::format("{} < end{}", own, axis));
@@ -113,7 +119,7 @@ void emit_global_access(Emitter& out, const Op& op) {
     if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
     if (plan.is_shifted) {
       const std::string own = along(access.window(), plan.vector_axis, plan.layout.registers, "r");
-      out.line("const auto has_room = [&](int r) {{ return at{0} + {1} >= {2} && {1} + 2 * {2} <= "
+      out.line("const auto has_room = [&](int r) {{ return at{0} >= {2} - {1} && {1} + 2 * {2} <= "
                "end{0}; }};",
                plan.vector_axis, own, plan.vector);
       return out.line("{} load_shifted<{}>({} + r, address(r), inside, r, has_room(r), {});",

@@ -21,6 +21,15 @@ Coordinates work_counts(Builder& b, const Plan& plan, DType dtype) {
                        : b.with_number(Opcode::cdiv, blocks, plan.grid.pack[axis]);
   }
   counts[GridPlan::part_axis] = b.integer(dtype, plan.grid.parts);
+  if (const auto& overhang = plan.grid.overhang) {
+    Value* extent = b.function.find_input(ir::Input::Kind::extent, overhang->extent.argument,
+                                          overhang->extent.axis);
+    Value* groups =
+        b.with_number(Opcode::cdiv, b.with_number(Opcode::max, extent, 1), overhang->elements);
+    groups = b.with_number(Opcode::min, groups, plan.grid.parts / overhang->parts);
+    counts[GridPlan::part_axis] =
+        b.with_number(Opcode::mul, b.cast(groups, dtype), overhang->parts);
+  }
   return counts;
 }
 

@@ -174,13 +174,48 @@ private:
   bool loops_ = false, multiplies_ = false;
 };
 
+ir::Window::Move move_of(const MemoryOp& access, int bit_class, const BitClasses& classes) {
+  for (int i = 0; i < access.tile().bits(); ++i)
+    if (classes.of(access.op, i) == bit_class) return access.window().moves[i];
+  return {};
+}
+
 Distance distance_of(int bit_class, const BitClasses& classes, const MemoryAnalysis& memory) {
   for (const Op* op : major_accesses(memory))
-    for (int i = 0; i < working_bits(*op); ++i)
-      if (const ir::Window::Move move = MemoryOp(*op).window().moves[i];
-          move.distance && classes.of(*op, i) == bit_class)
-        return memory.distance(MemoryOp(*op), move.axis, move.distance);
+    if (const ir::Window::Move move = move_of(MemoryOp(*op), bit_class, classes); move.distance)
+      return memory.distance(MemoryOp(*op), move.axis, move.distance);
   return {};
+}
+
+/// If the highest part bits count along one axis of the kernel's only effect, parts past the end of
+/// that axis do nothing.
+std::optional<GridPlan::Overhang> find_overhang(const Function& function, const Chooser& chooser,
+                                                const MemoryAnalysis& memory) {
+  SmallVector<const Op*> effects;
+  ir::walk(*function.body, [&](const Op& op) {
+    if (op.kind() == OpKind::effect) effects.push_back(&op);
+  });
+  if (chooser.cluster > 1 || effects.size() != 1 || !MemoryOp::matches(*effects[0]))
+    return std::nullopt;
+  const MemoryOp write(*effects[0]);
+  ir::Window::Move lowest;
+  int parts = 1 << chooser.parts.size();
+  for (const int bit_class : llvm::reverse(chooser.parts)) {
+    const ir::Window::Move move = move_of(write, bit_class, chooser.classes);
+    if (!move.distance ||
+        (lowest.distance && lowest != ir::Window::Move{move.axis, 2 * move.distance}))
+      break;
+    lowest = move;
+    parts /= 2;
+  }
+  // It costs each block a division, which is not worth it for short tiles.
+  constexpr int64_t long_tile = 4096;
+  if (!lowest.distance || !write.view().is_whole_argument() ||
+      write.window().span(lowest.axis) < long_tile ||
+      memory.origin_divisor(write, lowest.axis) < write.window().span(lowest.axis))
+    return std::nullopt;
+  return GridPlan::Overhang{
+      {ir::Input::Kind::extent, write.view().argument(), lowest.axis}, lowest.distance, parts};
 }
 
 } // namespace
@@ -214,6 +249,7 @@ Distance split_tiles(Function& function, Plan& plan) {
 
   plan.grid.parts = 1 << chooser.parts.size();
   plan.grid.cluster = chooser.cluster;
+  plan.grid.overhang = find_overhang(function, chooser, memory);
   plan.note("split each tile over {} blocks{}", plan.grid.parts,
             chooser.cluster > 1 ? fmt::format(", in clusters of {}", chooser.cluster) : "");
   const Distance distance = distance_of(chooser.parts[0], chooser.classes, memory);

@@ -12,9 +12,17 @@ struct GridPlan {
   /// The `block_id` axis that counts the parts of a split tile.
   static constexpr int part_axis = 3;
 
-  std::array<int, 3> pack = {1, 1, 1};   ///< logical blocks a CUDA block, along each axis
-  int parts = 1;                         ///< CUDA blocks a packed tile
-  int cluster = 1;                       ///< how many of those share a cluster
+  std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
+  int parts = 1;                       ///< CUDA blocks a packed tile
+  int cluster = 1;                     ///< how many of those share a cluster
+  /// For a tile that may be much longer than its tensor: every `parts` parts cover `elements` more
+  /// of this extent, and those past its end are not launched.
+  struct Overhang {
+    ir::Input extent;
+    int64_t elements;
+    int parts;
+  };
+  std::optional<Overhang> overhang;
   SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
   /// Whether each CUDA block loops over the work, so that any number of blocks will do.
   bool persistent = false;

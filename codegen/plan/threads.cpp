@@ -18,8 +18,10 @@ int64_t threads_for_streaming(const Function& function, const Plan& plan) {
   }
   const bool combines =
       ir::contains_op(*function.body, [](const Op& op) { return op.has_combiner(); });
-  const int64_t each =
-      combines && elements >= 4096 && actual > 1 ? 32 : std::min(2 * vector, 8 * actual);
+  int64_t each = std::min(2 * vector, 8 * actual);
+  // Blocks that wait for a cluster need more of their kind on the SM to fill the gaps.
+  if (combines && elements >= 4096 && actual > 1)
+    each = plan.grid.cluster > 1 && elements == most_block_elements ? 64 : 32;
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup);
   return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
 }

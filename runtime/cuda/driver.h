@@ -8,24 +8,21 @@
 namespace tilejit::runtime {
 
 // Each function with the version of the ABI that we call it through.
-#define TILEJIT_DRIVER_FUNCTIONS(X)                                                                \
-  X(Init, 2000)                                                                                    \
-  X(GetErrorName, 6000)                                                                            \
-  X(GetErrorString, 6000)                                                                          \
-  X(DeviceGetCount, 2000) X(DeviceGet, 2000) X(DeviceGetName, 2000) X(DeviceGetAttribute, 2000)    \
-      X(DevicePrimaryCtxRetain, 7000) X(CtxGetCurrent, 4000) X(CtxGetDevice, 2000)                 \
-          X(CtxPushCurrent, 4000) X(CtxPopCurrent, 4000) X(CtxSynchronize, 2000) X(MemAlloc, 3020) \
-              X(MemFree, 3020) X(Memcpy, 4000) X(MemsetD8, 3020) X(PointerGetAttributes, 7000) X(  \
-                  StreamCreate, 2000) X(StreamDestroy, 4000) X(StreamSynchronize, 2000)            \
-                  X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) X(                       \
-                      ThreadExchangeStreamCaptureMode, 10010) X(GraphInstantiateWithFlags, 11040)  \
-                      X(GraphLaunch, 10000) X(GraphExecDestroy, 10000) X(GraphDestroy, 10000)      \
-                          X(EventCreate, 2000) X(EventRecord, 2000) X(EventSynchronize, 2000)      \
-                              X(EventElapsedTime, 2000) X(EventDestroy, 4000)                      \
-                                  X(LibraryLoadData, 12000) X(LibraryGetKernel, 12000)             \
-                                      X(KernelGetFunction, 12000) X(KernelSetAttribute, 12000)     \
-                                          X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)       \
-                                              X(TensorMapEncodeTiled, 12000) X(LaunchKernel, 4000)
+// clang-format off
+#define TILEJIT_DRIVER_FUNCTIONS(X) \
+  X(CtxGetCurrent, 4000) X(CtxGetDevice, 2000) X(CtxPopCurrent, 4000) X(CtxPushCurrent, 4000) \
+  X(CtxSynchronize, 2000) X(DeviceGet, 2000) X(DeviceGetAttribute, 2000) X(DeviceGetCount, 2000) \
+  X(DeviceGetName, 2000) X(DevicePrimaryCtxRetain, 7000) X(EventCreate, 2000) \
+  X(EventDestroy, 4000) X(EventElapsedTime, 2000) X(EventRecord, 2000) X(EventSynchronize, 2000) \
+  X(GetErrorName, 6000) X(GetErrorString, 6000) X(GraphDestroy, 10000) X(GraphExecDestroy, 10000) \
+  X(GraphInstantiateWithFlags, 11040) X(GraphLaunch, 10000) X(Init, 2000) \
+  X(KernelGetFunction, 12000) X(KernelSetAttribute, 12000) X(LaunchKernel, 4000) \
+  X(LibraryGetKernel, 12000) X(LibraryLoadData, 12000) X(MemAlloc, 3020) X(MemFree, 3020) \
+  X(Memcpy, 4000) X(MemsetD8, 3020) X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
+  X(PointerGetAttributes, 7000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
+  X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
+  X(TensorMapEncodeTiled, 12000) X(ThreadExchangeStreamCaptureMode, 10010)
+// clang-format on
 
 struct Driver {
   /// The driver, ready for use. Throws if there is none.

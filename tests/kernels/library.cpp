@@ -39,6 +39,7 @@ void check_add(const tj::Shape& shape,
 TEST_CASE("add") {
   check_add({5001}, [](auto... t) { return kernels::add(t...); });
   check_add({37, 300}, [](auto... t) { return kernels::add(t...); });
+  check_add({2, 9001}, [](auto... t) { return kernels::add(t..., {1, 65536}); });
   check_add({300, 50}, [](auto... t) { return kernels::add_by_lanes(t...); });
   check_add({50, 300}, [](auto... t) { return kernels::add_by_lanes(t.permute({1, 0})...); });
   for (const auto axes : {kernels::TiledAxes::inner, kernels::TiledAxes::outer})
@@ -47,7 +48,8 @@ TEST_CASE("add") {
 
 TEST_CASE("copy and transpose, in tiles of any shape") {
   const Tensor x = random({200, 136}, tj::f16);
-  for (const tj::Shape& tile : {tj::Shape{}, {1, 16}, {16, 1}, {4, 4}, {1024, 1}, {64, 1024}}) {
+  for (const tj::Shape& tile :
+       {tj::Shape{}, {1, 16}, {16, 1}, {4, 4}, {1024, 1}, {64, 1024}, {16384, 1}, {2, 8192}}) {
     const Tensor same = poisoned({200, 136}, tj::f16), turned = poisoned({136, 200}, tj::f16);
     kernels::copy(x, same, tile).launch(stream());
     kernels::transpose(x, turned, tile).launch(stream());
