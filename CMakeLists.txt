@@ -22,7 +22,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
-add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${TILEJIT_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition
+  $<$<BOOL:${TILEJIT_WERROR}>:-Werror>)
 if(TILEJIT_SANITIZE)
   add_compile_options(-fsanitize=${TILEJIT_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${TILEJIT_SANITIZE})

@@ -12,18 +12,27 @@ void check_sample(const Tensors& tensors, const Floats& w, int64_t n) {
   const Floats a = tensors[0].to_host<float>(), b = tensors[1].to_host<float>(),
                c = tensors[2].to_host<float>();
   const double rounding = tensors[3].dtype() == tj::f16 ? 1e-3 : 1e-6;
-  for (int64_t i = 0; i < n * n; i += n <= 256 ? 1 : n - 1) {
+  struct Sample {
+    int64_t row, column;
     double sum = 0, size = 0;
-    for (int64_t k = 0; k < n; ++k) {
-      const double x = a[i / n * n + k], y = b[k * n + i % n], z = c[k * n + i % n];
-      sum += x * (y + z);
-      size += std::abs(x * y) + std::abs(x * z);
-    }
+  };
+  std::vector<Sample> samples;
+  for (int64_t i = 0; i < n * n; i += n <= 256 ? 1 : n - 1) samples.push_back({i / n, i % n});
+  // A few k at a time, so that both the rows of A and the rows of B are read in runs.
+  for (int64_t first = 0; first < n; first += 16)
+    for (auto& [row, column, sum, size] : samples)
+      for (int64_t k = first; k < std::min(first + 16, n); ++k) {
+        const double x = a[row * n + k], y = b[k * n + column], z = c[k * n + column];
+        sum += x * (y + z);
+        size += std::abs(x * y) + std::abs(x * z);
+      }
+  for (const auto& [row, column, sum, size] : samples) {
+    const double found = w[row * n + column];
     const double slack = 1e-4 * size,
                  allowed = slack * (2 * std::abs(sum) + slack) + rounding * sum * sum + 1e-7;
-    if (!(std::abs(w[i] - sum * sum) <= allowed))
+    if (!(std::abs(found - sum * sum) <= allowed))
       throw std::runtime_error(
-          fmt::format("mismatch: W[{}, {}] is {}, not {}", i / n, i % n, w[i], sum * sum));
+          fmt::format("mismatch: W[{}, {}] is {}, not {}", row, column, found, sum * sum));
   }
 }
 

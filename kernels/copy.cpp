@@ -26,7 +26,7 @@ Call transpose(const Tensor& x, const Tensor& out, Shape tile, Location at) {
   check.shape("out", out, {x.shape(1), x.shape(0)});
   check.dtype("out", out, x.dtype());
   check.apart(out, {&x});
-  tile = check.tile(tile, {64, 64});
+  tile = check.tile(tile, {64, 128});
   return {kernel, {cdiv(x.shape(0), tile[0]), cdiv(x.shape(1), tile[1]), 1, at}, x, out, tile[0],
           tile[1]};
 }

@@ -31,17 +31,16 @@ Shape row_major_strides(const Shape& shape) {
 /// Converts the strided elements at `from`, and writes them in row-major order at `to`.
 void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DType from_type,
                       ArrayRef<int64_t> shape, ArrayRef<int64_t> strides) {
-  const int to_bytes = size_of(to_type), from_bytes = size_of(from_type);
-  for (int64_t i = 0, count = shape.empty() ? 1 : shape[0]; i < count; ++i) {
-    const std::byte* element = shape.empty() ? from : from + i * strides[0] * from_bytes;
-    if (shape.size() > 1) {
-      convert_elements(to, to_type, element, from_type, shape.drop_front(), strides.drop_front());
-      continue;
-    }
-    ir::write_element(to, to_type,
-                      ir::convert(ir::read_element(element, from_type), from_type, to_type));
-    to += to_bytes;
+  if (shape.empty()) return convert_elements(to, to_type, from, from_type, int64_t{1}, int64_t{0});
+  const int64_t step = strides[0] * size_of(from_type);
+  if (shape.size() == 1) {
+    ir::convert_run(to, to_type, from, from_type, shape[0], step);
+    to += shape[0] * size_of(to_type);
+    return;
   }
+  for (int64_t i = 0; i < shape[0]; ++i)
+    convert_elements(to, to_type, from + i * step, from_type, shape.drop_front(),
+                     strides.drop_front());
 }
 
 } // namespace

@@ -86,7 +86,7 @@ struct SharedTransfer {
   std::string base;
   /// Only 2^register_bits registers are moved, those numbered from `chunk` times as many.
   int register_bits = layout.registers.bits();
-  std::string chunk = "";
+  std::string chunk = {};
   /// Offsets from here on belong to later rounds, and `round` says which is under way.
   uint32_t round_bytes = 0;
   bool only_owners = false;

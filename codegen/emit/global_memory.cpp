@@ -102,7 +102,7 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& pla
   if (access.writes()) tests.push_back(Emitter::owns(plan.layout));
   llvm::erase_if(tests, [](const std::string& test) { return test == "true"; });
   for (std::string& test : tests)
-    if (tests.size() > 1) test = "(" + test + ")";
+    if (tests.size() > 1) test = fmt::format("({})", test);
   out.line("{}* const first = {};", view.dtype(), joined(first));
   out.line("const auto address = [&](int r) {{ return {}; }};", joined(offsets));
   out.line("const auto inside = [&](int r) -> bool {{ return {}; }};",

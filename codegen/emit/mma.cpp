@@ -24,7 +24,7 @@ std::string define_wgmma(Emitter& out, const MmaPlan& mma, bool a_in_registers) 
   const int n = mma.layouts.instruction_n, count = n / 2;
   const bool transpose_a = !a_in_registers && !mma.shape.a_k_major,
              transpose_b = !mma.shape.b_k_major;
-  const std::string tag = fmt::format("Wgmma<{}, {}, {}, {}>", n, dtype, transpose_a, transpose_b);
+  std::string tag = fmt::format("Wgmma<{}, {}, {}, {}>", n, dtype, transpose_a, transpose_b);
   StringRef type = dtype == i8 ? "s8" : name_of(dtype);
   type.consume_front("f8");
 

@@ -85,7 +85,7 @@ private:
     const ArrayRef<uint32_t> vector =
         ArrayRef<uint32_t>(addressing.order).take_front(addressing.vector_bits);
     const auto leads = [&](ArrayRef<uint32_t> axis) {
-      return axis.size() >= vector.size() && axis.size() > 0 &&
+      return axis.size() >= vector.size() && !axis.empty() &&
              std::equal(vector.begin(), vector.end(), axis.begin(),
                         [&](uint32_t a, uint32_t b) { return a == to_load(b); });
     };

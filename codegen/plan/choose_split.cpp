@@ -76,7 +76,9 @@ public:
       return;
     }
     if (!largest_access_) return;
-    while (access_bytes() > (fills_chip() ? good_block_bytes : least_block_bytes) &&
+    while (access_bytes() > good_block_bytes && take_free(*largest_access_, 2 * line_bytes))
+      continue;
+    while (!fills_chip() && access_bytes() > least_block_bytes &&
            take_free(*largest_access_, line_bytes))
       continue;
     while (elements(largest()) > most_block_elements && take_free(largest(), 0)) continue;

@@ -21,7 +21,9 @@ SmallVector<const Op*> major_accesses(const MemoryAnalysis& memory) {
   SmallVector<const Op*> major;
   llvm::copy_if(memory.accesses, std::back_inserter(major),
                 [&](const Op* op) { return bytes(op) * 4 >= largest; });
-  llvm::stable_sort(major, [&](const Op* a, const Op* b) { return bytes(a) > bytes(b); });
+  llvm::stable_sort(major, [&](const Op* a, const Op* b) {
+    return std::pair(bytes(a), MemoryOp(*a).writes()) > std::pair(bytes(b), MemoryOp(*b).writes());
+  });
   return major;
 }
 

@@ -13,7 +13,7 @@ constexpr int64_t good_block_bytes = 8192;
 constexpr int64_t most_block_elements = 16384;
 constexpr int64_t blocks_to_fill_chip = 128;
 
-/// The accesses that move a good share of the largest one's bytes; largest first.
+/// The accesses that move a good share of the largest one's bytes; largest first, then stores.
 SmallVector<const Op*> major_accesses(const MemoryAnalysis& memory);
 
 void pack_loops(Function& function, Plan& plan);

@@ -52,12 +52,12 @@ public:
                    power_of_two(exponent - bias_ - mantissa_);
     if (magnitude >= first_special_)
       value = magnitude == first_special_ && dtype_ != f8e4m3 ? INFINITY : NAN;
-    return bits & sign_ ? -value : value;
+    return std::bit_cast<double>(std::bit_cast<Bits>(value) | Bits{(bits & sign_) != 0} << 63);
   }
 
   Bits encode(double value) const {
     if (std::isnan(value)) return sign_ - 1;
-    const Bits sign = std::signbit(value) ? sign_ : 0;
+    const Bits sign = (std::bit_cast<Bits>(value) >> 63) * sign_;
     if (std::isinf(value) && dtype_ != f8e4m3) return sign | first_special_;
     const double magnitude = std::min(std::abs(value), 0x1p200);
     const int exponent =
@@ -138,14 +138,33 @@ bool is_multiple(Bits bits, DType dtype, int64_t divisor) {
   return is_signed(dtype) ? static_cast<int64_t>(bits) % divisor == 0 : bits % divisor == 0;
 }
 
+// Copies of a fixed size become single instructions.
 Bits read_element(const void* address, DType dtype) {
   Bits bits = 0;
-  std::memcpy(&bits, address, size_of(dtype));
-  return dtype == bool_ ? bits != 0 : wrap(bits, dtype);
+  switch (info(dtype).bytes) {
+  case 1: std::memcpy(&bits, address, 1); break;
+  case 2: std::memcpy(&bits, address, 2); break;
+  case 4: std::memcpy(&bits, address, 4); break;
+  default: std::memcpy(&bits, address, 8);
+  }
+  return dtype == bool_ ? bits != 0 : is_signed(dtype) ? wrap(bits, dtype) : bits;
 }
 
 void write_element(void* address, DType dtype, Bits bits) {
-  std::memcpy(address, &bits, size_of(dtype));
+  switch (info(dtype).bytes) {
+  case 1: std::memcpy(address, &bits, 1); break;
+  case 2: std::memcpy(address, &bits, 2); break;
+  case 4: std::memcpy(address, &bits, 4); break;
+  default: std::memcpy(address, &bits, 8);
+  }
+}
+
+[[gnu::flatten]] void convert_run(std::byte* to, DType to_type, const std::byte* from,
+                                  DType from_type, int64_t count, int64_t step) {
+  const int to_bytes = info(to_type).bytes;
+  for (int64_t i = 0; i < count; ++i)
+    write_element(to + i * to_bytes, to_type,
+                  convert(read_element(from + i * step, from_type), from_type, to_type));
 }
 
 std::string number_text(Bits bits, DType dtype) {

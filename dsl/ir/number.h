@@ -28,6 +28,9 @@ bool is_multiple(Bits bits, DType dtype, int64_t divisor);
 
 Bits read_element(const void* address, DType dtype);
 void write_element(void* address, DType dtype, Bits bits);
+/// Converts `count` elements that lie `step` bytes apart, and writes them side by side.
+void convert_run(std::byte* to, DType to_type, const std::byte* from, DType from_type,
+                 int64_t count, int64_t step);
 
 /// The shortest text that reads back as the same element.
 std::string number_text(Bits bits, DType dtype);
