@@ -3,7 +3,6 @@ project(tilejit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEJIT_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(TILEJIT_BUILD_EXAMPLES "Build the examples and the benchmark library" ${PROJECT_IS_TOP_LEVEL})
-option(TILEJIT_SHARED_FMT "Link the system's compiled fmt, which builds faster" OFF)
 option(TILEJIT_WERROR "Treat warnings as errors" OFF)
 set(TILEJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -11,6 +10,7 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
   endif()
+  string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
   set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
@@ -24,6 +24,9 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition
   $<$<BOOL:${TILEJIT_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  add_compile_options(-Wno-restrict -Wno-stringop-overflow) # false alarms in std::string: GCC bug 105329
+endif()
 if(TILEJIT_SANITIZE)
   add_compile_options(-fsanitize=${TILEJIT_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${TILEJIT_SANITIZE})
@@ -45,6 +48,9 @@ tilejit_layer(codegen tilejit_dsl)
 include(cmake/embed_helpers.cmake)
 tilejit_layer(runtime tilejit_codegen)
 include(cmake/cuda_headers.cmake)
+# The interpreter's matrix product is the one loop that needs vectorising.
+set_source_files_properties(runtime/cpu/tiles.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
 # The ready kernels see the public headers only, as a user's kernels do.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)

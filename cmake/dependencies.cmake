@@ -1,9 +1,16 @@
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
-add_library(tilejit_fmt INTERFACE)
-target_link_libraries(tilejit_fmt INTERFACE
-  $<IF:$<BOOL:${TILEJIT_SHARED_FMT}>,fmt::fmt,fmt::fmt-header-only>)
+# Programs must not need libfmt where they run. Using only its headers achieves that but triples the
+# build time, so the version that Debian 12 and Ubuntu 24.04 have is compiled once instead.
+if(fmt_VERSION MATCHES "^9\\.")
+  add_library(tilejit_fmt STATIC cmake/fmt.cpp)
+  target_include_directories(tilejit_fmt SYSTEM PUBLIC
+    $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
+else()
+  add_library(tilejit_fmt INTERFACE)
+  target_link_libraries(tilejit_fmt INTERFACE fmt::fmt-header-only)
+endif()
 
 # LLVM's own CMake package demands every library that any part of LLVM links, so ask llvm-config.
 find_program(TILEJIT_LLVM_CONFIG REQUIRED NAMES llvm-config
@@ -27,7 +34,7 @@ target_link_libraries(tilejit_llvm INTERFACE
 # Only the headers are needed to build: libcuda and NVRTC are opened at run time.
 set(downloaded_cuda ${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13)
 find_path(TILEJIT_CUDA_INCLUDE_DIR nvrtc.h
-  HINTS ENV CUDA_HOME ENV CUDA_PATH ${downloaded_cuda} /usr/local/cuda PATH_SUFFIXES include)
+  HINTS ${downloaded_cuda} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
 if(NOT TILEJIT_CUDA_INCLUDE_DIR OR NOT EXISTS ${TILEJIT_CUDA_INCLUDE_DIR}/cuda.h)
   unset(TILEJIT_CUDA_INCLUDE_DIR CACHE)
   message(FATAL_ERROR "cuda.h and nvrtc.h were not found. Run ./dev setup, or set CUDA_HOME.")

@@ -45,6 +45,7 @@ Lowered lower(const Function& with_facts, Plan initial_plan,
   run("allocate_shared", allocate_shared);
   run("schedule_mma", schedule_mma);
   run("insert_barriers", insert_barriers);
+  run("choose_unrolling", choose_unrolling);
   emit(lowered);
   return lowered;
 }

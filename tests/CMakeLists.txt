@@ -10,7 +10,8 @@ target_link_libraries(tilejit_tests PRIVATE ${tilejit_layers} doctest::doctest)
 target_compile_definitions(tilejit_tests PRIVATE
   TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
 # The tests themselves need little speed, and are many; the simulator needs all it can get.
-file(GLOB_RECURSE suites language/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp gpu/*.cpp)
+file(GLOB_RECURSE suites language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp
+  gpu/*.cpp support/main.cpp)
 set_source_files_properties(${suites} PROPERTIES COMPILE_OPTIONS -O0)
 
 function(add_suite name folder device)

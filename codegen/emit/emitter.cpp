@@ -22,9 +22,8 @@ void Emitter::block(const std::string& header, function_ref<void()> body) {
 }
 
 std::string Emitter::loop(int count, int step, StringRef variable) const {
-  const int most_unrolled = plan.mmas.empty() ? 64 : 256;
   return fmt::format("{0} for (int {1} = 0; {1} < {2}; {3})",
-                     count > most_unrolled ? "ROLLED" : "UNROLL", variable.str(), count,
+                     count > plan.most_unrolled ? "ROLLED" : "UNROLL", variable.str(), count,
                      step == 1 ? "++" + variable.str()
                                : fmt::format("{} += {}", variable.str(), step));
 }

@@ -105,6 +105,8 @@ struct Plan {
   int producer_registers = 0, consumer_registers = 0;
   /// Whether the assembler should rather use every register than fit another block on the SM.
   bool is_register_bound = false;
+  /// Tiles with more elements a thread get real loops, and so live in local memory.
+  int most_unrolled = 0;
   int shared_bytes = 0;
 
   DenseMap<const Value*, Layout> layouts;

@@ -12,6 +12,9 @@ void regroup(Function& function, Plan& plan);
 /// Chooses the threads that hold tiles, and with them the layouts that each mma needs.
 void choose_threads(const Function& function, Plan& plan);
 
+/// Unrolls as much as the registers hold and the assembler gets through in a few seconds.
+void choose_unrolling(const Function& function, Plan& plan);
+
 /// The layout in which an access is fastest.
 Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
                         uint32_t crossed);

@@ -71,10 +71,11 @@ private:
   Location at_;
 };
 
-/// One index an axis: `{i, 0}`, or a vector of tiles where the rank varies.
+/// One index an axis: `{i, 0}`, a lone tile, or a vector of tiles where the rank varies.
 class Indices {
 public:
   Indices(std::initializer_list<Operand> list) : list_(list) {}
+  Indices(const Tile& only, Location at = Location::here()) : list_{Operand(only, at)} {}
   Indices(const std::vector<Tile>& tiles, Location at = Location::here()) {
     for (const Tile& tile : tiles) list_.emplace_back(tile, at);
   }

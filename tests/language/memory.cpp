@@ -161,7 +161,7 @@ TEST_CASE("a block sees its own stores, whichever threads made them") {
   const Tensor scratch = poisoned({1024}, tj::i32), out = poisoned({1024}, tj::i32);
   const tj::Kernel kernel("reverse", [](View scratch, View out) {
     tj::store(scratch, {0}, tj::arange(1024));
-    tj::store(out, {0}, tj::gather(scratch, {1023 - tj::arange(1024)}));
+    tj::store(out, {0}, tj::gather(scratch, 1023 - tj::arange(1024)));
     tj::store(scratch, {0}, tj::zeros({1024}, tj::i32));
   });
   for (int repeat = 0; repeat < 3; ++repeat) {
