@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 Cases = dict[str, dict[str, Any]]
+COLOURS = {"tilejit": "C0", "triton": "C1", "pytorch": "C2", "eager": "C2", "cublas": "C2"}
 
 
 def draw_sweep(axes: Axes, cases: Cases, prefix: str, title: str) -> None:
@@ -20,17 +21,18 @@ def draw_sweep(axes: Axes, cases: Cases, prefix: str, title: str) -> None:
             size = int(name.removeprefix(prefix).rpartition("x")[2])
             for who, time in case["us"].items():
                 lines[who][size] = (case["flops"] or case["bytes"]) / time / 1e6
+    spare = iter(("C4", "C5", "C6"))
     for who, points in lines.items():
-        width = 2.5 if who == "tilejit" else 1.2
-        axes.plot(list(points), list(points.values()), "o-", label=who, lw=width, markersize=4)
+        colour, width = COLOURS.get(who) or next(spare), 2.5 if who == "tilejit" else 1.2
+        axes.plot(list(points), list(points.values()), ".-", label=who, color=colour, lw=width)
     sizes = list(lines["tilejit"])
     axes.set_xscale("log", base=2)
-    axes.set_xticks(sizes, [str(size) for size in sizes], fontsize=8)
+    axes.set_xticks(sizes, [str(size) for size in sizes], fontsize=8, rotation=45)
     axes.set(title=title, xlabel="N", ylim=(0, None))
 
 
 def draw_tiles(axes: Axes, cases: Cases, operation: str) -> None:
-    for who, shift, colour in (("tilejit", 0.88, "C0"), ("triton", 1.13, "C1")):
+    for who, shift in (("tilejit", 0.88), ("triton", 1.13)):
         points = [
             (int(name.split()[-1]) * shift, time)
             for name, case in cases.items()
@@ -38,13 +40,16 @@ def draw_tiles(axes: Axes, cases: Cases, operation: str) -> None:
             for contestant, time in case["us"].items()
             if contestant.startswith(who)
         ]
-        axes.plot([x for x, _ in points], [y for _, y in points], ".", color=colour, label=who)
+        axes.plot(
+            [x for x, _ in points], [y for _, y in points], ".", color=COLOURS[who], label=who
+        )
     axes.set_xscale("log", base=2)
     axes.set(
         title=f"f16 {operation}, 8192 x 8192: a dot for each tile shape",
         xlabel="elements a tile",
         ylabel="microseconds",
         yscale="log",
+        ylim=(80, 10000),
     )
 
 

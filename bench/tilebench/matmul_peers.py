@@ -86,7 +86,7 @@ GEMM_CONFIGURATIONS = (
 )
 
 
-def triton_gemm(n: int) -> list[Contestant]:
+def triton_gemm(largest_tile: int) -> list[Contestant]:
     """A persistent kernel with tensor descriptors. Given four tensors, it is the dual GEMM."""
 
     def configured(tm: int, tn: int, tk: int, warps: int, stages: int) -> Contestant:
@@ -94,7 +94,7 @@ def triton_gemm(n: int) -> list[Contestant]:
             blocks = ([tm, tk], [tk, tn], [tk, tn], [tm, tn])
             a, b, c, out = tensors[0], tensors[1], tensors[-2], tensors[-1]
             descriptors = map(TensorDescriptor.from_tensor, (a, b, c, out), blocks)
-            sms = torch.cuda.get_device_properties(0).multi_processor_count
+            n, sms = len(a), torch.cuda.get_device_properties(0).multi_processor_count
             grid = (min(sms, triton.cdiv(n, tm) * triton.cdiv(n, tn)),)
             gemm_kernel[grid](
                 *descriptors, n, len(tensors) == 4, tm, tn, tk, num_warps=warps, num_stages=stages
@@ -102,7 +102,7 @@ def triton_gemm(n: int) -> list[Contestant]:
 
         return launch
 
-    return [configured(*c) for c in GEMM_CONFIGURATIONS if max(c[:3]) <= max(n, 64)]
+    return [configured(*c) for c in GEMM_CONFIGURATIONS if max(c[:3]) <= largest_tile]
 
 
 def sdpa(backend: str, causal: bool) -> Contestant:

@@ -149,10 +149,9 @@ template <int Bytes> DEV void copy_async(u32 to, const void* from, u32 valid) {
   else asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" :: "r"(to), "l"(from), "r"(valid), "n"(Bytes) : "memory");
 }
 
-// The barrier's phase then also waits for this thread's copies to land.
+// Arrives once this thread's copies have landed.
 DEV void arrive_after_copies(u32 barrier) {
-  asm volatile("cp.async.mbarrier.arrive.shared.b64 [%0];" :: "r"(barrier) : "memory");
-  barrier_arrive(barrier);
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" :: "r"(barrier) : "memory");
 }
 
 DEV void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }

@@ -183,16 +183,16 @@ DEV void exchange(T* to, const T* from, int tid, int other, u32 buffer) {
 }
 
 // One side's place in a ring. A stage's "full" barrier flips when it has been filled, and its
-// "empty" barrier when every consumer warp has released it.
+// "empty" barrier when every consumer has released it.
 template <u32 Stages, u32 StageBytes> struct Ring {
   u32 buffers, barriers;
   u32 stage = 0, phase = 0, oldest = 0;
   MEMBER u32 buffer() const { return buffers + stage * StageBytes; }
   MEMBER u32 full() const { return barriers + 16 * stage; }
-  MEMBER void init(u32 fillers, u32 consumer_warps) const {
+  MEMBER void init(u32 fillers, u32 releasers) const {
     for (u32 s = 0; s < Stages; ++s) {
       barrier_init(barriers + 16 * s, fillers);
-      barrier_init(barriers + 16 * s + 8, consumer_warps);
+      barrier_init(barriers + 16 * s + 8, releasers);
     }
   }
   MEMBER void advance() {
@@ -205,9 +205,9 @@ template <u32 Stages, u32 StageBytes> struct Ring {
     advance();
     return filled;
   }
-  MEMBER void release(int tid) {
+  MEMBER void release(bool arrives) {
     __syncwarp();
-    if (tid % 32 == 0) barrier_arrive(barriers + 16 * oldest + 8);
+    if (arrives) barrier_arrive(barriers + 16 * oldest + 8);
     if (++oldest == Stages) oldest = 0;
   }
 };

@@ -8,6 +8,10 @@ namespace {
 
 bool uses_cp_async(const Ring& ring) { return ring.fill.path == Path::cp_async; }
 
+/// One lane can speak for its warp, but racecheck cannot follow that from a read to a later
+/// cp.async.
+int threads_per_release(const Ring& ring) { return uses_cp_async(ring) ? 1 : warp_size; }
+
 /// The coordinates of the box that starts where each (map, variable) puts it in the tile.
 std::string box_coordinates(const Emitter& out, const MemoryOp& access, const BoxPlan& boxes,
                             ArrayRef<std::pair<LinearMap, StringRef>> places) {
@@ -94,7 +98,7 @@ void set_up_rings(Emitter& out) {
       const Ring& ring = plan.rings[i];
       if (!uses_cp_async(ring)) out.line("prefetch_map(&map{});", ring.fill.boxes.tensor_map);
       out.line("ring{}.init({}, {});", i, uses_cp_async(ring) ? plan.producer_threads : 1,
-               plan.threads / warp_size);
+               plan.threads / threads_per_release(ring));
     }
     if (plan.arch.has_tma()) out.line("fence_async();");
   });
@@ -123,7 +127,9 @@ void emit_specialize(Emitter& out, const Op& op) {
 void emit_ring_op(Emitter& out, const Op& op) {
   const std::string name = fmt::format("ring{}", op.number);
   if (op.opcode == Opcode::ring_fill) return emit_fill(out, op, name);
-  if (op.opcode == Opcode::ring_release) return out.line("{}.release(tid);", name);
+  if (op.opcode == Opcode::ring_release)
+    return out.line("{}.release(tid % {} == 0);", name,
+                    threads_per_release(out.plan.rings[op.number]));
   out.hold(op.result(), {out.fresh("stage")});
   out.line("const u32 {} = {}.acquire();", out.scalar(op.result()), name);
   if (uses_cp_async(out.plan.rings[op.number]) && out.plan.arch.has_wgmma())

@@ -80,8 +80,11 @@ void choose_unrolling(const Function& function, Plan& plan) {
       const bool is_long = MemoryOp::matches(op) || op.opcode == Opcode::scan ||
                            op.opcode == Opcode::div ||
                            (op.kind() == OpKind::elementwise && op.opcode > Opcode::fma);
+      const Scratch scratch = plan.scratch.lookup(&op);
+      const int64_t rounds =
+          scratch.offsets.bits() ? op.operands[0]->type.bytes() / scratch.bytes : 0;
       if (each <= plan.most_unrolled && op.kind() != OpKind::rearrange)
-        total += each * (is_long ? 10 : 1);
+        total += each * ((is_long ? 10 : 1) + 12 * rounds);
     });
     return total;
   };

@@ -21,8 +21,53 @@ Tile sort_key(const Operand& x, bool descending) {
   return where(isnan(value), largest, where(bits < 0, bits ^ largest, bits));
 }
 
-Value* partner(ir::Builder& b, Value* x, int bit) {
-  return b.value(Opcode::butterfly, x->type, x, bit);
+/// Keys, and the positions that they started from.
+using Pairs = Values;
+
+Pairs results_of(const ir::Op& loop) { return {loop.results[0], loop.results[1]}; }
+
+/// One stage: each element meets its partner, and keeps the earlier or the later of the two.
+Pairs exchange(ir::Builder& b, ArrayRef<Value*> own, Value* position, Value* run, Value* bit,
+               function_ref<Value*(Value*)> partner) {
+  Value *other_key = partner(own[0]), *other = partner(own[1]);
+  Value* other_first =
+      b.select(b.binary(Opcode::eq, other_key, own[0]), b.binary(Opcode::lt, other, own[1]),
+               b.binary(Opcode::lt, other_key, own[0]));
+  Value* sides = b.binary(Opcode::bit_xor, b.binary(Opcode::shr, position, bit),
+                          b.binary(Opcode::shr, position, run));
+  Value* wants_last = b.with_number(Opcode::ne, b.with_number(Opcode::bit_and, sides, 1), 0);
+  Value* swaps = b.binary(Opcode::bit_xor, other_first, wants_last);
+  return {b.select(swaps, other_key, own[0]), b.select(swaps, other, own[1])};
+}
+
+/// Partners known while compiling mostly meet in registers and shuffles.
+Pairs unrolled_network(ir::Builder& b, Pairs pairs, const ir::Type& type, int axis) {
+  for (int run = 1; run <= log2_of(type.shape[axis]); ++run)
+    for (int bit = run - 1; bit >= 0; --bit)
+      pairs = exchange(b, pairs, b.iota(type, axis), b.integer(i32, run), b.integer(i32, bit),
+                       [&](Value* x) {
+                         return b.value(Opcode::butterfly, x->type, x, type.first_bit(axis) + bit);
+                       });
+  return pairs;
+}
+
+/// A long axis has too many stages to unroll, so its partners meet through shared memory.
+Pairs looped_network(ir::Builder& b, const Pairs& start, const ir::Type& type, int axis) {
+  const auto merge = [&](ir::Builder& outer, Value* highest, ArrayRef<Value*> runs) {
+    Value* run = outer.with_number(Opcode::add, highest, 1);
+    const auto stage = [&](ir::Builder& inner, Value* step, ArrayRef<Value*> pairs) {
+      Value* bit = inner.binary(Opcode::sub, highest, step);
+      Value* flip =
+          inner.binary(Opcode::shl, inner.integer(i32, int64_t{1} << type.first_bit(axis)), bit);
+      Value* partners =
+          inner.binary(Opcode::bit_xor, inner.iota_over(type, uint32_t(type.size() - 1)), flip);
+      return exchange(inner, pairs, inner.iota(type, axis), run, bit, [&](Value* x) {
+        return inner.value(Opcode::take, x->type, {x, partners});
+      });
+    };
+    return results_of(outer.for_loop(run, runs, stage));
+  };
+  return results_of(b.for_loop(b.integer(i32, log2_of(type.shape[axis])), start, merge));
 }
 
 Ranked ranked(const Operand& x, int axis, bool descending) {
@@ -30,23 +75,11 @@ Ranked ranked(const Operand& x, int axis, bool descending) {
   Value* values = value_of(x);
   const ir::Type type = values->type.with(i32);
   axis = checked_axis(axis, type.rank(), b.at);
-  const int first = type.first_bit(axis), bits = log2_of(type.shape[axis]);
-  const auto has_bit = [&](int bit) {
-    return b.with_number(Opcode::ne, b.iota_over(type, bit < bits ? 1U << (first + bit) : 0), 0);
-  };
-
-  Value *keys = value_of(sort_key(x, descending)), *order = b.iota(type, axis);
-  for (int run = 1; run <= bits; ++run)
-    for (int bit = run - 1; bit >= 0; --bit) {
-      Value *other_keys = partner(b, keys, first + bit), *other = partner(b, order, first + bit);
-      Value* other_first =
-          b.select(b.binary(Opcode::eq, other_keys, keys), b.binary(Opcode::lt, other, order),
-                   b.binary(Opcode::lt, other_keys, keys));
-      Value* wants_last = b.binary(Opcode::bit_xor, has_bit(bit), has_bit(run));
-      Value* swaps = b.binary(Opcode::bit_xor, other_first, wants_last);
-      keys = b.select(swaps, other_keys, keys);
-      order = b.select(swaps, other, order);
-    }
+  const int first = type.first_bit(axis);
+  const Pairs start = {value_of(sort_key(x, descending)), b.iota(type, axis)};
+  constexpr int64_t longest_unrolled = 128;
+  Value* order = (type.shape[axis] <= longest_unrolled ? unrolled_network(b, start, type, axis)
+                                                       : looped_network(b, start, type, axis))[1];
 
   Value* moved = b.with_number(Opcode::mul, b.binary(Opcode::sub, order, b.iota(type, axis)),
                                int64_t{1} << first);

@@ -48,7 +48,7 @@ TEST_CASE("a wrong swizzle") {
 TEST_CASE("a missing wait, fence or release") {
   CHECK_CONTAINS(fault(R"(  wgmma_wait<1>\(\);)", "", true), "wrong");
   CHECK_CONTAINS(fault(R"(fence_async\(\);\s*__syncwarp)", "__syncwarp", true), "not fenced");
-  CHECK_CONTAINS(fault(R"(ring0.release\(tid\);)", "", true), "deadlock");
+  CHECK_CONTAINS(fault(R"(ring0.release\(.*\);)", "", true), "deadlock");
 }
 
 TEST_CASE("a misaligned or stray access") {

@@ -7,7 +7,7 @@
 namespace simulated {
 namespace {
 
-constexpr size_t stack_bytes = 1 << 20;
+constexpr size_t stack_bytes = 1 << 18;
 constexpr int lanes_in_warp = 32;
 Fibers* running = nullptr;
 
@@ -22,6 +22,8 @@ void* stack_for(size_t fiber) {
 } // namespace
 
 void Fibers::enter() {
+  // AddressSanitizer wipes its record of this much stack on every switch; once is enough.
+  running->fibers_[running->current_].context.uc_stack.ss_size = 0;
   (*running->body_)();
   running->fibers_[running->current_].is_done = true;
 }

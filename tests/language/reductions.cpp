@@ -128,7 +128,7 @@ TEST_CASE("a scan keeps the order of its operands") {
 
 TEST_CASE("sort is stable along either axis") {
   for (const int axis : {0, 1}) {
-    const Tensor x = random({16, 64}, axis ? tj::f16 : tj::i8, -9, 9);
+    const Tensor x = random({16, 256}, axis ? tj::f16 : tj::i8, -9, 9);
     CHECK_VALUES(compute(x, [&](const Tile& x) { return tj::sort(x, axis); }),
                  along(x, axis, [](Numbers v) {
                    std::sort(v.begin(), v.end());

@@ -1,8 +1,10 @@
+import importlib.util
 import io
 
 import numpy as np
 from support import ON_GPU, ProgramTest
 
+HAS_PEERS = ON_GPU and importlib.util.find_spec("torch")
 INPUT = "2 2\n1 2\n3 4\n2 2\n0.5 0\n0 -1\n2 2\n1 0\n0 300\n"
 OUTPUT = b"2 2\n2.25 357604\n20.25 1430416\n"
 SAVED_AS = {
@@ -65,7 +67,7 @@ class Tools(ProgramTest):
         (self.folder / "w.dat").write_bytes(
             self.example("dual_gemm_pointwise", "-N", "100", stdin=text).stdout
         )
-        for peer in ("numpy", "tilejit", *(("eager", "inductor", "triton") if ON_GPU else ())):
+        for peer in ("numpy", "tilejit", *(("eager", "inductor", "triton") if HAS_PEERS else ())):
             with self.subTest(peer):
                 (self.folder / "w.npy").write_bytes(
                     self.tool("dual_gemm.py", "-N", "100", "--with", peer, stdin=arrays).stdout
