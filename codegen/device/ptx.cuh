@@ -9,6 +9,13 @@ template <int Threads> DEV void sync_threads() {
   asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
 }
 
+// Hides a loop's counter from NVRTC 13.0, which turns some masks of it into wrong running
+// addresses.
+DEV int opaque(int x) {
+  asm volatile("" : "+r"(x));
+  return x;
+}
+
 DEV f32 widen_half(u16 x) {
   f32 y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));

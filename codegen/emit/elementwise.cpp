@@ -117,10 +117,13 @@ std::string literal(ir::Bits bits, DType dtype) {
 std::string cast_text(const std::string& x, DType from, DType to) {
   if (from == to) return x;
   if (ir::is_narrow_float(from)) return cast_text(fmt::format("from_{}({})", from, x), f32, to);
-  if (ir::is_narrow_float(to))
+  if (ir::is_narrow_float(to)) {
+    // An integer that f32 would round is far beyond the range of f16 and fp8 anyway.
+    const bool may_round_twice =
+        from == f64 || (ir::is_integer(from) && size_of(from) >= 4 && (to == bf16 || to == tf32));
     return fmt::format("to_{}({})", to,
-                       from != f32 && size_of(from) >= 4 ? call("to_odd", x)
-                                                         : cast_text(x, from, f32));
+                       may_round_twice ? call("to_odd", x) : cast_text(x, from, f32));
+  }
   if (ir::is_float(from) && ir::is_integer(to)) return fmt::format("to_integer<{}>({})", to, x);
   return fmt::format("{}({})", to, x);
 }

@@ -22,10 +22,11 @@ void Emitter::block(const std::string& header, function_ref<void()> body) {
 }
 
 std::string Emitter::loop(int count, int step, StringRef variable) const {
-  return fmt::format("{0} for (int {1} = 0; {1} < {2}; {3})",
-                     count > plan.most_unrolled ? "ROLLED" : "UNROLL", variable.str(), count,
-                     step == 1 ? "++" + variable.str()
-                               : fmt::format("{} += {}", variable.str(), step));
+  const std::string v = variable.str(),
+                    next = step == 1 ? "++" + v : fmt::format("{} += {}", v, step);
+  if (count <= plan.most_unrolled)
+    return fmt::format("UNROLL for (int {0} = 0; {0} < {1}; {2})", v, count, next);
+  return fmt::format("LOOP for (int {0} = 0; {0} < {1}; {0} = opaque({0} + {2}))", v, count, step);
 }
 
 const std::string& Emitter::scalar(const Value* value) const {

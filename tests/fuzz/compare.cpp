@@ -103,6 +103,13 @@ std::string shrunk(Program program, const std::vector<int>& steps) {
       options.warps, options.max_sm, result.tensors, result.listing.text);
 }
 
+void check_program(uint64_t seed) {
+  const Program program(seed);
+  Result expected;
+  const bool agrees = difference(program, expected).empty();
+  CHECK_MESSAGE(agrees, (agrees ? "" : shrunk(program, expected.listing.steps)));
+}
+
 TEST_CASE("random programs agree with the interpreter") {
   uint64_t first = 0, count = 150;
   if (const char* seeds = std::getenv("TILEJIT_FUZZ")) {
@@ -111,12 +118,11 @@ TEST_CASE("random programs agree with the interpreter") {
     REQUIRE_MESSAGE(*colon == ':', "TILEJIT_FUZZ takes first:count");
     count = std::strtoull(colon + 1, nullptr, 10);
   }
-  for (uint64_t seed = first; seed < first + count; ++seed) {
-    const Program program(seed);
-    Result expected;
-    const bool agrees = difference(program, expected).empty();
-    CHECK_MESSAGE(agrees, (agrees ? "" : shrunk(program, expected.listing.steps)));
-  }
+  for (uint64_t seed = first; seed < first + count; ++seed) check_program(seed);
+}
+
+TEST_CASE("programs that NVRTC 13.0 has compiled wrongly") {
+  for (const uint64_t seed : {5117, 6509}) check_program(seed);
 }
 
 } // namespace

@@ -73,6 +73,7 @@ APPROXIMATE(sqrt, sqrtf(x)) APPROXIMATE(rsqrt, rsqrtf(x)) APPROXIMATE(reciprocal
 static float widen_half(u16 x) { return machine->widen_half(x); }
 static u16 round_to_half(float x) { return machine->round_to_half(x); }
 
+static int opaque(int x) { return x; }
 static u32 shared_base() { return 1024; }
 static void __syncthreads() { machine->sync_threads(0, 0); }
 template <int Threads> void sync_threads() { machine->sync_threads(1, Threads); }
