@@ -6,7 +6,7 @@ namespace {
 
 using dsl::Tracer;
 
-Tracer::Content content_of(Tracer& tracer, uint64_t trace, Tracer::Slot slot) {
+dsl::Content content_of(Tracer& tracer, uint64_t trace, dsl::Slot slot) {
   if (trace == tracer.id) return tracer.read(slot);
   if (trace == 0) return {};
   return {nullptr, "belongs to another kernel, or to another variant of this one"};
@@ -35,7 +35,7 @@ Variable& Variable::operator=(const Variable& other) {
     trace_ = other.trace_;
     return *this;
   }
-  const Tracer::Content content = content_of(*tracer, other.trace_, other.slot_);
+  const dsl::Content content = content_of(*tracer, other.trace_, other.slot_);
   slot_ = trace_ == tracer->id ? tracer->write(slot_, content) : tracer->declare(content);
   trace_ = tracer->id;
   return *this;
@@ -47,7 +47,7 @@ Variable::~Variable() {
 }
 
 ir::Value* Access::read(const Variable& variable, const char* what, Location at) {
-  const Tracer::Content content = content_of(Tracer::current(at), variable.trace_, variable.slot_);
+  const dsl::Content content = content_of(Tracer::current(at), variable.trace_, variable.slot_);
   if (!content.value) fail(at, "this {} {}", what, content.trouble);
   return content.value;
 }

@@ -62,22 +62,22 @@ bool Tracer::is_alive(Slot slot) const {
   return variable.depth < count_of(scopes_) && scopes_[variable.depth].id == variable.scope;
 }
 
-Tracer::Slot Tracer::inherited(Slot slot) const {
+Slot Tracer::inherited(Slot slot) const {
   const Slot origin = variables_[slot].origin;
   return origin != none && variables_[origin].heir == slot ? origin : none;
 }
 
-Tracer::Slot Tracer::resolve(Slot slot) const {
+Slot Tracer::resolve(Slot slot) const {
   while (slot != none && !is_alive(slot)) slot = inherited(slot);
   return slot;
 }
 
-Tracer::Slot Tracer::declare(Content content) {
+Slot Tracer::declare(Content content) {
   variables_.push_back({content, count_of(scopes_) - 1, scopes_.back().id});
   return static_cast<Slot>(variables_.size() - 1);
 }
 
-Tracer::Content Tracer::read(Slot slot) {
+Content Tracer::read(Slot slot) {
   slot = resolve(slot);
   if (slot == none)
     return {nullptr, "is used outside the loop or branch that made it; declare its variable "
@@ -85,7 +85,7 @@ Tracer::Content Tracer::read(Slot slot) {
   return read_at(slot, count_of(scopes_) - 1);
 }
 
-Tracer::Content Tracer::read_at(Slot slot, int depth) {
+Content Tracer::read_at(Slot slot, int depth) {
   if (depth == variables_[slot].depth) return variables_[slot].content;
   Scope& scope = scopes_[depth];
   if (const auto found = scope.bindings.find(slot); found != scope.bindings.end())
@@ -109,7 +109,7 @@ void Tracer::bind(Slot slot, Content content) {
   }
 }
 
-Tracer::Slot Tracer::write(Slot slot, Content content) {
+Slot Tracer::write(Slot slot, Content content) {
   slot = resolve(slot);
   if (slot == none) return declare(content);
   variables_[slot].heir = none;
@@ -117,7 +117,7 @@ Tracer::Slot Tracer::write(Slot slot, Content content) {
   return slot;
 }
 
-Tracer::Slot Tracer::move_from(Slot source) {
+Slot Tracer::move_from(Slot source) {
   const Slot heir = declare(read(source));
   source = resolve(source);
   if (source != none &&
@@ -144,7 +144,7 @@ ir::Block& Tracer::open(ir::Op& op) {
   return *scopes_.back().block;
 }
 
-Tracer::Scope Tracer::pop() {
+Scope Tracer::pop() {
   Scope scope = std::move(scopes_.back());
   scopes_.pop_back();
   return scope;
@@ -190,7 +190,7 @@ void Tracer::close_loop() {
   body.yields.append(condition);
 }
 
-Tracer::Scope Tracer::close_branch() { return pop(); }
+Scope Tracer::close_branch() { return pop(); }
 
 void Tracer::join_branches(const Scope& then, const Scope& otherwise) {
   ir::Op& branch = *then.block->parent;

@@ -11,10 +11,28 @@
 
 namespace tilejit::dsl {
 
+using Slot = uint32_t;
+
+/// What a slot holds. `trouble` says why when there is no value.
+struct Content {
+  ir::Value* value = nullptr;
+  const char* trouble = "has no value yet";
+};
+
+struct Binding {
+  Content content;
+  ir::Value* argument = nullptr; ///< of the loop, if the slot was read there before any write
+  ir::Value* initial = nullptr;
+};
+
+struct Scope {
+  ir::Block* block;
+  int id;
+  llvm::MapVector<Slot, Binding> bindings = {};
+};
+
 class Tracer {
 public:
-  using Slot = uint32_t;
-
   /// It is this thread's active tracer for as long as it lives.
   explicit Tracer(ir::Function& function);
   Tracer(const Tracer&) = delete;
@@ -28,11 +46,6 @@ public:
   ir::Builder builder(Location at);
   void finish();
 
-  /// What a slot holds. `trouble` says why when there is no value.
-  struct Content {
-    ir::Value* value = nullptr;
-    const char* trouble = "has no value yet";
-  };
   Slot declare(Content content);
   Content read(Slot slot);
   /// Returns the slot that the variable owns from now on.
@@ -41,16 +54,6 @@ public:
   Slot move_from(Slot source);
   void destroy(Slot slot);
 
-  struct Binding {
-    Content content;
-    ir::Value* argument = nullptr; ///< of the loop, if the slot was read there before any write
-    ir::Value* initial = nullptr;
-  };
-  struct Scope {
-    ir::Block* block;
-    int id;
-    llvm::MapVector<Slot, Binding> bindings = {};
-  };
   /// Starts a new region of `op`, which is appended when its last region closes.
   ir::Block& open(ir::Op& op);
   void close_loop();

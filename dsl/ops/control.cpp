@@ -108,7 +108,7 @@ void if_else(const Operand& condition, const std::function<void()>& then,
     side();
     return Tracer::current(branch.at).close_branch();
   };
-  const Tracer::Scope first = trace_side(then);
+  const Scope first = trace_side(then);
   tracer.join_branches(first, trace_side(otherwise));
 }
 
