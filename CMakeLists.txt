@@ -30,9 +30,11 @@ endif()
 if(TILEJIT_SANITIZE)
   add_compile_options(-fsanitize=${TILEJIT_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${TILEJIT_SANITIZE})
+  add_compile_definitions(TILEJIT_SANITIZED)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 
 # A layer sees its own headers and those of the layers that it names, and no others.
 function(tilejit_layer name)
@@ -45,8 +47,9 @@ endfunction()
 
 tilejit_layer(dsl tilejit_llvm tilejit_fmt)
 tilejit_layer(codegen tilejit_dsl)
-include(cmake/embed_helpers.cmake)
+tilejit_embed(tilejit_codegen codegen/device/*.cuh)
 tilejit_layer(runtime tilejit_codegen)
+tilejit_embed(tilejit_runtime runtime/export/c/*.h)
 include(cmake/cuda_headers.cmake)
 # The interpreter's matrix product is the one loop that needs vectorising.
 set_source_files_properties(runtime/cpu/tiles.cpp PROPERTIES

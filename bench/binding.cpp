@@ -32,6 +32,28 @@ const tj::Kernel plain_matmul("matmul", [](tj::View a, tj::View b, tj::View c, i
   tj::store(c, {i, j}, tj::astype(acc, c.dtype()));
 });
 
+enum class Epilogue { bias, relu, gelu, residual, row_max, all };
+
+/// The plain matmul with work of its own after the loop. `maxima` has a column for each tile.
+const tj::Kernel fused_matmul("fused_matmul", [](tj::View a, tj::View b, tj::View bias,
+                                                 tj::View residual, tj::View maxima, tj::View c,
+                                                 Epilogue epilogue) {
+  const auto has = [&](Epilogue part) { return epilogue == part || epilogue == Epilogue::all; };
+  const tj::Tile i = tj::bid(0), j = tj::bid(1);
+  tj::Tile acc = tj::zeros({128, 256}, tj::f32);
+  for (const tj::Tile k : tj::range(tj::num_tiles(a, 1, 64)))
+    acc = tj::mma(tj::load(a, {i, k}, {128, 64}), tj::load(b, {k, j}, {64, 256}), acc);
+  if (has(Epilogue::bias)) acc += tj::load(bias, {j}, {256});
+  if (has(Epilogue::relu)) acc = tj::maximum(acc, 0);
+  if (epilogue == Epilogue::gelu) {
+    const tj::Tile half = acc * 0.5, inner = acc * tj::fma(acc * acc, 0.0356774081, 0.7978845608);
+    acc = tj::fma(half, tj::tanh(inner, {.approx = true}), half);
+  }
+  if (has(Epilogue::residual)) acc += tj::load(residual, {i, j}, {128, 256});
+  if (has(Epilogue::row_max)) tj::store(maxima, {i, j}, tj::max(acc, 1, {.keepdims = true}));
+  tj::store(c, {i, j}, tj::astype(acc, c.dtype()));
+});
+
 const std::map<std::string, kernels::Call (*)(Tensors, Numbers)> makers = {
     {"plain_row_sum",
      [](Tensors t, Numbers n) {
@@ -41,6 +63,12 @@ const std::map<std::string, kernels::Call (*)(Tensors, Numbers)> makers = {
      [](Tensors t, Numbers n) {
        const tj::Grid grid(tj::cdiv(t[2].shape(0), n.at(0)), tj::cdiv(t[2].shape(1), n.at(1)));
        return kernels::Call(plain_matmul, grid, t[0], t[1], t[2], n[0], n[1], n.at(2));
+     }},
+    {"fused_matmul",
+     [](Tensors t, Numbers n) {
+       const tj::Grid grid(tj::cdiv(t[5].shape(0), 128), tj::cdiv(t[5].shape(1), 256));
+       return kernels::Call(fused_matmul, grid, t[0], t[1], t[2], t[3], t[4], t[5],
+                            Epilogue(n.at(0)));
      }},
     {"add", [](Tensors t, Numbers n) { return kernels::add(t[0], t[1], t[2], n); }},
     {"add_4d",

@@ -41,11 +41,13 @@ Lowered lower(const Function& with_facts, Plan initial_plan,
   run("batch_loads", batch_loads);
   run("map_grid", map_grid);
   run("specialize_warps", specialize_warps);
+  run("rotate_products", rotate_products);
   run("assign_layouts", assign_layouts);
   run("allocate_shared", allocate_shared);
   run("schedule_mma", schedule_mma);
   run("insert_barriers", insert_barriers);
   run("choose_unrolling", choose_unrolling);
+  run("prefetch_epilogue", prefetch_epilogue);
   emit(lowered);
   return lowered;
 }

@@ -1,7 +1,7 @@
 // The library's way into the private parts of the public handles.
 #pragma once
 
-#include "tilejit/kernel.h"
+#include "tilejit/call.h"
 #include "tilejit/reduce.h"
 
 namespace tilejit::ir {
@@ -33,6 +33,20 @@ struct Access {
   static const Tensor* tensor(const Argument& argument) { return argument.tensor_; }
   static Literal literal(const Argument& argument) { return argument.value_; }
   static bool is_dtype(const Argument& argument) { return argument.is_dtype_; }
+  static KernelState& state(const Kernel& kernel) { return *kernel.state_; }
+  static Compilation& compilation(const CompiledKernel& built) { return *built.compilation_; }
+  static const std::vector<Step>& steps(const Call& call) { return call.steps_; }
+  static std::vector<Step>& steps(Call& call) { return call.steps_; }
+  static const Tensor& form(const Temporary& temporary) { return *temporary.form_; }
+
+  /// A tensor like `form`, in other memory.
+  static Tensor moved(Tensor form, Device device, void* data, std::shared_ptr<void> owner) {
+    form.device_ = device;
+    form.data_ = data;
+    form.owner_ = std::move(owner);
+    return form;
+  }
+
   static Backend& backend(Device device) { return *device.backend_; }
   static Device device(Backend& backend) { return Device(&backend); }
 

@@ -8,3 +8,5 @@ foreach(source IN LISTS programs)
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE tilejit_example_support)
 endforeach()
+
+add_subdirectory(interop)

@@ -91,18 +91,14 @@ void describe(const Tensor& tensor, bool hints, ArgumentFacts& facts) {
 }
 
 void find_overlaps(const Launch& launch, codegen::Facts& facts) {
-  std::array<std::pair<std::uintptr_t, std::uintptr_t>, limits::parameters> bytes;
+  std::array<Addresses, limits::parameters> bytes;
   for (int i = 0; i < count_of(facts.arguments); ++i) {
     if (facts.arguments[i].kind != Kind::view) continue;
     const Tensor& tensor = launch.tensor(i);
-    const auto [first, end] = span_of(tensor);
-    const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
-    bytes[i] = {address + first * size_of(tensor.dtype()), address + end * size_of(tensor.dtype())};
+    bytes[i] = addresses_of(tensor);
     facts.arguments[i].same_as = static_cast<std::uint8_t>(i);
     for (int j = i - 1; j >= 0; --j) {
-      if (facts.arguments[j].kind != Kind::view ||
-          std::max(bytes[i].first, bytes[j].first) >= std::min(bytes[i].second, bytes[j].second))
-        continue;
+      if (facts.arguments[j].kind != Kind::view || !bytes[i].overlaps(bytes[j])) continue;
       facts.arguments[i].bits |= uint64_t{1} << j;
       facts.arguments[j].bits |= uint64_t{1} << i;
       const Tensor& other = launch.tensor(j);
@@ -132,6 +128,13 @@ std::pair<int64_t, int64_t> span_of(const Tensor& tensor) {
     (reach < 0 ? first : last) += reach;
   }
   return {first, last + 1};
+}
+
+Addresses addresses_of(const Tensor& tensor) {
+  const auto [first, end] = span_of(tensor);
+  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
+  const int element_bytes = size_of(tensor.dtype());
+  return {address + first * element_bytes, address + end * element_bytes};
 }
 
 ir::Bits Launch::input(const ir::Input& input) const {

@@ -25,4 +25,16 @@ codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device
 /// The elements from the lowest that a tensor touches to just past the highest, from its first.
 std::pair<int64_t, int64_t> span_of(const Tensor& tensor);
 
+/// The bytes of that span.
+struct Addresses {
+  std::uintptr_t first, end;
+  bool overlaps(const Addresses& other) const {
+    return std::max(first, other.first) < std::min(end, other.end);
+  }
+};
+Addresses addresses_of(const Tensor& tensor);
+
+/// Checks the shape first.
+Shape row_major_strides(const Shape& shape, Location at);
+
 } // namespace tilejit::runtime

@@ -19,11 +19,17 @@ public:
   virtual ~Backend() = default;
 
   virtual bool is_gpu() const { return false; }
+  /// Its number among the GPUs.
+  virtual int index() const { return 0; }
   virtual std::string name() const = 0;
   virtual std::string arch() const = 0;
   virtual std::vector<Device::Attribute> attributes() const { return {}; }
 
   virtual std::shared_ptr<void> allocate(size_t bytes, Location at) = 0;
+  /// For work on `stream` only, which may still be running when the memory is released.
+  virtual std::shared_ptr<void> allocate_in_order(void* /*stream*/, size_t bytes, Location at) {
+    return allocate(bytes, at);
+  }
   /// Throws unless kernels on this device can reach `pointer`.
   virtual void check_pointer(const void* /*pointer*/, Location /*at*/) {}
   /// Both wait for all earlier work, and are complete when they return.

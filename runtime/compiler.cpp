@@ -140,7 +140,8 @@ Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> 
 
 } // namespace
 
-const Binary& compile_cuda(const std::string& source, const std::string& arch, Location at) {
+const Binary& compile_cuda(const std::string& source, const std::string& arch, bool line_info,
+                           Location at) {
   struct Entry {
     std::mutex mutex;
     std::optional<Binary> binary;
@@ -149,7 +150,8 @@ const Binary& compile_cuda(const std::string& source, const std::string& arch, L
   static auto* const entries = new llvm::StringMap<Entry>;
 
   const Nvrtc& nvrtc = Nvrtc::get();
-  const std::vector<std::string> options = options_for(nvrtc, arch, at);
+  std::vector<std::string> options = options_for(nvrtc, arch, at);
+  if (line_info) options.emplace_back("-lineinfo");
   const std::string key =
       digest(fmt::format("nvrtc {}.{} {}\n{}", nvrtc.version.first, nvrtc.version.second,
                          fmt::join(options, " "), source));

@@ -12,6 +12,7 @@ struct Binary {
 };
 
 /// The result lives until the process ends. A target newer than NVRTC gives PTX only.
-const Binary& compile_cuda(const std::string& source, const std::string& arch, Location at);
+const Binary& compile_cuda(const std::string& source, const std::string& arch, bool line_info,
+                           Location at);
 
 } // namespace tilejit::runtime

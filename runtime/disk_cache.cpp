@@ -6,14 +6,11 @@
 #include "disk_cache.h"
 
 #include "environment.h"
+#include "files.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/SHA256.h>
-#include <llvm/Support/raw_ostream.h>
-
-#include <filesystem>
 
 namespace tilejit::runtime {
 namespace {
@@ -62,20 +59,10 @@ std::optional<Binary> DiskCache::find(const std::string& key) const {
 }
 
 void DiskCache::store(const std::string& key, const Binary& binary) const {
-  int descriptor = -1;
-  llvm::SmallString<128> temporary;
-  if (folder_.empty() || llvm::sys::fs::create_directories(folder_) ||
-      llvm::sys::fs::createUniqueFile(path_of(key + "-%%%%%%%%"), descriptor, temporary))
-    return;
+  if (folder_.empty()) return;
   const std::string body = fmt::format("{} {}\n{}{}{}", binary.cubin.size(), binary.ptx.size(),
                                        binary.cubin, binary.ptx, binary.log);
-  llvm::raw_fd_ostream file(descriptor, /*shouldClose=*/true);
-  file << header(key, body) << '\n' << body;
-  file.close();
-  // Renaming publishes the whole entry at once.
-  if (file.has_error() || llvm::sys::fs::rename(temporary, path_of(key)))
-    llvm::sys::fs::remove(temporary);
-  file.clear_error();
+  replace_file(path_of(key), header(key, body) + '\n' + body);
   prune();
 }
 

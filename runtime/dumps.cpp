@@ -2,21 +2,19 @@
 
 #include "disk_cache.h"
 #include "environment.h"
+#include "files.h"
 #include "reporting.h"
-
-#include <filesystem>
-#include <fstream>
 
 namespace tilejit::runtime {
 namespace {
 
-struct Kind {
+struct Dump {
   const char* word;
   const char* extension;
   std::string (*text)(Variant&, const Launch&);
 };
 
-constexpr Kind kinds[] = {
+constexpr Dump kinds[] = {
     {"ir", "tileir", [](Variant& v, const Launch&) { return v.ir(); }},
     {"passes", "passes.tileir", [](Variant& v, const Launch&) { return v.passes(); }},
     {"cuda", "cu", [](Variant& v, const Launch&) { return v.lowered().cuda; }},
@@ -36,7 +34,7 @@ std::vector<std::string> words_of(const char* variable) {
 }
 
 /// What the interpreter can run is still run when its CUDA cannot be made.
-std::string text_or_reason(const Kind& kind, Variant& variant, const Launch& launch) {
+std::string text_or_reason(const Dump& kind, Variant& variant, const Launch& launch) {
   try {
     return kind.text(variant, launch);
   } catch (const Error& error) {
@@ -45,10 +43,8 @@ std::string text_or_reason(const Kind& kind, Variant& variant, const Launch& lau
 }
 
 void write_file(const std::filesystem::path& path, const std::string& text, Location at) {
-  std::error_code ignored;
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  std::ofstream file(path, std::ios::binary);
-  if (!(file << text).flush()) fail(at, "cannot write {}; check TILEJIT_DUMP_DIR", path.string());
+  if (const std::error_code error = replace_file(path, text))
+    fail(at, "cannot write {} ({}); check TILEJIT_DUMP_DIR", path.string(), error.message());
 }
 
 } // namespace
@@ -58,7 +54,7 @@ void dump(Variant& variant, const Launch& launch, function_ref<bool(const std::s
   const bool logs_ir = llvm::is_contained(words_of("CUDA_TILE_LOGS"), "cutileir");
   if (wanted.empty() && !logs_ir) return;
   for (const std::string& word : wanted)
-    if (llvm::none_of(kinds, [&](const Kind& kind) { return word == kind.word; }))
+    if (llvm::none_of(kinds, [&](const Dump& kind) { return word == kind.word; }))
       fail({}, "TILEJIT_DUMP has {}, but takes a list of ir, passes, cuda, ptx and report",
            in_quotes(word));
 
@@ -68,7 +64,7 @@ void dump(Variant& variant, const Launch& launch, function_ref<bool(const std::s
   const std::filesystem::path folder = environment("TILEJIT_DUMP_DIR");
   if (logs_ir && !(folder.empty() && llvm::is_contained(wanted, "ir")))
     std::fputs(variant.ir().c_str(), stderr);
-  for (const Kind& kind : kinds) {
+  for (const Dump& kind : kinds) {
     if (!llvm::is_contained(wanted, kind.word)) continue;
     const std::string text = text_or_reason(kind, variant, launch);
     if (folder.empty())

@@ -1,94 +1,6 @@
-#include "backend.h"
-#include "dumps.h"
-#include "environment.h"
-#include "reporting.h"
-
-#include <atomic>
-#include <set>
-#include <shared_mutex>
-#include <unordered_map>
+#include "kernel_state.h"
 
 namespace tilejit {
-namespace detail {
-
-struct Compilation {
-  std::shared_ptr<runtime::Variant> variant;
-  std::vector<runtime::Sample> samples;
-};
-
-class KernelState {
-public:
-  KernelState(std::string name, Definition definition, KernelOptions options, Location at)
-      : name(std::move(name)), definition(std::move(definition)), options(options), at(at) {}
-
-  struct Entry {
-    Backend* backend;
-    codegen::Facts facts;
-    std::mutex preparing = {};
-    std::atomic<bool> is_ready = false;
-    std::shared_ptr<runtime::Variant> variant = {};
-    std::unique_ptr<Executable> executable = {};
-  };
-
-  /// Compiles on the first call. A failure leaves the entry to be tried again.
-  Entry& ready_entry(Backend& backend, const codegen::Facts& facts, const runtime::Launch& launch) {
-    Entry& entry = find_or_add(backend, facts);
-    if (entry.is_ready.load(std::memory_order_acquire)) return entry;
-    const std::lock_guard lock(entry.preparing);
-    if (!entry.is_ready) {
-      entry.variant = specialize(backend.arch(), facts, launch);
-      entry.executable = backend.prepare(entry.variant);
-      entry.is_ready = true;
-    }
-    return entry;
-  }
-
-  std::shared_ptr<runtime::Variant> specialize(const std::string& arch, const codegen::Facts& facts,
-                                               const runtime::Launch& launch) {
-    codegen::Plan plan(codegen::Arch::named(arch, options.max_sm, launch.at), options, facts);
-    const std::string regroup = runtime::environment("TILEJIT_REGROUP");
-    if (!regroup.empty() && regroup != "on" && regroup != "off")
-      fail({}, "TILEJIT_REGROUP is {}, but takes on or off", in_quotes(regroup));
-    plan.options.regroup &= regroup != "off";
-    auto variant = std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(plan));
-    runtime::dump(*variant, launch, [&](const std::string& fingerprint) {
-      const std::lock_guard lock(mutex_);
-      return dumped_.insert(fingerprint).second;
-    });
-    return variant;
-  }
-
-  const std::string name;
-  const Definition definition;
-  const KernelOptions options;
-  const Location at;
-  /// What `Kernel::with` has made of this kernel.
-  std::vector<Kernel> others;
-  std::mutex others_mutex;
-
-private:
-  Entry* find(size_t hash, const Backend& backend, const codegen::Facts& facts) {
-    for (auto [entry, end] = entries_.equal_range(hash); entry != end; ++entry)
-      if (entry->second->backend == &backend && entry->second->facts == facts)
-        return entry->second.get();
-    return nullptr;
-  }
-
-  Entry& find_or_add(Backend& backend, const codegen::Facts& facts) {
-    const size_t hash = facts.hash();
-    if (const std::shared_lock lock(mutex_); Entry* entry = find(hash, backend, facts))
-      return *entry;
-    const std::lock_guard lock(mutex_);
-    if (Entry* entry = find(hash, backend, facts)) return *entry;
-    return *entries_.emplace(hash, new Entry{&backend, facts})->second;
-  }
-
-  std::shared_mutex mutex_;
-  std::unordered_multimap<size_t, std::unique_ptr<Entry>> entries_;
-  std::set<std::string> dumped_;
-};
-
-} // namespace detail
 
 namespace {
 
@@ -121,21 +33,14 @@ Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions op
 
 void Kernel::launch_list(const Stream& stream, const Grid& grid,
                          std::span<const Argument> args) const {
-  const runtime::Launch launch{
-      state_->name, state_->definition.parameters, {args.data(), args.size()}, grid.size, grid.at};
-  const codegen::Facts facts = runtime::find_facts(launch, state_->options.hints, stream.device());
-  if (llvm::is_contained(grid.size, 0)) return;
-  const auto& entry = state_->ready_entry(detail::Access::backend(stream.device()), facts, launch);
-  entry.variant->check_assumptions(launch);
-  entry.executable->launch(stream.handle(), launch);
+  const runtime::Launch launch = state_->launch_of(grid, args);
+  if (const auto* entry = state_->prepare(stream.device(), launch))
+    entry->executable->launch(stream.handle(), launch);
 }
 
 CompiledKernel Kernel::compile_list(const Target& target, std::span<const Argument> args) const {
-  const runtime::Launch launch{state_->name,
-                               state_->definition.parameters,
-                               {args.data(), args.size()},
-                               target.grid.value_or(Grid(1)).size,
-                               target.at};
+  const runtime::Launch launch =
+      state_->launch_of(target.grid.value_or(Grid(1, 1, 1, target.at)), args);
   codegen::Facts facts = runtime::find_facts(launch, state_->options.hints, std::nullopt);
   if (!target.grid) facts.grid = large_grid(*state_, facts);
   const auto variant = state_->specialize(target.arch, facts, launch);

@@ -21,13 +21,6 @@ void check_shape(const Shape& shape, Location at) {
   if (elements > most_elements) fail(at, "a tensor of shape {} is too large", shape_text(shape));
 }
 
-Shape row_major_strides(const Shape& shape) {
-  Shape strides(shape.size(), 1);
-  for (int axis = count_of(shape) - 2; axis >= 0; --axis)
-    strides[axis] = strides[axis + 1] * std::max<int64_t>(shape[axis + 1], 1);
-  return strides;
-}
-
 /// Converts the strided elements at `from`, and writes them in row-major order at `to`.
 void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DType from_type,
                       ArrayRef<int64_t> shape, ArrayRef<int64_t> strides) {
@@ -45,13 +38,20 @@ void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DTyp
 
 } // namespace
 
+Shape runtime::row_major_strides(const Shape& shape, Location at) {
+  check_shape(shape, at);
+  Shape strides(shape.size(), 1);
+  for (int axis = count_of(shape) - 2; axis >= 0; --axis)
+    strides[axis] = strides[axis + 1] * std::max<int64_t>(shape[axis + 1], 1);
+  return strides;
+}
+
 Tensor::Tensor(Device device, void* data, Shape shape, Shape strides, DType dtype)
     : device_(device), data_(data), shape_(std::move(shape)), strides_(std::move(strides)),
       dtype_(dtype) {}
 
 Tensor Tensor::empty(Device device, const Shape& shape, DType dtype, Location at) {
-  check_shape(shape, at);
-  Tensor tensor(device, nullptr, shape, row_major_strides(shape), dtype);
+  Tensor tensor(device, nullptr, shape, runtime::row_major_strides(shape, at), dtype);
   if (const size_t bytes = tensor.size() * size_of(dtype))
     tensor.owner_ = Access::backend(device).allocate(bytes, at);
   tensor.data_ = tensor.owner_.get();
@@ -106,7 +106,7 @@ void Tensor::download(void* values, DType to) const {
   detail::Backend& backend = Access::backend(device_);
   const int64_t element_bytes = size_of(dtype_);
   if (size() == 0) return backend.synchronize(std::nullopt);
-  if (to == dtype_ && strides_ == row_major_strides(shape_))
+  if (to == dtype_ && strides_ == runtime::row_major_strides(shape_, {}))
     return backend.copy(values, data_, size() * element_bytes);
   const auto [first, end] = runtime::span_of(*this);
   std::vector<std::byte> span((end - first) * element_bytes);

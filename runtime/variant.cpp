@@ -17,6 +17,8 @@ Variant::Variant(const std::string& name, Location at, const std::function<void(
                  codegen::Plan plan)
     : function_(dsl::trace(name, at, body, plan.facts.signature())), plan_(std::move(plan)) {
   ir::walk(*function_->body, [&](const ir::Op& op) {
+    if (ir::MemoryOp::matches(op) && ir::MemoryOp(op).writes())
+      written_ |= uint64_t{1} << ir::MemoryOp(op).view().argument();
     if (op.opcode != ir::Opcode::assume_div_by || is_under_a_branch(op)) return;
     const ir::Value* subject = op.operands[0];
     while (subject->defined_by(ir::Opcode::assume_div_by)) subject = subject->def->operands[0];
@@ -40,7 +42,9 @@ const codegen::Lowered& Variant::lowered() {
 
 const Binary& Variant::binary() {
   const std::lock_guard lock(mutex_);
-  if (!binary_) binary_ = &compile_cuda(lowered().cuda, plan_.arch.name, function_->at);
+  if (!binary_)
+    binary_ =
+        &compile_cuda(lowered().cuda, plan_.arch.name, plan_.options.line_info, function_->at);
   return *binary_;
 }
 

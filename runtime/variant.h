@@ -24,18 +24,22 @@ public:
   /// The IR after each pass.
   std::string passes() const;
 
+  bool writes(int argument) const { return written_ >> argument & 1; }
+
   /// Checks what the kernel assumes of its parameters.
   void check_assumptions(const Launch& launch) const;
 
-private:
   struct Assumption {
     ir::Input input;
     const ir::Op* op;
   };
+  ArrayRef<Assumption> assumptions() const { return assumptions_; }
 
+private:
   std::unique_ptr<ir::Function> function_;
   codegen::Plan plan_;
   std::vector<Assumption> assumptions_;
+  uint64_t written_ = 0;
   std::recursive_mutex mutex_;
   std::optional<codegen::Lowered> lowered_;
   const Binary* binary_ = nullptr;

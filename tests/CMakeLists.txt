@@ -1,18 +1,30 @@
 find_package(doctest REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  support/*.cpp host/*.cpp language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp
-  gpu/*.cpp)
-add_executable(tilejit_tests ${sources})
-target_include_directories(tilejit_tests PRIVATE .)
-target_include_directories(tilejit_tests SYSTEM PRIVATE ${TILEJIT_CUDA_INCLUDE_DIR})
-target_link_libraries(tilejit_tests PRIVATE ${tilejit_layers} doctest::doctest)
-target_compile_definitions(tilejit_tests PRIVATE
-  TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}")
-# The tests themselves need little speed, and are many; the simulator needs all it can get.
-file(GLOB_RECURSE suites language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp
-  gpu/*.cpp support/main.cpp)
-set_source_files_properties(${suites} PROPERTIES COMPILE_OPTIONS -O0)
+# The suites need little speed, and are many; the simulator needs all it can get.
+file(GLOB harness CONFIGURE_DEPENDS support/*.cpp host/*.cpp)
+file(GLOB suites CONFIGURE_DEPENDS main.cpp
+  language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp gpu/*.cpp mock/*.cpp export/*.cpp)
+add_library(tilejit_test_harness OBJECT ${harness})
+target_include_directories(tilejit_test_harness PUBLIC .)
+target_include_directories(tilejit_test_harness SYSTEM PUBLIC ${TILEJIT_CUDA_INCLUDE_DIR})
+target_link_libraries(tilejit_test_harness PUBLIC ${tilejit_layers} doctest::doctest)
+target_compile_definitions(tilejit_test_harness PUBLIC TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}" TILEJIT_CUDA_HEADERS="${TILEJIT_CUDA_INCLUDE_DIR}")
+
+add_executable(tilejit_tests ${suites})
+target_link_libraries(tilejit_tests PRIVATE tilejit_test_harness ${tilejit_layers})
+target_compile_options(tilejit_tests PRIVATE -O0)
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+# A libcuda.so.1 with two GPUs that run nothing.
+add_library(tilejit_mock_driver SHARED mock/driver/libcuda.cpp)
+target_include_directories(tilejit_mock_driver SYSTEM PRIVATE ${TILEJIT_CUDA_INCLUDE_DIR})
+target_link_libraries(tilejit_mock_driver PRIVATE tilejit_fmt ${CMAKE_DL_LIBS})
+set_target_properties(tilejit_mock_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/mock)
+
+add_library(tilejit_dlpack_probe MODULE programs/dlpack_probe.cpp)
+target_link_libraries(tilejit_dlpack_probe PRIVATE tilejit::tilejit)
 
 function(add_suite name folder device)
   add_test(NAME ${name} COMMAND tilejit_tests --device=${device} --source-file=*/tests/${folder})
@@ -29,6 +41,11 @@ add_suite(compiler compiler/* cpu)
 add_suite(runtime.cpu runtime/* cpu)
 add_suite(runtime.gpu runtime/* gpu)
 add_suite(driver.gpu gpu/* gpu)
+add_suite(export.gpu export/* gpu)
+add_suite(export.mock export/* gpu)
+add_suite(driver.mock mock/* gpu)
+set_tests_properties(export.mock driver.mock PROPERTIES
+  ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/mock)
 add_suite(fuzz.host fuzz/* host)
 add_suite(fuzz.gpu fuzz/* gpu)
 

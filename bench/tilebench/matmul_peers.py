@@ -11,6 +11,16 @@ from . import libraries
 from .race import Contestant
 
 
+def scaled_mm(fast_accumulation: bool) -> Contestant:
+    """cuBLASLt's fp8 product."""
+    one = torch.ones((), device="cuda")
+
+    def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
+        torch._scaled_mm(a, b, one, one, out_dtype=out.dtype, use_fast_accum=fast_accumulation, out=out)
+
+    return launch
+
+
 def dual_eager(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
     total = a @ b + a @ c
     return total * total

@@ -34,6 +34,7 @@ class KernelOptions(ctypes.Structure):
         ("stages", ctypes.c_int),
         ("max_sm", ctypes.c_int),
         ("check_races", ctypes.c_bool),
+        ("line_info", ctypes.c_bool),
     )
 
 

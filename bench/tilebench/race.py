@@ -1,6 +1,7 @@
 """The method: check every contestant, then time graph replays over inputs that outgrow the L2."""
 
 import statistics
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -12,6 +13,7 @@ Tensors = tuple[torch.Tensor, ...]
 # Takes the inputs and then the output. It may return its result instead of writing it.
 Contestant = Callable[..., torch.Tensor | None]
 Name = TypeVar("Name")
+POWER_LIMITED_FLOPS = 1e10
 
 
 @dataclass
@@ -26,6 +28,8 @@ class Case:
     """A sequence holds the configurations of one peer, of which the fastest is kept."""
     flops: float = 0
     tolerance: float = 2e-3
+    baselines: Mapping[str, Contestant] = field(default_factory=dict)
+    """Timed as peers are, but they compute something else, and so are not checked."""
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float16, scale: float = 1) -> torch.Tensor:
@@ -57,13 +61,19 @@ def capture(contestant: Contestant, sets: Sequence[Tensors], launches: int) -> t
 
 
 def race(
-    contestants: Mapping[Name, Contestant], sets: Sequence[Tensors], rounds: int
+    contestants: Mapping[Name, Contestant], sets: Sequence[Tensors], rounds: int, settle_seconds: float = 0
 ) -> dict[Name, float]:
     """Median microseconds a call. Contestants take turns, in an order that rotates."""
     launches = max(len(sets), 10)
     graphs = [(name, capture(one, sets, launches)) for name, one in contestants.items()]
     times: dict[Name, list[float]] = {name: [] for name in contestants}
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # A busy GPU lowers its clock within a fraction of a second, and all must meet the same clock.
+    settled = time.monotonic() + settle_seconds
+    while time.monotonic() < settled:
+        for _, graph in graphs:
+            graph.replay()
+        torch.cuda.synchronize()
     for turn in range(rounds + 1):
         first = turn % len(graphs)
         for name, graph in graphs[first:] + graphs[:first]:
@@ -90,7 +100,7 @@ def run(case: Case, rounds: int) -> tuple[dict[str, float], int]:
     wide = torch.float64 if case.tolerance < 1e-4 else torch.float32
     expected = case.reference(*(x.to(wide) for x in sets[0][:-1]))
 
-    contestants: dict[str, Contestant] = {}
+    contestants = dict(case.baselines)
     for name, entry in {**case.ours, **case.peers}.items():
         working = {}
         for i, candidate in enumerate(entry if isinstance(entry, Sequence) else [entry]):
@@ -104,4 +114,8 @@ def run(case: Case, rounds: int) -> tuple[dict[str, float], int]:
             contestants[name] = working[min(trial, key=trial.__getitem__)]
         elif working:
             contestants[name] = next(iter(working.values()))
-    return race(contestants, sets, rounds) if rounds else {}, size
+    if not rounds:
+        return {}, size
+    if case.flops > POWER_LIMITED_FLOPS:
+        return race(contestants, sets, 3 * rounds, settle_seconds=0.5), size
+    return race(contestants, sets, rounds), size

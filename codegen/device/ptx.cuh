@@ -67,6 +67,8 @@ READ_GLOBAL(read_global, "ld.global")
 
 READ_GLOBAL(read_constant, "ld.global.nc")
 
+DEV void prefetch_line(const void* at) { asm volatile("prefetch.global.L2 [%0];" :: "l"(at)); }
+
 template <int Bytes> DEV void write_global(void* at, const u32* w, u32 on) {
   if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
   if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v2.b32 [%0], {%2, %3};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]) : "memory");
@@ -209,6 +211,12 @@ template <int N, class T> DEV void pin(T* x) {
     if constexpr (is_same<T, f32>) asm volatile("" : "+f"(x[r]) :: "memory");
     else asm volatile("" : "+r"(x[r]) :: "memory");
   }
+}
+
+// The assembler computes a value as late as it can, and keeps its inputs until then. A store that
+// never runs, since grids have one dimension, makes it compute these now.
+template <int N> DEV void hold_here(u32* w) {
+  UNROLL for (int r = 0; r < N; r += 4) asm volatile("{.reg .pred p; setp.eq.u32 p, %0, 2; @p st.shared.v4.b32 [%0], {%1, %2, %3, %4};}" :: "r"(gridDim.y), "r"(w[r]), "r"(w[r + 1]), "r"(w[r + 2]), "r"(w[r + 3]));
 }
 
 // One 16 x 8 product over 32 bytes of K. sm_75 has only the shapes of half that size.

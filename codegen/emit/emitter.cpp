@@ -8,6 +8,8 @@ Emitter::Emitter(const Function& function, const Plan& plan) : plan(plan), uses(
 }
 
 void Emitter::write(const std::string& line) {
+  if (plan.options.line_info && commented_.file)
+    text += fmt::format("#line {} {}\n", commented_.line, in_quotes(commented_.file));
   text.append(2L * indent_, ' ');
   text += line;
   text += '\n';
@@ -108,7 +110,9 @@ void Emitter::emit(const Op& op) {
   case Opcode::cluster_reduce: return emit_cluster_reduce(*this, op);
   case Opcode::scan: return emit_scan(*this, op);
   case Opcode::mma: return emit_mma(*this, op);
+  case Opcode::to_fragments: return emit_to_fragments(*this, op);
   case Opcode::mma_wait: return emit_mma_wait(*this, op);
+  case Opcode::prefetch:
   case Opcode::tile_load:
   case Opcode::tile_store:
   case Opcode::atomic:

@@ -111,6 +111,7 @@ void emit_cluster_reduce(Emitter& out, const Op& op);
 void emit_scan(Emitter& out, const Op& op);
 void emit_butterfly(Emitter& out, const Op& op);
 void emit_mma(Emitter& out, const Op& op);
+void emit_to_fragments(Emitter& out, const Op& op);
 void emit_mma_wait(Emitter& out, const Op& op);
 void emit_specialize(Emitter& out, const Op& op);
 void emit_ring_op(Emitter& out, const Op& op);

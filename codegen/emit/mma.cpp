@@ -89,14 +89,11 @@ void emit_wgmma(Emitter& out, const Op& op, const MmaPlan& mma, const std::strin
   const int count = layouts.accumulator.size(), piece = layouts.instruction_n / 2;
   std::string a_text;
   if (a->type.is_distributed()) {
-    const std::string words = out.fresh();
     const int size = layouts.a.size(), per_word = 4 / size_of(a->type.dtype);
-    out.line("auto {} = pack<{}>({});", words, size, out.array_of(a));
-    out.line("pin<{}>({}.w);", size / per_word, words);
     const LinearMap rows = without_low(
         fragment_map(layouts.accumulator, onto_a(mma.shape), layouts.a), log2_of(piece));
     a_text = fmt::format(
-        "{}.w + ({}) / {}", words,
+        "{}.w + ({}) / {}", out.held(a).text,
         joined({fmt::format("step * {}", size >> layouts.step_bits), index_text(rows, "r")}),
         per_word);
   }
@@ -169,10 +166,15 @@ void emit_mma(Emitter& out, const Op& op) {
   const bool starts_at_zero = mma.shape.engine == Engine::wgmma &&
                               accumulator->defined_by(Opcode::broadcast) &&
                               accumulator->def->operands[0]->constant() == 0;
-  const std::string sums = starts_at_zero              ? out.declare(op.result())
-                           : mma.in_place && count > 1 ? out.held(accumulator).text
-                                                       : out.array(accumulator->type.dtype, count,
-                                                                   out.element(accumulator));
+  std::string sums;
+  if (mma.home && count > 1) {
+    sums = out.held(mma.home).text;
+    if (mma.home != accumulator)
+      out.line("{} {}[r] = {};", out.loop(count), sums, out.element(accumulator));
+  } else {
+    sums = starts_at_zero ? out.declare(op.result())
+                          : out.array(accumulator->type.dtype, count, out.element(accumulator));
+  }
   out.hold(op.result(), {sums, LinearMap::identity(log2_of(count))});
   if (mma.shape.engine == Engine::wgmma) return emit_wgmma(out, op, mma, sums, starts_at_zero);
 
@@ -186,6 +188,16 @@ void emit_mma(Emitter& out, const Op& op) {
                                      : "ROLLED",
                         steps),
             [&] { emit_step(out, op, mma, sums); });
+}
+
+void emit_to_fragments(Emitter& out, const Op& op) {
+  const Value* tile = op.operands[0];
+  const int count = out.registers_of(tile);
+  const std::string words = out.fresh();
+  out.line("auto {} = pack<{}>({});", words, count, out.array_of(tile));
+  out.line("{}<{}>({}.w);", op.number ? "hold_here" : "pin", count * size_of(tile->type.dtype) / 4,
+           words);
+  out.hold(op.result(), {words});
 }
 
 void emit_mma_wait(Emitter& out, const Op& op) {

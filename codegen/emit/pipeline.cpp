@@ -10,7 +10,9 @@ bool uses_cp_async(const Ring& ring) { return ring.fill.path == Path::cp_async; 
 
 /// One lane can speak for its warp, but racecheck cannot follow that from a read to a later
 /// cp.async.
-int threads_per_release(const Ring& ring) { return uses_cp_async(ring) ? 1 : warp_size; }
+int threads_per_release(const Ring& ring) {
+  return uses_cp_async(ring) && !getenv("X_WARP") ? 1 : warp_size;
+}
 
 /// The coordinates of the box that starts where each (map, variable) puts it in the tile.
 std::string box_coordinates(const Emitter& out, const MemoryOp& access, const BoxPlan& boxes,
@@ -66,12 +68,11 @@ void fill_by_cp_async(Emitter& out, const MemoryOp& access, const Ring& ring,
               if (plan.ragged)
                 out.line("{} valid += e && inside(r + e) ? {} : 0;", out.loop(plan.vector, 1, "e"),
                          element_bytes);
-              out.line("if ({}) copy_async<{}>({}, valid ? address(r) : {}, valid);",
-                       Emitter::owns(plan.layout), bytes,
+              out.line("if ({}) copy_async<{}>({}, address(r), valid);", Emitter::owns(plan.layout),
+                       bytes,
                        shared_address(name + ".buffer()",
                                       plan.layout.registers.then(ring.tile.offsets),
-                                      plan.layout.threads.then(ring.tile.offsets)),
-                       out.scalar(access.view().pointer()));
+                                      plan.layout.threads.then(ring.tile.offsets)));
             });
   out.line("arrive_after_copies({}.full());", name);
 }

@@ -44,6 +44,8 @@ private:
       try_tma_store(access, memory_, plan, plan_);
     const int64_t size = access.tile().size();
     const bool is_small = size <= plan_.threads || (size * 8 <= largest_ && !access.writes());
+    if (getenv("X_CONV") && plan.path != Path::tma && !is_small)
+      return plan_access(access, memory_, preferred);
     if (plan.path == Path::tma || is_small ||
         !coalesces_poorly(memory_.addressing(access), given, preferred,
                           size_of(access.tile().dtype)))

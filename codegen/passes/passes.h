@@ -44,11 +44,16 @@ void map_grid(Function& function, Plan& plan);
 /// Gives the ring fills to a producer, with a copy of the scalar control flow.
 void specialize_warps(Function& function, Plan& plan);
 
+/// Puts off a loop's second product by one trip, so that it overlaps the arithmetic that feeds it.
+void rotate_products(Function& function, Plan& plan);
 /// Gives each tile a layout, and converts where two disagree.
 void assign_layouts(Function& function, Plan& plan);
 /// Lets wgmma run on until its result, or the stage that it reads, is needed.
 void schedule_mma(Function& function, Plan& plan);
 /// Orders accesses to the same shared bytes or global elements by different threads.
 void insert_barriers(Function& function, const Plan& plan);
+
+/// Asks the L2, before a loop of products, for the tiles that are loaded after it.
+void prefetch_epilogue(Function& function, Plan& plan);
 
 } // namespace tilejit::codegen

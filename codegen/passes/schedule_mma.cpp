@@ -4,6 +4,7 @@
 // A loop that only accumulates keeps its last product running into the next trip, and releases a
 // trip's stages one trip late. The tensor cores then never stand idle.
 #include "analysis/uses.h"
+#include "passes/insertions.h"
 #include "passes/passes.h"
 
 namespace tilejit::codegen {
@@ -14,32 +15,49 @@ public:
   Scheduler(Function& function, Plan& plan) : function_(function), plan_(plan), uses_(function) {
     for (auto& [op, mma] : plan.mmas) {
       const Value* accumulator = op->operands[2];
-      mma.in_place = uses_.is_single(accumulator) && accumulator->block() == op->parent &&
-                     (!accumulator->def || accumulator->defined_by(Opcode::mma));
+      if (uses_.is_single(accumulator) && accumulator->block() == op->parent &&
+          (!accumulator->def || accumulator->defined_by(Opcode::mma)))
+        mma.home = accumulator;
     }
-    schedule(*function.body);
+    pack_fragments();
+    Running running = schedule(*function.body);
+    Builder at_end(function, *function.body, function.at);
+    finish(at_end, running, count_of(running));
   }
 
 private:
-  struct Running {
-    Values results;
-    SmallVector<int64_t> releases;
+  /// One mma that has been issued, and the stages to release once it is done.
+  struct Product {
+    Value* result; ///< null once a later product has taken over its registers
+    SmallVector<int64_t> releases = {};
   };
+  using Running = SmallVector<Product>;
 
   bool is_async(const Op& op) const {
     return op.opcode == Opcode::mma && plan_.mmas.find(&op)->second.shape.engine == Engine::wgmma;
   }
 
   bool adds_in_place(const Op& op) const {
-    return is_async(op) && plan_.mmas.find(&op)->second.in_place;
+    return is_async(op) && plan_.mmas.find(&op)->second.home == op.operands[2];
   }
 
-  bool must_wait(const Op& op, const Running& running) const {
-    return op.kind() == OpKind::control || plan_.scratch.count(&op) ||
-           llvm::any_of(op.operands, [&](const Value* operand) {
-             return llvm::is_contained(running.results, operand) &&
-                    !(adds_in_place(op) && operand == op.operands[2]);
-           });
+  /// How many of the running products, oldest first, must be done before `op`.
+  int needed_by(const Op& op, const Running& running) const {
+    const auto synchronises = [&](const Op& inner) {
+      return inner.is_loop() || plan_.scratch.count(&inner) ||
+             (&inner != &op && (inner.opcode == Opcode::mma || inner.kind() == OpKind::effect));
+    };
+    if (synchronises(op) || llvm::any_of(op.regions, [&](const Block* region) {
+          return ir::contains_op(*region, synchronises);
+        }))
+      return count_of(running);
+    int needed = 0;
+    ir::for_each_use(op, [&](const Value* used) {
+      if (adds_in_place(op) && used == op.operands[2]) return;
+      for (int i = needed; i < count_of(running); ++i)
+        if (running[i].result == used) needed = i + 1;
+    });
+    return needed;
   }
 
   static void release(Builder& b, ArrayRef<int64_t> rings) {
@@ -53,10 +71,15 @@ private:
     });
   }
 
-  static void finish(Builder& b, Running& running) {
-    if (!running.results.empty()) b.create(Opcode::mma_wait, {}, running.results);
-    release(b, running.releases);
-    running = {};
+  static void finish(Builder& b, Running& running, int count) {
+    if (count == 0) return;
+    const ArrayRef<Product> done = ArrayRef<Product>(running).take_front(count);
+    Values results;
+    for (const Product& product : done)
+      if (product.result) results.push_back(product.result);
+    b.create(Opcode::mma_wait, {}, results, count_of(running) - count);
+    for (const Product& product : done) release(b, product.releases);
+    running.erase(running.begin(), running.begin() + count);
   }
 
   /// Whether every product in the loop adds, in place, to a carried value that nothing else reads.
@@ -81,48 +104,111 @@ private:
     return products > 0 && chained == products;
   }
 
-  /// Returns what is still running after the loop.
-  Running overlap_trips(const Op& loop) {
+  /// `after` appends to the block that the loop has just ended.
+  void overlap_trips(const Op& loop, Builder& after) {
     Block& body = loop.body();
-    Running running;
+    SmallVector<int64_t> releases;
     for (const Op* op : body.ops)
-      if (op->opcode == Opcode::ring_release) running.releases.push_back(op->number);
+      if (op->opcode == Opcode::ring_release) releases.push_back(op->number);
     Builder b(function_, body, loop.at);
     bool waited = false;
     for (Op* op : std::exchange(body.ops, {})) {
       if (op->opcode != Opcode::ring_release) b.append(*op);
       if (!is_async(*op) || std::exchange(waited, true)) continue;
       b.create(Opcode::mma_wait, {}, {}, 1);
-      release_if_positive(b, body.arguments.back(), running.releases);
+      release_if_positive(b, body.arguments.back(), releases);
     }
+    Values sums;
     for (auto [result, yield] : llvm::zip(loop.results, body.yields))
-      if (yield->def && is_async(*yield->def)) running.results.push_back(result);
-    return running;
+      if (yield->def && is_async(*yield->def)) sums.push_back(result);
+    after.create(Opcode::mma_wait, {}, sums);
+    release_if_positive(after, loop.control(), releases);
   }
 
-  void schedule(Block& block) {
+  bool crosses_a_product(const Value* a, const Op& user) const {
+    const std::vector<Op*>& ops = user.parent->ops;
+    const auto made = llvm::find(ops, a->def);
+    return made != ops.end() &&
+           std::any_of(made, llvm::find(ops, &user), [&](const Op* op) { return is_async(*op); });
+  }
+
+  /// Packing A where it is made frees the registers of what it was made from.
+  void pack_fragments() {
+    Insertions insertions(function_);
+    ir::walk(*function_.body, [&](Op& op) {
+      if (!is_async(op) || !op.operands[0]->type.is_distributed()) return;
+      Value* a = op.operands[0];
+      Builder b =
+          a->def && a->block() == op.parent ? insertions.after(*a->def) : insertions.before(op);
+      op.operands[0] = b.value(Opcode::to_fragments, a->type, a, crosses_a_product(a, op));
+      plan_.layouts[op.operands[0]] = plan_.layout_of(a);
+    });
+    insertions.apply();
+  }
+
+  /// The position of the carried value that `running` can stay in until the next trip, or -1.
+  int carried_into(const Op& loop, const Running& running) const {
+    if (running.size() != 1 || !uses_.is_single(running[0].result)) return -1;
+    const Uses::Use use = uses_.of(running[0].result)[0];
+    const Op& product = *running[0].result->def;
+    if (!use.is_yield || use.op != &loop || product.operands[0]->type.kind != Type::Kind::tile ||
+        product.operands[0]->def->number == 0)
+      return -1;
+    const Value* carried = loop.body().arguments[use.position];
+    const Op* reader = uses_.is_single(carried) ? uses_.of(carried)[0].op : nullptr;
+    const bool is_free = reader == &product || (reader && reader == product.operands[2]->def &&
+                                                reader->kind() == OpKind::elementwise);
+    return is_free ? use.position : -1;
+  }
+
+  /// Waits for a trip's last product at the start of the next. The assembler would move a wait at
+  /// the end of the trip ahead of the work that the product is meant to overlap.
+  void wait_a_trip_late(const Op& loop, const Product& product, int position, Builder& after) {
+    Block& body = loop.body();
+    plan_.mmas[product.result->def].home = body.arguments[position];
+    const std::vector<Op*> ops = std::exchange(body.ops, {});
+    Builder b(function_, body, loop.at);
+    b.create(Opcode::mma_wait, {}, body.arguments[position]);
+    release_if_positive(b, body.arguments.back(), product.releases);
+    llvm::append_range(body.ops, ops);
+    after.create(Opcode::mma_wait, {}, loop.results[position]);
+    release_if_positive(after, loop.control(), product.releases);
+  }
+
+  /// `after` appends to the block that `owner` has just ended.
+  void schedule_region(const Op& owner, Block& region, Builder& after) {
+    Running running = schedule(region);
+    const int position = owner.opcode == Opcode::for_loop ? carried_into(owner, running) : -1;
+    Builder at_end = after.in(region);
+    if (position >= 0)
+      wait_a_trip_late(owner, running[0], position, after);
+    else
+      finish(at_end, running, count_of(running));
+  }
+
+  /// Returns what is still running at the end.
+  Running schedule(Block& block) {
     Builder b(function_, block, function_.at);
     Running running;
     for (Op* op : std::exchange(block.ops, {})) {
-      if (op->opcode == Opcode::ring_release && !running.results.empty()) {
-        running.releases.push_back(op->number);
+      if (op->opcode == Opcode::ring_release && !running.empty()) {
+        running.back().releases.push_back(op->number);
         continue;
       }
-      if (must_wait(*op, running)) finish(b, running);
+      finish(b, running, needed_by(*op, running));
       b.at = op->at;
       b.append(*op);
       if (is_async(*op)) {
-        llvm::erase_if(running.results, [&](const Value* x) { return x == op->operands[2]; });
-        running.results.push_back(op->result());
+        for (Product& product : running)
+          if (product.result == op->operands[2]) product.result = nullptr;
+        running.push_back({op->result()});
       } else if (op->opcode == Opcode::for_loop && only_accumulates(*op)) {
-        const Running last = overlap_trips(*op);
-        b.create(Opcode::mma_wait, {}, last.results);
-        release_if_positive(b, op->control(), last.releases);
+        overlap_trips(*op, b);
       } else if (op->kind() == OpKind::control) {
-        for (Block* region : op->regions) schedule(*region);
+        for (Block* region : op->regions) schedule_region(*op, *region, b);
       }
     }
-    finish(b, running);
+    return running;
   }
 
   Function& function_;

@@ -76,7 +76,9 @@ struct Ring {
 struct MmaPlan {
   MmaShape shape;
   MmaLayouts layouts;
-  bool in_place = false; ///< whether the result takes over the accumulator's registers
+  /// The value whose registers the result takes over: its accumulator, or a carried value. If null,
+  /// it gets new ones.
+  const Value* home = nullptr;
 };
 
 /// Shared memory that one op uses.

@@ -122,6 +122,7 @@ public:
 
 private:
   friend class Kernel;
+  friend detail::Access;
   explicit CompiledKernel(std::shared_ptr<detail::Compilation> compilation)
       : compilation_(std::move(compilation)) {}
   std::shared_ptr<detail::Compilation> compilation_;
@@ -153,6 +154,7 @@ public:
   const std::string& name() const;
 
 private:
+  friend detail::Access;
   Kernel(std::string name, detail::Definition definition, KernelOptions options, Location at);
   std::shared_ptr<detail::KernelState> state_;
 };

@@ -3,37 +3,12 @@
 //     tj::kernels::softmax(x, out).launch(stream);
 #pragma once
 
-#include "tilejit/kernel.h"
-
-#include <variant>
+#include "tilejit/call.h"
 
 #pragma GCC visibility push(default)
 namespace tilejit::kernels {
 
-/// A kernel with its grid and arguments. It keeps the tensors alive, and may be launched many
-/// times.
-class [[nodiscard]] Call {
-public:
-  template <class... Args>
-  Call(Kernel kernel, Grid grid, const Args&... args)
-      : kernel_(std::move(kernel)), grid_(grid), arguments_{hold(args)...} {}
-
-  void launch(const Stream& stream) const;
-  /// What `launch` would run on a GPU of this kind.
-  CompiledKernel compile(const std::string& arch) const;
-  Call with(KernelOptions options) const;
-  const Grid& grid() const { return grid_; }
-
-private:
-  using Held = std::variant<Tensor, Argument>;
-  static Held hold(const Tensor& tensor) { return Held(std::in_place_index<0>, tensor); }
-  static Held hold(Argument number) { return number; }
-  std::vector<Argument> arguments() const;
-
-  Kernel kernel_;
-  Grid grid_;
-  std::vector<Held> arguments_;
-};
+using tilejit::Call;
 
 // Wherever a tile is optional, leaving it out lets the library choose.
 
@@ -72,7 +47,8 @@ Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const
 Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float epsilon = 1e-5F,
               Location at = Location::here());
 
-/// out = a·b for matrices, or for batches of them along a first axis. `tile` is {M, N, K}.
+/// out = a·b for matrices, or for batches of them along a first axis. `tile` is {M, N, K}, or
+/// {M, N, K, parts} to split K among that many blocks.
 Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile = {},
             Location at = Location::here());
 /// out = (a·b + a·c)², squared element by element, with both products computed.

@@ -17,6 +17,8 @@ struct KernelOptions {
   int max_sm = 0;
   /// Makes the interpreter fail when two blocks race on an element.
   bool check_races = false;
+  /// Makes ncu, compute-sanitizer and cuda-gdb point at the lines of your C++.
+  bool line_info = false;
 
   bool operator==(const KernelOptions&) const = default;
 };

@@ -3,10 +3,13 @@
 
 #include "tilejit/control.h"
 #include "tilejit/cuda_function.h"
+#include "tilejit/dlpack.h"
 #include "tilejit/elementwise.h"
+#include "tilejit/export.h"
 #include "tilejit/kernel.h"
 #include "tilejit/memory.h"
 #include "tilejit/reduce.h"
 #include "tilejit/shape.h"
+#include "tilejit/tune.h"
 
 #include <cmath> // INFINITY, for padding

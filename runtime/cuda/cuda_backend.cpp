@@ -1,6 +1,6 @@
 #include "cuda/cuda_backend.h"
 
-#include "cuda/gpu.h"
+#include "cuda/pool.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -27,6 +27,7 @@ public:
   }
 
   bool is_gpu() const override { return true; }
+  int index() const override { return index_; }
 
   std::string name() const override {
     std::array<char, 256> model = {};
@@ -64,6 +65,12 @@ public:
               const ContextScope freeing = gpu_.enter();
               driver_.MemFree(address_of(pointer));
             }};
+  }
+
+  std::shared_ptr<void> allocate_in_order(void* stream, size_t bytes, Location at) override {
+    if (gpu_.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED))
+      return pool_.allocate(static_cast<CUstream>(stream), bytes, at);
+    return allocate(bytes, at); // whose release waits for the GPU
   }
 
   void check_pointer(const void* pointer, Location at) override {
@@ -123,6 +130,7 @@ public:
 private:
   const Driver& driver_ = Driver::get();
   Gpu gpu_{driver_};
+  Pool pool_{gpu_};
   int index_;
 };
 

@@ -21,7 +21,9 @@ namespace tilejit::runtime {
   X(Memcpy, 4000) X(MemsetD8, 3020) X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(PointerGetAttributes, 7000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
   X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
-  X(TensorMapEncodeTiled, 12000) X(ThreadExchangeStreamCaptureMode, 10010)
+  X(TensorMapEncodeTiled, 12000) X(ThreadExchangeStreamCaptureMode, 10010) \
+  X(MemAllocFromPoolAsync, 11020) X(MemFreeAsync, 11020) X(MemPoolCreate, 11020) \
+  X(MemPoolSetAttribute, 11020)
 // clang-format on
 
 struct Driver {
@@ -55,6 +57,21 @@ public:
 private:
   const Driver& driver_;
   bool pushed_ = false;
+};
+
+/// While it lives, this thread's calls do not end a graph capture that is under way.
+class CaptureGuard {
+public:
+  explicit CaptureGuard(const Driver& driver) : driver_(driver) {
+    driver_.ThreadExchangeStreamCaptureMode(&mode_);
+  }
+  CaptureGuard(const CaptureGuard&) = delete;
+  CaptureGuard& operator=(const CaptureGuard&) = delete;
+  ~CaptureGuard() { driver_.ThreadExchangeStreamCaptureMode(&mode_); }
+
+private:
+  const Driver& driver_;
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
 } // namespace tilejit::runtime

@@ -1,8 +1,6 @@
 #include "cuda/gpu.h"
 #include "parameters.h"
 
-#include <llvm/ADT/ScopeExit.h>
-
 namespace tilejit::runtime {
 namespace {
 
@@ -33,11 +31,7 @@ public:
     const Location at = lowered_.function->at;
     const Binary& binary = variant_->binary();
     const ContextScope scope = gpu.enter();
-    // A first launch may come while the caller captures a graph, which loading would otherwise end.
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    driver.ThreadExchangeStreamCaptureMode(&mode);
-    const auto restore =
-        llvm::make_scope_exit([&] { driver.ThreadExchangeStreamCaptureMode(&mode); });
+    const CaptureGuard guard(driver);
 
     kernel_ = load_once(driver, binary, lowered_.symbol, at);
     CUfunction function = nullptr;

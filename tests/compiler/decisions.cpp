@@ -80,11 +80,11 @@ TEST_CASE("a matmul takes the fastest path that its facts allow") {
         if (access.argument == argument) text += ", " + access.path;
     return text;
   };
-  CHECK(paths(512, "sm_90a") == "uses wgmma, TMA, TMA, TMA");
-  CHECK(paths(514, "sm_90a") == "uses wgmma, cp.async, TMA, TMA");
-  CHECK(paths(513, "sm_90a") == "uses wgmma, plain, TMA, TMA");
-  CHECK(paths(512, "sm_80") == "uses mma.sync, cp.async, cp.async, plain");
-  CHECK(paths(512, "sm_75") == "uses mma.sync, plain, plain, plain");
+  CHECK(paths(128, "sm_90a") == "uses wgmma, TMA, TMA, TMA");
+  CHECK(paths(130, "sm_90a") == "uses wgmma, cp.async, TMA, TMA");
+  CHECK(paths(129, "sm_90a") == "uses wgmma, plain, TMA, TMA");
+  CHECK(paths(128, "sm_80") == "uses mma.sync, cp.async, cp.async, plain");
+  CHECK(paths(128, "sm_75") == "uses mma.sync, plain, plain, plain");
 }
 
 TEST_CASE("the report counts sectors, occupancy and conversions") {

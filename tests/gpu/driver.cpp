@@ -1,7 +1,9 @@
 // What only a real GPU can show.
-#include "cuda/driver.h"
-#include "support/testing.h"
+#include "support/driver.h"
+#include "support/references.h"
+#include "tilejit/kernels.h"
 
+#include <malloc.h>
 #include <unistd.h>
 
 #include <thread>
@@ -13,12 +15,6 @@ using tj::runtime::Driver;
 
 tj::Kernel adding(int amount) {
   return {"add", [=](View x) { tj::store(x, {0}, tj::load(x, {0}, {64}) + amount); }};
-}
-
-CUcontext current_context() {
-  CUcontext context = nullptr;
-  Driver::get().CtxGetCurrent(&context);
-  return context;
 }
 
 TEST_CASE("a launch from a new thread works, and leaves its context as it was") {
@@ -35,9 +31,8 @@ TEST_CASE("a launch from a new thread works, and leaves its context as it was") 
 TEST_CASE("a first launch may come during graph capture, on the caller's stream") {
   const Driver& cuda = Driver::get();
   const Tensor x = counting({2});
-  CUcontext primary = nullptr;
-  cuda.DevicePrimaryCtxRetain(&primary, 0);
-  const tj::runtime::ContextScope scope(cuda, 0, primary);
+  const auto context = on_gpu(0);
+  auto* const primary = current_context();
   CUstream own = nullptr;
   CUgraph graph = nullptr;
   CUgraphExec ready = nullptr;
@@ -50,6 +45,63 @@ TEST_CASE("a first launch may come during graph capture, on the caller's stream"
   for (int replay = 0; replay < 2; ++replay) cuda.GraphLaunch(ready, own);
   CHECK_VALUES(x, {154, 155});
   CHECK(current_context() == primary);
+}
+
+TEST_CASE("a call with temporaries may be captured, and its graph outlives it") {
+  const Driver& cuda = Driver::get();
+  const Tensor a = matrix(70, 1001, tj::f16), b = matrix(1001, 90, tj::f16),
+               out = poisoned({70, 90});
+  const auto context = on_gpu(0);
+  const tj::Stream own = device().new_stream();
+  auto* const handle = static_cast<CUstream>(own.handle());
+  CUgraph graph = nullptr;
+  CUgraphExec ready = nullptr;
+  cuda.StreamBeginCapture(handle, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  tj::kernels::matmul(a, b, out, {64, 64, 64, 4}).launch(own);
+  REQUIRE(cuda.StreamEndCapture(handle, &graph) == CUDA_SUCCESS);
+  cuda.GraphInstantiateWithFlags(&ready, graph, 0);
+  for (int replay = 0; replay < 2; ++replay) cuda.GraphLaunch(ready, handle);
+  CHECK_VALUES(out, product(a, b), 1e-4);
+}
+
+TEST_CASE("a context that the caller created is used, and left current") {
+  const Driver& cuda = Driver::get();
+  const auto create = reinterpret_cast<CUresult (*)(CUcontext*, unsigned, CUdevice)>(
+      dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuCtxCreate_v2"));
+  const tj::Kernel kernel = adding(5);
+  kernel.launch(stream(), {1}, counting({2}));
+  CUcontext own = nullptr;
+  REQUIRE(create(&own, 0, 0) == CUDA_SUCCESS);
+  {
+    const Tensor x = counting({2}), a = matrix(200, 1001, tj::f16), out = poisoned({200, 200});
+    const tj::Stream its_stream = device().new_stream();
+    kernel.launch(its_stream, {1}, x);
+    tj::kernels::matmul(a, a.permute({1, 0}), out).launch(its_stream);
+    CHECK_VALUES(x, {5, 6});
+    CHECK_VALUES(out, product(a, a.permute({1, 0})), 1e-4);
+  }
+  CHECK(current_context() == own);
+  cuda.CtxPopCurrent(&own);
+}
+
+TEST_CASE("a million launches all run, and leak nothing") {
+  const Tensor x = counting({2});
+  const tj::Kernel kernel = adding(1);
+  const auto heap_after = [&](int launches) {
+    for (int i = 0; i < launches; ++i) kernel.launch(stream(), {1}, x);
+    device().synchronize();
+    return mallinfo2().uordblks + mallinfo2().hblkhd;
+  };
+  const size_t warm = heap_after(10'000);
+  CHECK(heap_after(1'000'000) <= warm + 65536);
+  CHECK_VALUES(x, {1'010'000, 1'010'001});
+}
+
+TEST_CASE("running out of memory leaves the GPU usable") {
+  check_error("free some tensors", [] { Tensor::empty(device(), {int64_t{1} << 42}, tj::f32); });
+  const Tensor x = counting({2});
+  adding(1).launch(stream(), {1}, x);
+  CHECK_VALUES(x, {1, 2});
 }
 
 TEST_CASE("memory of another device is refused") {
@@ -88,8 +140,8 @@ TEST_CASE("child: a failing assertion" * doctest::skip()) {
 }
 
 TEST_CASE("a failing assertion names its line") {
-  const Outcome child =
-      run_shell(fmt::format("/proc/{}/exe --device=gpu --no-skip '--test-case=child:*'", getpid()));
+  const Outcome child = run_shell(
+      fmt::format("/proc/{}/exe --device=gpu --no-skip '--test-case=child: a failing*'", getpid()));
   CHECK(child.status != 0);
   CHECK_CONTAINS(child.errors, "driver.cpp:");
   CHECK_CONTAINS(child.errors, "100% \"wrong\"");

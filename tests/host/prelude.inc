@@ -90,6 +90,7 @@ template <int Bytes> void read_global(u32* w, const void* at, u32 on) {
   w[0] = 0;
   __builtin_memcpy(w, machine->global(at, Bytes), Bytes);
 }
+static void prefetch_line(const void* at) { u32 word; read_global<1>(&word, at, 1); }
 template <int Bytes> void read_constant(u32* w, const void* at, u32 on) { read_global<Bytes>(w, at, on); }
 template <int Bytes> void write_global(void* at, const u32* w, u32 on) {
   if (on) __builtin_memcpy(machine->global(at, Bytes), w, Bytes);
@@ -135,6 +136,7 @@ template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c
 template <int Pending> void tma_store_wait() { machine->tma_store_wait(Pending); }
 template <int> void give_up_registers() {}
 template <int> void claim_registers() {}
+template <int> void hold_here(u32*) {}
 
 template <class T> constexpr simulated::Element element_of = simulated::Element::u8;
 template <> constexpr simulated::Element element_of<signed char> = simulated::Element::i8;

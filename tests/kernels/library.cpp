@@ -166,6 +166,33 @@ TEST_CASE("batched matmul") {
   CHECK_VALUES(out, product(a, b), 2e-5);
 }
 
+TEST_CASE("K may be split into any number of parts, even more than it has steps") {
+  const Tensor a = random({2, 20, 328}, tj::f16), b = random({2, 328, 70}, tj::f16);
+  for (const int parts : {2, 3, 7}) {
+    const Tensor out = poisoned({2, 20, 70});
+    kernels::matmul(a, b, out, {64, 64, 64, parts}).launch(stream());
+    CHECK_VALUES(out, product(a, b), 2e-5);
+  }
+  const Tensor bytes = matrix(9, 512, tj::i8, true, 100), sums = poisoned({9, 9}, tj::i32);
+  kernels::matmul(bytes, bytes.permute({1, 0}), sums, {16, 16, 64, 4}).launch(stream());
+  CHECK_VALUES(sums, product(bytes, bytes.permute({1, 0})));
+  check_error("K splits into 1 to 32 parts", [&] {
+    return kernels::matmul(a, b, poisoned({2, 20, 70}), {64, 64, 64, 0});
+  });
+}
+
+TEST_CASE("misaligned operands are repacked, and reach TMA") {
+  for (const bool by_rows : {true, false}) {
+    const Tensor a = matrix(65, 257, tj::f16, by_rows), b = matrix(257, 67, tj::f16, by_rows),
+                 out = poisoned({65, 67});
+    const tj::Call call = kernels::matmul(a, b, out);
+    call.launch(stream());
+    CHECK_VALUES(out, product(a, b), 2e-5);
+    const tj::Report report = call.compile("sm_90a").report();
+    CHECK((report.accesses[0].path == "TMA" && report.accesses[1].path == "TMA"));
+  }
+}
+
 Numbers attention_by_loops(const Tensor& q, const Tensor& k, const Tensor& v, bool causal) {
   const Numbers queries = numbers(q), keys = numbers(k), values = numbers(v);
   const int64_t size = q.shape(3), length = k.shape(2), group = q.shape(1) / k.shape(1);

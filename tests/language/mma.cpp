@@ -174,6 +174,57 @@ TEST_CASE("an epilogue with a bias, an activation and a row reduction") {
         expected, 2e-5);
 }
 
+TEST_CASE("a loop of two chained products, with any number of trips and stages") {
+  // out = the sum over j of 2^(j + 1 - trips) · relu(x·first_j)·second_j
+  const tj::Kernel chain("chain", [](View x, View first, View second, View out, View tops,
+                                     tj::Scalar<int> trips, int tm) {
+    const Tile rows = tj::load(x, {tj::bid(0), 0}, {tm, 32});
+    Tile acc = tj::full({tm, 64}, 1, tj::f32), top = tj::zeros({tm}, tj::f32);
+    for (const Tile j : tj::range(trips)) {
+      const Tile hidden =
+          tj::mma(rows, tj::load(first, {0, j}, {32, 64}), tj::zeros({tm, 64}, tj::f32));
+      top = tj::maximum(top, tj::max(hidden, 1));
+      acc = tj::mma(tj::astype(tj::maximum(hidden, 0), tj::f16), tj::load(second, {j, 0}, {64, 64}),
+                    acc * 0.5);
+    }
+    tj::store(out, {tj::bid(0), 0}, acc);
+    tj::store(tops, {tj::bid(0)}, top);
+  });
+  const Tensor x = matrix(330, 32, tj::f16), first = matrix(32, 320, tj::f16),
+               second = matrix(320, 64, tj::f16);
+  const Numbers hidden = product(x, first), rounded = numbers(tensor(hidden, tj::f16)),
+                weights = numbers(second);
+  for (const auto& [tm, stages] : {std::pair(128, 0), {128, 1}, {64, 2}})
+    for (const int trips : {0, 1, 2, 5}) {
+      const Tensor out = poisoned({330, 64}), tops = poisoned({330});
+      const tj::Call call =
+          tj::Call(chain, {tj::cdiv(330, tm)}, x, first, second, out, tops, trips, tm)
+              .with({.stages = stages});
+      call.launch(stream());
+      CHECK_VALUES(out,
+                   generate(out.size(),
+                            [&, n = trips](int64_t i) {
+                              double sum = std::ldexp(1, -n);
+                              for (int k = 0; k < 64 * n; ++k)
+                                sum += std::ldexp(std::max(rounded[i / 64 * 320 + k], 0.0) *
+                                                      weights[k * 64 + i % 64],
+                                                  k / 64 + 1 - n);
+                              return sum;
+                            }),
+                   1e-2);
+      CHECK_VALUES(tops,
+                   generate(330,
+                            [&, n = trips](int64_t i) {
+                              double top = 0;
+                              for (int k = 0; k < 64 * n; ++k)
+                                top = std::max(top, hidden[i * 320 + k]);
+                              return top;
+                            }),
+                   1e-5);
+      CHECK_CONTAINS(call.compile("sm_90a").report().text(), "a trip late");
+    }
+}
+
 TEST_CASE("batches") {
   for (const tj::DType dtype : {tj::f16, tj::f32}) {
     const Tensor a = random({8, 16, 32}, dtype), b = random({8, 32, 8}, dtype),

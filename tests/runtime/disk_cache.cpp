@@ -1,6 +1,11 @@
 #include "disk_cache.h"
 #include "support/testing.h"
 
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
 #include <filesystem>
 #include <thread>
 
@@ -66,6 +71,59 @@ TEST_CASE("the least recently used entries go first, and other files stay") {
   }
   CHECK(!cache.find("b"));
   CHECK(folder.files().size() == 3);
+}
+
+/// How a process that stores `sample` ends, if its files may hold only 20 bytes.
+int store_with_little_room(const DiskCache& cache, void (*when_full)(int)) {
+  const pid_t child = fork();
+  if (child == 0) {
+    const rlimit room = {20, 20};
+    std::signal(SIGXFSZ, when_full);
+    setrlimit(RLIMIT_FSIZE, &room);
+    cache.store("key", sample);
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status;
+}
+
+TEST_CASE("a full disk is no failure, and leaves nothing behind") {
+  const TemporaryFolder folder;
+  CHECK(store_with_little_room(DiskCache(folder.path()), SIG_IGN) == 0);
+  CHECK(folder.files().empty());
+}
+
+TEST_CASE("a writer that dies part way spoils nothing, and its draft is pruned in time") {
+  const TemporaryFolder folder;
+  const DiskCache cache(folder.path());
+  cache.store("key", sample);
+  CHECK(store_with_little_room(cache, [](int) { _exit(9); }) != 0);
+  CHECK(holds_sample(cache, "key"));
+  CHECK(folder.files().size() == 2);
+  std::this_thread::sleep_for(std::chrono::milliseconds(15));
+  DiskCache(folder.path(), 110).store("key", sample);
+  CHECK(folder.files().size() == 1);
+}
+
+TEST_CASE("child: a compile" * doctest::skip()) {
+  const tj::Kernel kernel("contended", [](View x) { tj::store(x, {0}, 1); });
+  fmt::print("cubin {}\n", tj::runtime::digest(kernel.compile("sm_80", counting({1})).cubin()));
+}
+
+TEST_CASE("eight processes compile one cold key, and one damaged key, alike") {
+  const TemporaryFolder folder;
+  const ScopedVariable where("TILEJIT_CACHE_DIR", folder.path());
+  for (int round = 0; round < 2; ++round) {
+    const Outcome all =
+        run_shell(fmt::format("(for i in 1 2 3 4 5 6 7 8; do /proc/{}/exe --no-skip "
+                              "'--test-case=child: a compile' & done; wait)"
+                              " | grep -o 'cubin .*' | uniq -c",
+                              getpid()));
+    CHECK_CONTAINS(all.output, " 8 cubin ");
+    REQUIRE(folder.files().size() == 1);
+    std::filesystem::resize_file(folder.files()[0], 500);
+  }
 }
 
 TEST_CASE("writers of one key never spoil it for readers") {

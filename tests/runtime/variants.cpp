@@ -77,6 +77,20 @@ TEST_CASE("dump files stay in their folder, whatever the kernel's name") {
   CHECK_CONTAINS(read_file(folder.files()[0]), "for sm_80");
 }
 
+TEST_CASE("line information names the user's lines, on request") {
+  const auto ptx = [](const tj::Kernel& kernel) {
+    return kernel.compile("sm_90a", counting({8}), counting({8})).ptx();
+  };
+  CHECK(!contains(ptx(doubling()), ".loc"));
+  const int line = __LINE__ + 1;
+  const auto body = [](View x, View out) { tj::store(out, {0}, tj::load(x, {0}, {8})); };
+  const std::string text = ptx(tj::Kernel("lines", body, {.line_info = true}));
+  CHECK_CONTAINS(text, "runtime/variants.cpp\"");
+  CHECK_CONTAINS(text, fmt::format(" {} ", line));
+  const ScopedVariable on("TILEJIT_LINE_INFO", "on");
+  CHECK_CONTAINS(ptx(doubling()), ".loc");
+}
+
 TEST_CASE("variables with wrong values are named") {
   const auto launch = [] { doubling().launch(stream(), {1}, counting({8}), counting({8})); };
   const auto error_with = [](const char* name, const char* value,

@@ -1,0 +1,33 @@
+#include "cuda/pool.h"
+
+namespace tilejit::runtime {
+
+/// The default pool is the caller's to configure, and empties at each wait unless they do.
+CUmemoryPool Pool::created(Location at) {
+  const std::lock_guard lock(mutex_);
+  if (pool_) return pool_;
+  const Driver& driver = gpu_.driver;
+  CUmemPoolProps properties = {};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu_.device};
+  driver.check(driver.MemPoolCreate(&pool_, &properties), "creating a memory pool", at);
+  cuuint64_t bytes_kept = 256 << 20;
+  driver.MemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &bytes_kept);
+  return pool_;
+}
+
+std::shared_ptr<void> Pool::allocate(CUstream stream, size_t bytes, Location at) {
+  const Driver& driver = gpu_.driver;
+  const ContextScope scope = gpu_.enter();
+  const CaptureGuard guard(driver);
+  CUdeviceptr address = 0;
+  driver.check(driver.MemAllocFromPoolAsync(&address, bytes, created(at), stream),
+               "allocating a temporary", at);
+  return {std::bit_cast<void*>(address), [this, address, stream](void*) {
+            const ContextScope freeing = gpu_.enter();
+            const CaptureGuard still_guarded(gpu_.driver);
+            gpu_.driver.MemFreeAsync(address, stream);
+          }};
+}
+
+} // namespace tilejit::runtime

@@ -1,0 +1,125 @@
+// DLPack's ABI is stable and small, so it is restated here and needs no header.
+#include "tilejit/dlpack.h"
+
+#include "backend.h"
+
+namespace tilejit {
+namespace {
+
+enum class Place : std::int32_t { cpu = 1, cuda = 2, pinned = 3, managed = 13 };
+
+struct Element {
+  std::uint8_t code, bits;
+  std::uint16_t lanes = 1;
+  bool operator==(const Element&) const = default;
+};
+
+struct Array {
+  void* data;
+  Place place;
+  std::int32_t index, rank;
+  Element element;
+  const int64_t *shape, *strides; ///< null strides mean row-major
+  uint64_t byte_offset;
+};
+
+struct Unversioned {
+  Array array;
+  void* context;
+  void (*deleter)(Unversioned*);
+};
+
+struct Versioned {
+  uint32_t major = 1, minor = 1;
+  void* context;
+  void (*deleter)(Versioned*);
+  uint64_t flags;
+  Array array;
+};
+
+Element element_of(DType dtype) {
+  const auto bits = static_cast<std::uint8_t>(8 * size_of(dtype));
+  switch (dtype) {
+  case bool_: return {6, bits};
+  case bf16: return {4, bits};
+  case f8e4m3: return {10, bits};
+  case f8e5m2: return {12, bits};
+  default: return {std::uint8_t(ir::is_float(dtype) ? 2 : dtype >= u8), bits};
+  }
+}
+
+DType dtype_of(Element element, Location at) {
+  // Downwards, to meet f32 before tf32.
+  for (int i = static_cast<int>(f64); i >= 0; --i)
+    if (element_of(static_cast<DType>(i)) == element) return static_cast<DType>(i);
+  fail(at, "tilejit has no type for DLPack's code {} with {} bits and {} lanes; convert the tensor",
+       element.code, element.bits, element.lanes);
+}
+
+Device device_of(const Array& array, Location at) {
+  if (array.place == Place::cpu || array.place == Place::pinned) return Device::cpu();
+  if (array.place == Place::cuda || array.place == Place::managed) return Device::cuda(array.index);
+  fail(at, "the DLPack tensor is on a device of type {}; move it to the CPU or a CUDA GPU",
+       static_cast<int>(array.place));
+}
+
+template <class Managed> Tensor adopt(Managed* managed, Location at) {
+  if (!managed) fail(at, "the DLPack tensor is null");
+  if constexpr (std::is_same_v<Managed, Versioned>)
+    if (managed->major != 1)
+      fail(at, "the DLPack tensor has version {}.{}; ask its producer for version 1",
+           managed->major, managed->minor);
+  const Array& array = managed->array;
+  if (array.rank < 0 || array.rank > limits::rank)
+    fail(at, "a tensor has at most {} axes, not {}", limits::rank, array.rank);
+  const Shape shape(array.shape, array.shape + array.rank);
+  const Tensor tensor = Tensor::wrap(
+      device_of(array, at), static_cast<std::byte*>(array.data) + array.byte_offset, shape,
+      array.strides ? Shape(array.strides, array.strides + array.rank)
+                    : runtime::row_major_strides(shape, at),
+      dtype_of(array.element, at), at);
+  const std::shared_ptr<Managed> owner(managed, [](Managed* finished) {
+    if (finished->deleter) finished->deleter(finished);
+  });
+  return detail::Access::moved(tensor, tensor.device(), tensor.data(), owner);
+}
+
+template <class Managed> Managed* lend(const Tensor& given) {
+  struct Loan {
+    Tensor tensor;
+    Managed managed = {};
+  };
+  auto* loan = new Loan{given};
+  const Tensor& tensor = loan->tensor;
+  loan->managed.array = {tensor.data(),
+                         tensor.device().is_gpu() ? Place::cuda : Place::cpu,
+                         detail::Access::backend(tensor.device()).index(),
+                         tensor.rank(),
+                         element_of(tensor.dtype()),
+                         tensor.shape().data(),
+                         tensor.strides().data(),
+                         0};
+  loan->managed.context = loan;
+  loan->managed.deleter = [](Managed* managed) { delete static_cast<Loan*>(managed->context); };
+  return &loan->managed;
+}
+
+} // namespace
+
+Tensor from_dlpack(DLManagedTensor* managed, Location at) {
+  return adopt(reinterpret_cast<Unversioned*>(managed), at);
+}
+
+Tensor from_dlpack(DLManagedTensorVersioned* managed, Location at) {
+  return adopt(reinterpret_cast<Versioned*>(managed), at);
+}
+
+DLManagedTensor* to_dlpack(const Tensor& tensor) {
+  return reinterpret_cast<DLManagedTensor*>(lend<Unversioned>(tensor));
+}
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
+  return reinterpret_cast<DLManagedTensorVersioned*>(lend<Versioned>(tensor));
+}
+
+} // namespace tilejit

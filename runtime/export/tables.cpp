@@ -1,0 +1,119 @@
+#include "export/tables.h"
+
+#include <fmt/ranges.h>
+
+namespace tilejit::runtime {
+namespace {
+
+std::string input_in_c(const ir::Input& input, const std::string& more = "") {
+  static constexpr const char* kinds[] = {"POINTER", "EXTENT", "STRIDE", "SCALAR", "GRID"};
+  return fmt::format("{{.kind = TJ_{}, .argument = {}, .axis = {}{}}}",
+                     kinds[static_cast<int>(input.kind)], input.argument, input.axis, more);
+}
+
+std::string parameter_in_c(const codegen::KernelParameter& parameter, const codegen::Plan& plan) {
+  if (parameter.tensor_map < 0) return input_in_c(parameter.input);
+  const codegen::TensorMapPlan& map = plan.tensor_maps[parameter.tensor_map];
+  return fmt::format(
+      "{{.kind = TJ_MAP, .argument = {}, .map_axes = {{{}}}, .box_columns = {}, .box_rows = {}}}",
+      map.argument, fmt::join(map.axes, ", "), map.box_columns, map.box_rows);
+}
+
+std::string facts_in_c(Variant& variant, int position) {
+  using Kind = detail::Parameter::Kind;
+  const codegen::Plan& plan = variant.lowered().plan;
+  const codegen::ArgumentFacts& facts = plan.facts.arguments[position];
+  if (facts.kind == Kind::scalar) return "{.is_constant = false}";
+  if (facts.kind != Kind::view)
+    return fmt::format("{{.is_constant = true, .constant = (int64_t){:#x}u}}",
+                       ir::convert(facts.bits, facts.dtype, i64));
+
+  // Tensors that are only read may overlap as they like.
+  uint64_t apart_from = 0;
+  for (int other = 0; other < position; ++other)
+    if (plan.facts.arguments[other].kind == Kind::view &&
+        !plan.facts.may_overlap(position, other) &&
+        (variant.writes(position) || variant.writes(other)))
+      apart_from |= uint64_t{1} << other;
+  bool is_written = false;
+  for (int other = 0; other < count_of(plan.facts.arguments); ++other)
+    is_written |= plan.facts.may_overlap(position, other) && variant.writes(other);
+  const bool has_map = llvm::any_of(plan.tensor_maps, [&](const codegen::TensorMapPlan& map) {
+    return map.argument == position;
+  });
+  const auto each_axis = [&](const auto& divisors) {
+    const std::vector<int> used(divisors.begin(), divisors.begin() + std::max<int>(facts.rank, 1));
+    return fmt::format("{{{}}}", fmt::join(used, ", "));
+  };
+  const int64_t widest = int64_t{1} << 56;
+  return fmt::format(
+      "{{.dtype = {}, .rank = {}, .element_bytes = {}, .alignment = {},\n"
+      "   .extent_divisors = {}, .stride_divisors = {}, .most_extent = {}, .most_stride = {},\n"
+      "   .needs_tensor_map = {}, .may_overlap_itself = {}, .apart_from = {:#x}, .same_as = {}}}",
+      dtype_in_c(facts.dtype), facts.rank, size_of(facts.dtype), facts.alignment,
+      each_axis(facts.extent_divisor), each_axis(facts.stride_divisor),
+      facts.extent_type == i32 ? INT32_MAX : widest, facts.stride_type == i32 ? INT32_MAX : widest,
+      has_map, !is_written || facts.flags & codegen::ArgumentFacts::overlaps_itself, apart_from,
+      is_written ? facts.same_as : position);
+}
+
+std::string image_in_c(const Binary& binary) {
+  const std::string& image = binary.cubin.empty() ? binary.ptx : binary.cubin;
+  std::string text;
+  for (size_t i = 0; i < image.size(); ++i)
+    text += fmt::format("{}{},", i % 24 ? "" : "\n  ", static_cast<unsigned char>(image[i]));
+  return text + "0"; // PTX must end in one
+}
+
+std::string grid_in_c(const codegen::Plan& plan) {
+  const codegen::GridPlan& grid = plan.grid;
+  std::array<int, 3> most = {};
+  for (int axis = 0; axis < 3; ++axis) most[axis] = plan.facts.grid.axis_bits[axis] ? INT32_MAX : 1;
+  std::string text = fmt::format(
+      ".most_grid = {{{}}}, .pack = {{{}}}, .parts = {}, .cluster = {}, .is_persistent = {}",
+      fmt::join(most, ", "), fmt::join(grid.pack, ", "), grid.parts, grid.cluster, grid.persistent);
+  if (grid.overhang)
+    text += fmt::format(",\n   .overhang = {}, .overhang_elements = {}, .overhang_parts = {}",
+                        input_in_c(grid.overhang->extent), grid.overhang->elements,
+                        grid.overhang->parts);
+  return text;
+}
+
+} // namespace
+
+std::string dtype_in_c(DType dtype) {
+  return "TILEJIT_" + StringRef(name_of(dtype)).rtrim('_').upper();
+}
+
+VariantText variant_in_c(Variant& variant, int number) {
+  const codegen::Lowered& lowered = variant.lowered();
+  const codegen::Plan& plan = lowered.plan;
+  std::string facts, parameters, assumptions;
+  for (int i = 0; i < count_of(plan.facts.arguments); ++i)
+    facts += fmt::format("  {},\n", facts_in_c(variant, i));
+  for (const codegen::KernelParameter& parameter : lowered.parameters)
+    parameters += fmt::format("  {},\n", parameter_in_c(parameter, plan));
+  for (const auto& [input, op] : variant.assumptions())
+    assumptions += fmt::format(
+        "  {},\n", input_in_c(input, fmt::format(", .divisor = {}, .is_unsigned = {}", op->number,
+                                                 op->result()->type.dtype == u64)));
+
+  const codegen::Arch target = codegen::Arch::named(plan.arch.name);
+  return {
+      fmt::format("\n// Variant {0}: {1} for {2}.\n"
+                  "static const tj_facts tj_facts{0}[] = {{\n{3}  {{0}}}};\n"
+                  "static const tj_input tj_parameters{0}[] = {{\n{4}  {{.kind = TJ_END}}}};\n"
+                  "static const tj_input tj_assumptions{0}[] = {{\n{5}  {{.kind = TJ_END}}}};\n"
+                  "_Alignas(64) static const unsigned char tj_image{0}[] = {{{6}}};\n",
+                  number, lowered.symbol, target.name, facts, parameters, assumptions,
+                  image_in_c(variant.binary())),
+      fmt::format("  {{.sm = {1}, .needs_this_sm = {2}, .image = tj_image{0}, .symbol = \"{3}\", "
+                  ".threads = {4}, .shared_bytes = {5},\n"
+                  "   .facts = tj_facts{0}, .parameters = tj_parameters{0}, .assumptions = "
+                  "tj_assumptions{0},\n"
+                  "   {6}}},\n",
+                  number, target.sm, target.name.back() == 'a', lowered.symbol,
+                  plan.threads + plan.producer_threads, plan.shared_bytes, grid_in_c(plan))};
+}
+
+} // namespace tilejit::runtime

@@ -1,0 +1,63 @@
+// What stands behind a Kernel: its definition, and the variants made of it so far.
+#pragma once
+
+#include "backend.h"
+#include "reporting.h"
+
+#include <atomic>
+#include <set>
+#include <shared_mutex>
+#include <unordered_map>
+
+namespace tilejit::detail {
+
+struct Compilation {
+  std::shared_ptr<runtime::Variant> variant;
+  std::vector<runtime::Sample> samples;
+};
+
+class KernelState {
+public:
+  KernelState(std::string name, Definition definition, KernelOptions options, Location at)
+      : name(std::move(name)), definition(std::move(definition)), options(options), at(at) {}
+
+  struct Entry {
+    Backend* backend;
+    codegen::Facts facts;
+    std::mutex preparing = {};
+    std::atomic<bool> is_ready = false;
+    std::shared_ptr<runtime::Variant> variant = {};
+    std::unique_ptr<Executable> executable = {};
+  };
+
+  runtime::Launch launch_of(const Grid& grid, std::span<const Argument> arguments) const {
+    return {name, definition.parameters, {arguments.data(), arguments.size()}, grid.size, grid.at};
+  }
+
+  /// Checks the launch, and compiles its variant if that is new. Null if the grid is empty.
+  const Entry* prepare(Device device, const runtime::Launch& launch);
+
+  std::shared_ptr<runtime::Variant> specialize(const std::string& arch, const codegen::Facts& facts,
+                                               const runtime::Launch& launch);
+
+  const std::string name;
+  const Definition definition;
+  const KernelOptions options;
+  const Location at;
+
+  /// What `Kernel::with` has made of this kernel.
+  std::vector<Kernel> others;
+  std::mutex others_mutex;
+
+private:
+  Entry* find(size_t hash, const Backend& backend, const codegen::Facts& facts);
+  Entry& find_or_add(Backend& backend, const codegen::Facts& facts);
+
+  std::shared_mutex mutex_;
+  std::unordered_multimap<size_t, std::unique_ptr<Entry>> entries_;
+  /// Most launches are like the one before, and find it here with no hash and no lock.
+  std::atomic<Entry*> latest_ = nullptr;
+  std::set<std::string> dumped_;
+};
+
+} // namespace tilejit::detail

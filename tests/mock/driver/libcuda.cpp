@@ -1,0 +1,207 @@
+// A CUDA driver with two H100s of 1 GiB that run nothing. It keeps contexts and memory, insists
+// that a launch comes in its stream's context, and writes down what it was asked to launch.
+//
+// MOCK_CUDA=old makes it a driver for CUDA 11, and MOCK_CUDA=dead one that does not start.
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <dlfcn.h>
+#include <fmt/ranges.h>
+
+#include <atomic>
+#include <bit>
+#include <map>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+struct CUctx_st {
+  int device;
+};
+
+struct CUstream_st {
+  CUcontext context;
+};
+
+namespace {
+
+CUctx_st primaries[] = {{0}, {1}};
+thread_local std::vector<CUcontext> contexts;
+thread_local bool is_logging = false;
+thread_local std::string log_text;
+std::atomic<long> launches = 0;
+
+struct Allocation {
+  size_t bytes;
+  int device;
+};
+std::mutex mutex;
+std::map<CUdeviceptr, Allocation> allocations;
+
+bool is(std::string_view mode) {
+  const char* chosen = std::getenv("MOCK_CUDA");
+  return chosen && mode == chosen;
+}
+
+template <class To, class From> CUresult answer(To* to, From value) {
+  *to = value;
+  return CUDA_SUCCESS;
+}
+
+CUresult needs_context() { return contexts.empty() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+CUresult unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
+void* host(CUdeviceptr address) { return std::bit_cast<void*>(address); }
+
+} // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+/// What this thread has launched since it last asked.
+const char* mock_log() {
+  thread_local std::string taken;
+  is_logging = true;
+  return (taken = std::exchange(log_text, "")).c_str();
+}
+void mock_stop_logging() { is_logging = false; }
+long mock_launches() { return launches; }
+long mock_allocations() {
+  const std::lock_guard lock(mutex);
+  return static_cast<long>(allocations.size());
+}
+
+CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t,
+                          CUdriverProcAddressQueryResult*) {
+  if (is("old") && version >= 12000) return answer(function, nullptr);
+  void* self = dlopen("libcuda.so.1", RTLD_NOW);
+  for (const char* suffix : {"_v2", ""})
+    if (void* found = dlsym(self, (std::string(name) + suffix).c_str()))
+      return answer(function, found);
+  return answer(function, reinterpret_cast<void*>(unsupported));
+}
+
+CUresult cuInit(unsigned) { return is("dead") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
+CUresult cuGetErrorName(CUresult, const char** name) { return answer(name, "MOCK_ERROR"); }
+CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, "the mock refuses"); }
+
+CUresult cuDeviceGetCount(int* count) { return answer(count, 2); }
+CUresult cuDeviceGet(CUdevice* device, int index) { return answer(device, index); }
+CUresult cuDeviceGetName(char* name, int, CUdevice) {
+  return answer(fmt::format_to(name, "Mock"), '\0');
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+  switch (which) {
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, 9);
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, 132);
+  case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, 227 * 1024);
+  default: return answer(value, 0);
+  }
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  return answer(context, &primaries[device]);
+}
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  return answer(context, contexts.empty() ? nullptr : contexts.back());
+}
+CUresult cuCtxGetDevice(CUdevice* device) {
+  return contexts.empty() ? needs_context() : answer(device, contexts.back()->device);
+}
+CUresult cuCtxPushCurrent(CUcontext context) { return answer(&contexts.emplace_back(), context); }
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  *context = contexts.back();
+  contexts.pop_back();
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxSynchronize() { return needs_context(); }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
+
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return answer(stream, new CUstream_st{contexts.back()});
+}
+CUresult cuStreamSynchronize(CUstream) { return needs_context(); }
+CUresult cuStreamDestroy(CUstream stream) {
+  delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  if (bytes > 1 << 30) return CUDA_ERROR_OUT_OF_MEMORY;
+  const std::lock_guard lock(mutex);
+  *address = reinterpret_cast<std::uintptr_t>(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
+  return answer(&allocations[*address], Allocation{bytes, contexts.back()->device});
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  const std::lock_guard lock(mutex);
+  allocations.erase(address);
+  std::free(host(address));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
+  std::memcpy(host(to), host(from), bytes);
+  return needs_context();
+}
+
+CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+  std::memset(host(to), value, bytes);
+  return needs_context();
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* which, void** values,
+                                CUdeviceptr address) {
+  const std::lock_guard lock(mutex);
+  for (const auto& [start, allocation] : allocations)
+    for (unsigned i = 0; i < count && address - start < allocation.bytes; ++i) {
+      if (which[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+        *static_cast<int*>(values[i]) = CU_MEMORYTYPE_DEVICE;
+      if (which[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+        *static_cast<int*>(values[i]) = allocation.device;
+    }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*, void**, unsigned,
+                           CUlibraryOption*, void**, unsigned) {
+  if (std::memcmp(image, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  return answer(library, std::bit_cast<CUlibrary>(image));
+}
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char*) {
+  return answer(kernel, std::bit_cast<CUkernel>(library));
+}
+CUresult cuKernelSetAttribute(CUfunction_attribute, int, CUkernel, CUdevice) {
+  return CUDA_SUCCESS;
+}
+CUresult cuKernelGetFunction(CUfunction*, CUkernel) { return needs_context(); }
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, CUfunction, int, size_t) {
+  return answer(blocks, 1);
+}
+
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
+                                void* base, const cuuint64_t* extents, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t*, CUtensorMapInterleave,
+                                CUtensorMapSwizzle swizzle, CUtensorMapL2promotion,
+                                CUtensorMapFloatOOBfill) {
+  if (reinterpret_cast<std::uintptr_t>(map) % 64) return CUDA_ERROR_INVALID_VALUE;
+  if (is_logging)
+    log_text += fmt::format(
+        "map {} {} {} {} {} {}\n", int{type}, base, fmt::join(extents, extents + rank, "x"),
+        fmt::join(strides, strides + rank - 1, ","), fmt::join(box, box + rank, "x"), int{swizzle});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+                        unsigned, unsigned shared_bytes, CUstream stream, void**, void**) {
+  if (contexts.empty() || (stream && stream->context != contexts.back()))
+    return CUDA_ERROR_INVALID_CONTEXT;
+  ++launches;
+  if (is_logging)
+    log_text += fmt::format("launch on {}: {} x {}, {} bytes\n", contexts.back()->device, blocks,
+                            threads, shared_bytes);
+  return CUDA_SUCCESS;
+}
+}
+#pragma GCC visibility pop

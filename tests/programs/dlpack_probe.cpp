@@ -1,0 +1,38 @@
+// Takes a tensor through DLPack, and hands back its transpose, for test_dlpack.py.
+#include <tilejit/tilejit.h>
+
+namespace {
+
+template <class Convert> const char* guarded(Convert convert) {
+  static std::string message;
+  try {
+    convert();
+    return nullptr;
+  } catch (const tilejit::Error& error) {
+    return (message = error.what()).c_str();
+  }
+}
+
+} // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+const char* dltensor(DLManagedTensor* in, DLManagedTensor** out, const char** dtype) {
+  return guarded([&] {
+    const tilejit::Tensor x = tilejit::from_dlpack(in);
+    *dtype = name_of(x.dtype());
+    *out = tilejit::to_dlpack(x.permute({1, 0}));
+  });
+}
+
+const char* dltensor_versioned(DLManagedTensorVersioned* in, DLManagedTensorVersioned** out,
+                               const char** dtype) {
+  return guarded([&] {
+    const tilejit::Tensor x = tilejit::from_dlpack(in);
+    *dtype = name_of(x.dtype());
+    *out = tilejit::to_dlpack_versioned(x.permute({1, 0}));
+  });
+}
+}
+#pragma GCC visibility pop
