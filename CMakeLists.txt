@@ -54,6 +54,9 @@ include(cmake/cuda_headers.cmake)
 # The interpreter's matrix product is the one loop that needs vectorising.
 set_source_files_properties(runtime/cpu/tiles.cpp PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+# Clang cannot read LLVM 14's JSON.h as C++20.
+set_source_files_properties(runtime/tuning/choices.cpp PROPERTIES
+  COMPILE_OPTIONS -std=c++17 SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The ready kernels see the public headers only, as a user's kernels do.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)

@@ -37,6 +37,8 @@ Lowered lower(const Function& with_facts, Plan initial_plan,
   run("fold_indices", fold_indices);
   run("regroup", regroup);
   run("stage_operands", stage_operands);
+  run("share_barriers", share_barriers);
+  run("borrow_rings", borrow_rings);
   run("choose_threads", choose_threads);
   run("batch_loads", batch_loads);
   run("map_grid", map_grid);
@@ -46,8 +48,7 @@ Lowered lower(const Function& with_facts, Plan initial_plan,
   run("allocate_shared", allocate_shared);
   run("schedule_mma", schedule_mma);
   run("insert_barriers", insert_barriers);
-  run("choose_unrolling", choose_unrolling);
-  run("prefetch_epilogue", prefetch_epilogue);
+  run("limit_code_size", limit_code_size);
   emit(lowered);
   return lowered;
 }

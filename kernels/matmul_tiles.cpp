@@ -44,8 +44,9 @@ double cycles(const Product& product, const Shape& tile, int64_t parts, const Ch
                                  (real(product.m) + terms * real(product.n)) * real(product.k) *
                                      bytes * byte_cycles);
   if (parts == 1) return grid;
-  // The partial sums are written and read again.
-  return grid + cycles_a_kernel +
+  // The partial sums are written and read again. Short loops fall short of the rates above.
+  constexpr double doubt = 1.25;
+  return doubt * grid + cycles_a_kernel +
          2 * real(parts * product.m) * real(product.n) * sum_bytes * byte_cycles;
 }
 

@@ -20,11 +20,14 @@ template <class... Args>
 
 /// Nothing ever steps along an axis of one element, so its stride may as well be the most useful:
 /// 1 for the last axis of a tensor that has no unit stride, and otherwise 0, which all divides.
-int64_t effective_stride(const Tensor& tensor, int axis) {
-  if (tensor.shape()[axis] != 1) return tensor.strides()[axis];
+int64_t most_useful_stride(const Tensor& tensor, int axis) {
   for (int other = 0; other < tensor.rank(); ++other)
     if (other > axis || (tensor.strides()[other] == 1 && tensor.shape()[other] != 1)) return 0;
   return 1;
+}
+
+inline int64_t effective_stride(const Tensor& tensor, int axis) {
+  return tensor.shape()[axis] != 1 ? tensor.strides()[axis] : most_useful_stride(tensor, axis);
 }
 
 ir::Bits number_for(const Launch& launch, int position) {
@@ -48,17 +51,15 @@ ir::Bits number_for(const Launch& launch, int position) {
 
 void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
   const int rank = tensor.rank();
-  const auto distance = [&](int axis) {
-    return static_cast<uint64_t>(std::abs(effective_stride(tensor, axis))) - 1;
-  };
-  std::array<int, limits::rank> by_stride = {};
+  std::array<uint64_t, limits::rank> distances;
   for (int axis = 0; axis < rank; ++axis) {
     // Stride 0 wraps round to the far end. Ties go to the later axis, as in row-major order.
-    for (int other = 0; other < rank; ++other)
-      facts.stride_order[axis] +=
-          std::pair(distance(other), axis) < std::pair(distance(axis), other);
-    by_stride[facts.stride_order[axis]] = axis;
+    distances[axis] = static_cast<uint64_t>(std::abs(effective_stride(tensor, axis))) - 1;
+    for (int earlier = 0; earlier < axis; ++earlier)
+      ++facts.stride_order[distances[earlier] < distances[axis] ? axis : earlier];
   }
+  std::array<std::uint8_t, limits::rank> by_stride = {};
+  for (int axis = 0; axis < rank; ++axis) by_stride[facts.stride_order[axis]] = axis;
   int64_t covered = 0;
   for (int place = 0; place < rank; ++place) {
     const int64_t stride = std::abs(tensor.strides()[by_stride[place]]),
@@ -70,7 +71,7 @@ void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
 
 void describe(const Tensor& tensor, bool hints, ArgumentFacts& facts) {
   const int element_bytes = size_of(tensor.dtype());
-  const int64_t most = hints ? codegen::max_vector_bytes / element_bytes : 1;
+  const int64_t most = hints ? codegen::max_vector_bytes >> log2_of(element_bytes) : 1;
   facts.dtype = tensor.dtype();
   facts.rank = static_cast<std::uint8_t>(tensor.rank());
   facts.alignment = static_cast<std::uint8_t>(

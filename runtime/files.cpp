@@ -1,5 +1,6 @@
 #include "files.h"
 
+#include <fmt/format.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/raw_ostream.h>
 
@@ -14,7 +15,7 @@ std::filesystem::path resolved(const std::string& path) {
   return error ? std::filesystem::path(path) : found;
 }
 
-std::error_code replace_file(const std::string& path, StringRef text) {
+std::error_code replace_file(const std::string& path, llvm::StringRef text) {
   namespace fs = std::filesystem;
   const fs::path target = resolved(path);
   std::random_device random;

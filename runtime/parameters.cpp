@@ -39,7 +39,8 @@ PackedParameters::PackedParameters(const codegen::Lowered& lowered, const Launch
 
 uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, int resident) {
   int64_t packs = 1;
-  for (int axis = 0; axis < 3; ++axis) packs *= cdiv(launch.grid[axis], plan.pack[axis]);
+  for (int axis = 0; axis < 3; ++axis)
+    packs *= ((launch.grid[axis] - 1) >> log2_of(plan.pack[axis])) + 1;
   int64_t parts = plan.parts;
   if (const auto& overhang = plan.overhang) {
     const auto extent = static_cast<int64_t>(launch.input(overhang->extent));

@@ -138,7 +138,7 @@ Report make_report(Variant& variant, ArrayRef<Sample> samples) {
   ir::walk(*function.body, [&](const Op& op) {
     if (op.opcode == Opcode::convert_layout && plan.scratch.count(&op))
       report.conversions.push_back(op.at);
-    if (!MemoryOp::matches(op) || op.opcode == Opcode::prefetch) return;
+    if (!MemoryOp::matches(op)) return;
     const MemoryOp access(op);
     report.accesses.push_back(
         report_access(access, plan.access_of(op), samples[access.view().argument()], integers));

@@ -16,7 +16,9 @@ def scaled_mm(fast_accumulation: bool) -> Contestant:
     one = torch.ones((), device="cuda")
 
     def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-        torch._scaled_mm(a, b, one, one, out_dtype=out.dtype, use_fast_accum=fast_accumulation, out=out)
+        torch._scaled_mm(
+            a, b, one, one, out_dtype=out.dtype, use_fast_accum=fast_accumulation, out=out
+        )
 
     return launch
 

@@ -61,7 +61,10 @@ def capture(contestant: Contestant, sets: Sequence[Tensors], launches: int) -> t
 
 
 def race(
-    contestants: Mapping[Name, Contestant], sets: Sequence[Tensors], rounds: int, settle_seconds: float = 0
+    contestants: Mapping[Name, Contestant],
+    sets: Sequence[Tensors],
+    rounds: int,
+    settle_seconds: float = 0,
 ) -> dict[Name, float]:
     """Median microseconds a call. Contestants take turns, in an order that rotates."""
     launches = max(len(sets), 10)

@@ -80,7 +80,15 @@ def configurations(causal: bool) -> list[Contestant]:
             ]
             scale = math.log2(math.e) / math.sqrt(size)
             attention_kernel[(length // tm, batch * heads)](
-                *descriptors, length, scale, causal, size, tm, tn, num_warps=warps, num_stages=stages
+                *descriptors,
+                length,
+                scale,
+                causal,
+                size,
+                tm,
+                tn,
+                num_warps=warps,
+                num_stages=stages,
             )
 
         return launch

@@ -16,6 +16,13 @@ DEV int opaque(int x) {
   return x;
 }
 
+// Through a pointer, since the assembler works on a function and its known callees together.
+template <class Section> DEV void run_apart(const Section& section) {
+  void (*run)(const void*) = [](const void* own) { (*(const Section*)own)(); };
+  asm volatile("" : "+l"(run));
+  run(&section);
+}
+
 DEV f32 widen_half(u16 x) {
   f32 y;
   asm("cvt.f32.f16 %0, %1;" : "=f"(y) : "h"(x));
@@ -66,8 +73,6 @@ template <bool> DEV f32 tanh_approx(f32 x) {
 READ_GLOBAL(read_global, "ld.global")
 
 READ_GLOBAL(read_constant, "ld.global.nc")
-
-DEV void prefetch_line(const void* at) { asm volatile("prefetch.global.L2 [%0];" :: "l"(at)); }
 
 template <int Bytes> DEV void write_global(void* at, const u32* w, u32 on) {
   if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
@@ -142,6 +147,12 @@ DEV void barrier_arrive(u32 barrier) {
 
 DEV void barrier_expect(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(barrier), "r"(bytes) : "memory");
+}
+
+DEV u32 barrier_test(u32 barrier, u32 parity) {
+  u32 has_flipped;
+  asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p;}" : "=r"(has_flipped) : "r"(barrier), "r"(parity) : "memory");
+  return has_flipped;
 }
 
 DEV void barrier_wait(u32 barrier, u32 parity) {

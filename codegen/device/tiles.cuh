@@ -167,6 +167,23 @@ template <class T> DEV T shuffle_xor(T x, int lanes) {
   return words.get(0);
 }
 
+// Transposes each 2 x 2 of two lanes, `Lane` apart, and two registers, `Apart` apart.
+template <int N, int Apart, int Lane, class T> DEV void trade_with_lane(T* x) {
+  constexpr int run = Apart * sizeof(T) < 4 ? Apart : (sizeof(T) + 3) / sizeof(T);
+  const bool is_upper = threadIdx.x & Lane;
+  UNROLL for (int r = 0; r < N; r += run) {
+    if (r & Apart) continue;
+    Words<run, T> low = pack<run>(x + r), high = pack<run>(x + r + Apart);
+    UNROLL for (int i = 0; i < low.count; ++i) {
+      const u32 got = __shfl_xor_sync(~0u, is_upper ? low.w[i] : high.w[i], Lane);
+      low.w[i] = is_upper ? got : low.w[i];
+      high.w[i] = is_upper ? high.w[i] : got;
+    }
+    low.unpack(x + r);
+    high.unpack(x + r + Apart);
+  }
+}
+
 // Gives each thread the registers of thread `tid ^ other`, through `buffer`.
 template <int N, int AtOnce, int Threads, class T>
 DEV void exchange(T* to, const T* from, int tid, int other, u32 buffer) {
@@ -186,7 +203,7 @@ DEV void exchange(T* to, const T* from, int tid, int other, u32 buffer) {
 // "empty" barrier when every consumer has released it.
 template <u32 Stages, u32 StageBytes> struct Ring {
   u32 buffers, barriers;
-  u32 stage = 0, phase = 0, oldest = 0;
+  u32 stage = 0, phase = 0, oldest = 0, is_full = 0;
   MEMBER u32 buffer() const { return buffers + stage * StageBytes; }
   MEMBER u32 full() const { return barriers + 16 * stage; }
   MEMBER void init(u32 fillers, u32 releasers) const {
@@ -199,11 +216,17 @@ template <u32 Stages, u32 StageBytes> struct Ring {
     if (++stage == Stages) stage = 0, phase ^= 1;
   }
   MEMBER void wait_until_empty() const { barrier_wait(full() + 8, phase ^ 1); }
-  MEMBER u32 acquire() {
-    barrier_wait(full(), phase);
+  MEMBER u32 take() {
     const u32 filled = buffer();
     advance();
     return filled;
+  }
+  // Asked early, the answer has come by the time that `acquire` needs it.
+  MEMBER void look_ahead() { is_full = barrier_test(full(), phase); }
+  MEMBER u32 acquire() {
+    if (!is_full) barrier_wait(full(), phase);
+    is_full = 0;
+    return take();
   }
   MEMBER void release(bool arrives) {
     __syncwarp();

@@ -37,7 +37,39 @@ void assign_all(Emitter& out, ArrayRef<Held> variables, ArrayRef<Value*> values)
   for (auto [variable, value] : llvm::zip(variables, values)) assign(out, variable, value);
 }
 
+/// Views and pointers have no variables, and stand for their operands wherever they are used.
+bool outlives(const Emitter& out, const Value* value, const DenseSet<const Op*>& section) {
+  return llvm::any_of(out.uses.of(value), [&](const Uses::Use& use) {
+    if (use.op == value->block()->parent ||
+        !section.contains(&use.op->ancestor_in(*value->block())))
+      return true;
+    return use.op->results.size() == 1 && use.op->result()->type.kind != Type::Kind::tile &&
+           use.op->parent == value->block() && outlives(out, use.op->result(), section);
+  });
+}
+
 } // namespace
+
+void emit_section(Emitter& out, ArrayRef<Op*> ops) {
+  const DenseSet<const Op*> section(ops.begin(), ops.end());
+  SmallVector<std::pair<const Value*, Held>> results;
+  for (const Op* op : ops)
+    for (const Value* value : op->results)
+      if (value->type.kind == Type::Kind::tile && !value->constant() &&
+          outlives(out, value, section))
+        results.emplace_back(value, declare_variable(out, value));
+  out.block(
+      "run_apart([&]",
+      [&] {
+        out.emit(ops);
+        for (const auto& [value, variable] : results) assign(out, variable, value);
+      },
+      ");");
+  for (const auto& [value, variable] : results) out.hold(value, variable);
+  // A pointer is named by an expression, whose operands now have other names.
+  for (Op* op : ops)
+    if (op->opcode == Opcode::offset_pointer) out.emit(ArrayRef<Op*>(op));
+}
 
 void emit_control(Emitter& out, const Op& op) {
   SmallVector<Held> variables;

@@ -15,12 +15,12 @@ void Emitter::write(const std::string& line) {
   text += '\n';
 }
 
-void Emitter::block(const std::string& header, function_ref<void()> body) {
+void Emitter::block(const std::string& header, function_ref<void()> body, const char* trailer) {
   write(header.empty() ? "{" : header + " {");
   ++indent_;
   body();
   --indent_;
-  write("}");
+  line("}}{}", trailer);
 }
 
 std::string Emitter::loop(int count, int step, StringRef variable) const {
@@ -75,7 +75,15 @@ std::string Emitter::owns(const Layout& layout) {
 }
 
 void Emitter::emit(const Block& block) {
-  for (const Op* op : block.ops) {
+  for (ArrayRef<Op*> left = block.ops; !left.empty();) {
+    const int count = plan.sections.lookup(left.front());
+    count ? emit_section(*this, left.take_front(count)) : emit(left.take_front());
+    left = left.drop_front(std::max(count, 1));
+  }
+}
+
+void Emitter::emit(ArrayRef<Op*> ops) {
+  for (const Op* op : ops) {
     const size_t start = text.size();
     const Location before = commented_;
     const bool is_new = op->at.line != before.line || op->at.file != before.file;
@@ -112,7 +120,6 @@ void Emitter::emit(const Op& op) {
   case Opcode::mma: return emit_mma(*this, op);
   case Opcode::to_fragments: return emit_to_fragments(*this, op);
   case Opcode::mma_wait: return emit_mma_wait(*this, op);
-  case Opcode::prefetch:
   case Opcode::tile_load:
   case Opcode::tile_store:
   case Opcode::atomic:
@@ -121,6 +128,7 @@ void Emitter::emit(const Op& op) {
   case Opcode::ring_fill:
   case Opcode::ring_acquire:
   case Opcode::ring_release: return emit_ring_op(*this, op);
+  case Opcode::ring_read: return emit_ring_read(*this, op);
   case Opcode::specialize: return emit_specialize(*this, op);
   case Opcode::for_loop:
   case Opcode::do_while:

@@ -25,7 +25,7 @@ public:
     write(fmt::format(format, std::forward<Args>(args)...));
   }
   /// `header {`, what `body` writes, and `}`.
-  void block(const std::string& header, function_ref<void()> body);
+  void block(const std::string& header, function_ref<void()> body, const char* trailer = "");
   /// The header of a loop over registers. Tiles too large for registers get real loops.
   std::string loop(int count, int step = 1, StringRef variable = "r") const;
   std::string sync() const { return fmt::format("sync_threads<{}>();", plan.threads); }
@@ -52,6 +52,7 @@ public:
   static std::string owns(const Layout& layout);
 
   void emit(const Block& block);
+  void emit(ArrayRef<Op*> ops);
 
   const Plan& plan;
   const Uses uses;
@@ -102,6 +103,8 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& pla
 void emit_elementwise(Emitter& out, const Op& op);
 void emit_iota(Emitter& out, const Op& op);
 void emit_control(Emitter& out, const Op& op);
+/// Neighbouring ops, as a function of their own.
+void emit_section(Emitter& out, ArrayRef<Op*> ops);
 void emit_global_access(Emitter& out, const Op& op);
 void emit_rearrange(Emitter& out, const Op& op);
 void emit_take(Emitter& out, const Op& op);
@@ -115,6 +118,7 @@ void emit_to_fragments(Emitter& out, const Op& op);
 void emit_mma_wait(Emitter& out, const Op& op);
 void emit_specialize(Emitter& out, const Op& op);
 void emit_ring_op(Emitter& out, const Op& op);
+void emit_ring_read(Emitter& out, const Op& op);
 void emit_tma_store(Emitter& out, const Op& op);
 void emit_print(Emitter& out, const Op& op);
 void emit_assert(Emitter& out, const Op& op);

@@ -117,10 +117,6 @@ void emit_global_access(Emitter& out, const Op& op) {
   out.block("", [&] {
     emit_addressing(out, access, plan);
     if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
-    if (op.opcode == Opcode::prefetch)
-      return out.line(
-          "UNROLL for (int r = 0; r < {}; r += {}) if (inside(r)) prefetch_line(address(r));",
-          count, plan.vector);
     if (plan.is_shifted) {
       const std::string own = along(access.window(), plan.vector_axis, plan.layout.registers, "r");
       out.line("const auto has_room = [&](int r) {{ return at{0} >= {2} - {1} && {1} + 2 * {2} <= "

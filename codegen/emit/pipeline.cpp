@@ -10,9 +10,7 @@ bool uses_cp_async(const Ring& ring) { return ring.fill.path == Path::cp_async; 
 
 /// One lane can speak for its warp, but racecheck cannot follow that from a read to a later
 /// cp.async.
-int threads_per_release(const Ring& ring) {
-  return uses_cp_async(ring) && !getenv("X_WARP") ? 1 : warp_size;
-}
+int threads_per_release(const Ring& ring) { return uses_cp_async(ring) ? 1 : warp_size; }
 
 /// The coordinates of the box that starts where each (map, variable) puts it in the tile.
 std::string box_coordinates(const Emitter& out, const MemoryOp& access, const BoxPlan& boxes,
@@ -47,10 +45,16 @@ void fill_by_tma(Emitter& out, const MemoryOp& access, const Ring& ring, const s
   LinearMap boxes;
   for (int i = 0; i < access.tile().bits(); ++i)
     if (!(ring.fill.boxes.inside & bit(i))) boxes.images.push_back(bit(i));
+  const LinearMap offsets = boxes.then(ring.tile.plain);
+  const uint32_t within = ring.stage_bytes - 1;
   declare_starts(out, access);
-  out.line("barrier_expect({}.full(), {});", name, access.tile().bytes());
-  out.line("{} tma_load({}, &map{}, {}.full(), {});", out.loop(1 << boxes.bits(), 1, "box"),
-           joined({name + ".buffer()", index_text(boxes.then(ring.tile.plain), "box")}),
+  out.line("barrier_expect({}.full(), {});", name,
+           std::min<int64_t>(access.tile().bytes(), ring.stage_bytes));
+  out.line("{} {}tma_load({}, &map{}, {}.full(), {});", out.loop(1 << boxes.bits(), 1, "box"),
+           ring.lender ? fmt::format("if ({} == round * {}) ",
+                                     index_text(offsets.masked(~within), "box"), ring.stage_bytes)
+                       : "",
+           joined({name + ".buffer()", index_text(offsets.masked(within), "box")}),
            ring.fill.boxes.tensor_map, name,
            box_coordinates(out, access, ring.fill.boxes, {{boxes, "box"}}));
 }
@@ -74,23 +78,40 @@ void fill_by_cp_async(Emitter& out, const MemoryOp& access, const Ring& ring,
                                       plan.layout.registers.then(ring.tile.offsets),
                                       plan.layout.threads.then(ring.tile.offsets)));
             });
-  out.line("arrive_after_copies({}.full());", name);
+  if (!ring.leader) out.line("arrive_after_copies({}.full());", name);
 }
 
-void emit_fill(Emitter& out, const Op& op, const std::string& name) {
+std::string name_of_ring(int64_t number) { return fmt::format("ring{}", number); }
+
+std::string loop_over_rounds(const Emitter& out, const Ring& borrowed, const Type& tile) {
+  return out.loop(static_cast<int>(tile.bytes() / borrowed.stage_bytes), 1, "round");
+}
+
+void emit_fill(Emitter& out, const Op& op) {
   const Ring& ring = out.plan.rings[op.number];
+  const std::string name = name_of_ring(ring.lender.value_or(op.number));
   const bool whole_warps = llvm::any_of(out.plan.rings, uses_cp_async);
-  out.block(whole_warps && !uses_cp_async(ring) ? "if (tid == 0)" : "", [&] {
-    out.line("{}.wait_until_empty();", name);
+  std::string header = whole_warps && !uses_cp_async(ring) ? "if (tid == 0) " : "";
+  if (ring.lender) header += loop_over_rounds(out, ring, MemoryOp(op).tile());
+  out.block(StringRef(header).rtrim().str(), [&] {
+    if (ring.opens_stage)
+      out.line("{}.wait_until_empty();", ring.leader ? name_of_ring(*ring.leader) : name);
     (uses_cp_async(ring) ? fill_by_cp_async : fill_by_tma)(out, MemoryOp(op), ring, name);
     out.line("{}.advance();", name);
   });
+}
+
+void emit_release(Emitter& out, int64_t number) {
+  const int threads = threads_per_release(out.plan.rings[number]);
+  out.line("{}.release({});", name_of_ring(number),
+           threads == 1 ? "true" : fmt::format("tid % {} == 0", threads));
 }
 
 void set_up_rings(Emitter& out) {
   const Plan& plan = out.plan;
   for (int i = 0; i < count_of(plan.rings); ++i) {
     const Ring& ring = plan.rings[i];
+    if (ring.lender) continue;
     out.line("Ring<{}, {}> ring{}{{shared + {}, shared + {}}};", ring.stages, ring.stage_bytes, i,
              ring.offset, ring.barriers);
   }
@@ -98,6 +119,7 @@ void set_up_rings(Emitter& out) {
     for (int i = 0; i < count_of(plan.rings); ++i) {
       const Ring& ring = plan.rings[i];
       if (!uses_cp_async(ring)) out.line("prefetch_map(&map{});", ring.fill.boxes.tensor_map);
+      if (ring.lender || ring.leader) continue;
       out.line("ring{}.init({}, {});", i, uses_cp_async(ring) ? plan.producer_threads : 1,
                plan.threads / threads_per_release(ring));
     }
@@ -126,15 +148,34 @@ void emit_specialize(Emitter& out, const Op& op) {
 }
 
 void emit_ring_op(Emitter& out, const Op& op) {
-  const std::string name = fmt::format("ring{}", op.number);
-  if (op.opcode == Opcode::ring_fill) return emit_fill(out, op, name);
-  if (op.opcode == Opcode::ring_release)
-    return out.line("{}.release(tid % {} == 0);", name,
-                    threads_per_release(out.plan.rings[op.number]));
+  const Ring& ring = out.plan.rings[op.number];
+  const std::string name = name_of_ring(op.number);
+  if (op.opcode == Opcode::ring_fill) return emit_fill(out, op);
+  if (op.opcode == Opcode::ring_release) {
+    emit_release(out, op.number);
+    // wgmma hides a wait by itself.
+    if (ring.in_loop && !out.plan.uses(Engine::wgmma)) out.line("{}.look_ahead();", name);
+    return;
+  }
   out.hold(op.result(), {out.fresh("stage")});
-  out.line("const u32 {} = {}.acquire();", out.scalar(op.result()), name);
-  if (uses_cp_async(out.plan.rings[op.number]) && out.plan.arch.has_wgmma())
-    out.line("fence_async();");
+  out.line("const u32 {} = {}.{}();", out.scalar(op.result()), name,
+           ring.leader ? "take" : "acquire");
+  if (uses_cp_async(ring) && !ring.leader && out.plan.arch.has_wgmma()) out.line("fence_async();");
+}
+
+void emit_ring_read(Emitter& out, const Op& op) {
+  const Ring& ring = out.plan.rings[op.number];
+  const Type& tile = op.result()->type;
+  const Layout layout =
+      ordered_for(out.plan.layout_of(op.result()), ring.tile.offsets, size_of(tile.dtype));
+  SharedTransfer read{SharedTransfer::load, tile.dtype, out.declare(op.result(), layout), layout,
+                      ring.tile.offsets,    "stage"};
+  read.round_bytes = ring.stage_bytes;
+  out.block(loop_over_rounds(out, ring, tile), [&] {
+    out.line("const u32 stage = {}.acquire();", name_of_ring(ring.lender.value()));
+    emit_transfer(out, read);
+    emit_release(out, ring.lender.value());
+  });
 }
 
 void emit_tma_store(Emitter& out, const Op& op) {

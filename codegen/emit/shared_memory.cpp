@@ -41,6 +41,23 @@ void emit_conversion(Emitter& out, const Op& op) {
   });
 }
 
+/// The registers to trade go last, so that the others can travel packed into words.
+void emit_lane_trades(Emitter& out, const Op& op) {
+  const Layout from = out.plan.layout_of(op.operands[0]), to = out.plan.layout_of(op.result());
+  SmallVector<uint32_t> kept(from.registers.images);
+  llvm::erase_if(kept, [&](uint32_t image) { return !(to.registers.reach() & image); });
+  Layout layout = from.with_first(kept);
+  const std::string array = out.array(op.result()->type.dtype, layout.size(),
+                                      fmt::format("{}[r]", out.array_of(op.operands[0], layout)));
+  for (int i = count_of(kept); i < layout.registers.bits(); ++i) {
+    const auto lane =
+        llvm::find(to.threads.images, layout.registers.images[i]) - to.threads.images.begin();
+    out.line("trade_with_lane<{}, {}, {}>({});", layout.size(), 1 << i, 1 << lane, array);
+    std::swap(layout.registers.images[i], layout.threads.images[lane]);
+  }
+  out.hold(op.result(), {array, register_map(layout, to)});
+}
+
 } // namespace
 
 std::string shared_address(const std::string& base, const LinearMap& registers,
@@ -55,11 +72,13 @@ std::string shared_address(const std::string& base, const LinearMap& registers,
 void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const bool stores = t.direction == SharedTransfer::store;
   const uint32_t within = t.round_bytes - 1;
+  const auto choose = [&](bool allow_matrix) {
+    return SharedCopy::choose(t.layout, t.offsets, size_of(t.dtype), allow_matrix, t.register_bits);
+  };
+  SharedCopy copy = choose((!stores || out.plan.arch.has_stmatrix()) &&
+                           !(t.layout.copies() & low_bits(lane_bits)));
   // All lanes take part in a matrix instruction, so they must all be in the same round.
-  const bool allow_matrix = (!stores || out.plan.arch.has_stmatrix()) && !t.round_bytes &&
-                            !(t.layout.copies() & low_bits(lane_bits));
-  const SharedCopy copy =
-      SharedCopy::choose(t.layout, t.offsets, size_of(t.dtype), allow_matrix, t.register_bits);
+  if (copy.threads.slice(0, lane_bits).reach() & ~within) copy = choose(false);
   const int count = 1 << t.register_bits;
   const std::string r = t.chunk.empty() ? "r" : fmt::format("({} * {} + r)", t.chunk, count);
   LinearMap registers = copy.registers;
@@ -84,6 +103,9 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
 
 void emit_rearrange(Emitter& out, const Op& op) {
   if (out.plan.scratch.count(&op)) return emit_conversion(out, op);
+  if (op.opcode == Opcode::convert_layout &&
+      out.plan.layout_of(op.operands[0]).threads != out.plan.layout_of(op.result()).threads)
+    return emit_lane_trades(out, op);
   // The thread has the elements already; only their names change.
   const Value *source = op.operands[0], *result = op.result();
   Held held = out.held(source);

@@ -38,6 +38,19 @@ std::optional<LinearMap> register_map(const Layout& from, const Layout& to) {
   return map;
 }
 
+bool trades_lanes_for_registers(const Layout& from, const Layout& to) {
+  constexpr int most_registers = 128;
+  if (from.threads == to.threads || from.size() != to.size() || from.size() > most_registers)
+    return false;
+  for (int i = 0; i < from.threads.bits(); ++i) {
+    const uint32_t given = from.threads.images[i], taken = to.threads.images[i];
+    if (given != taken && (i >= lane_bits || !llvm::is_contained(to.registers.images, given) ||
+                           !llvm::is_contained(from.registers.images, taken)))
+      return false;
+  }
+  return true;
+}
+
 Layout blocked_layout(ArrayRef<uint32_t> order, int vector_bits, int thread_bits, uint32_t crossed,
                       int element_bytes) {
   Layout layout;

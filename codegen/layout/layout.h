@@ -41,6 +41,10 @@ struct Layout {
 /// is in another thread.
 std::optional<LinearMap> register_map(const Layout& from, const Layout& to);
 
+/// Whether the two differ in their threads only by lane bits that have changed places with register
+/// bits, which a few shuffles do.
+bool trades_lanes_for_registers(const Layout& from, const Layout& to);
+
 /// The layout for streaming a tile: `order` lists its index bits from nearest in memory to
 /// farthest, and the first `vector_bits` go in registers. Bits in `crossed`, which some reduction
 /// or scan combines along, stay out of warps and upper lanes where others can take their place.

@@ -44,13 +44,16 @@ private:
       try_tma_store(access, memory_, plan, plan_);
     const int64_t size = access.tile().size();
     const bool is_small = size <= plan_.threads || (size * 8 <= largest_ && !access.writes());
-    if (getenv("X_CONV") && plan.path != Path::tma && !is_small)
-      return plan_access(access, memory_, preferred);
-    if (plan.path == Path::tma || is_small ||
-        !coalesces_poorly(memory_.addressing(access), given, preferred,
-                          size_of(access.tile().dtype)))
-      return plan;
-    return plan_access(access, memory_, preferred);
+    if (plan.path == Path::tma || is_small) return plan;
+    const Addressing addressing = memory_.addressing(access);
+    // A tensor core's fragment gives a thread two neighbours, and an access eight rows to look up.
+    if (const Layout wider = with_whole_vectors(addressing, given);
+        !plan_.mmas.empty() && access.op.opcode != Opcode::atomic && access.has_scalar_indices() &&
+        trades_lanes_for_registers(given, wider))
+      return plan_access(access, memory_, wider);
+    return coalesces_poorly(addressing, given, preferred, size_of(access.tile().dtype))
+               ? plan_access(access, memory_, preferred)
+               : plan;
   }
 
   Value* in_layout(Builder& b, Value* value, const Layout& layout) {

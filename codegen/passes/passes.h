@@ -39,6 +39,10 @@ void batch_loads(Function& function, Plan& plan);
 
 /// Picks an engine for each mma and puts its operands in shared memory, by a ring where it can.
 void stage_operands(Function& function, Plan& plan);
+/// Lets rings that move in step use one pair of barriers.
+void share_barriers(Function& function, Plan& plan);
+/// Sends a large load after a loop of products through one of that loop's rings.
+void borrow_rings(Function& function, Plan& plan);
 /// Computes `block_id` from the CUDA block's number, in a loop if the grid is persistent.
 void map_grid(Function& function, Plan& plan);
 /// Gives the ring fills to a producer, with a copy of the scalar control flow.
@@ -52,8 +56,5 @@ void assign_layouts(Function& function, Plan& plan);
 void schedule_mma(Function& function, Plan& plan);
 /// Orders accesses to the same shared bytes or global elements by different threads.
 void insert_barriers(Function& function, const Plan& plan);
-
-/// Asks the L2, before a loop of products, for the tiles that are loaded after it.
-void prefetch_epilogue(Function& function, Plan& plan);
 
 } // namespace tilejit::codegen

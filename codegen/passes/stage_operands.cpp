@@ -45,13 +45,7 @@ public:
   Stager(Function& function, Plan& plan)
       : plan_(plan), memory_(function, plan.facts), insertions_(function) {
     const Uses uses(function);
-    beyond_producer_ = uses.dependents(results_where(*function.body, [&](const Op& op) {
-      if (MemoryOp::matches(op) && !memory_.is_read_only(MemoryOp(op))) return true;
-      return op.has_combiner() || op.opcode == Opcode::take || op.opcode == Opcode::mma ||
-             llvm::any_of(op.results, [](const Value* result) {
-               return result->type.is_distributed() && result->type.size() > 1;
-             });
-    }));
+    beyond_producer_ = beyond_producer(function, memory_);
     from_mma_ = uses.dependents(
         results_where(*function.body, [](const Op& op) { return op.opcode == Opcode::mma; }));
     ir::walk(*function.body, [&](Op& op) {
@@ -75,10 +69,7 @@ private:
     if (!load || !plan_.arch.has_cp_async() || plan_.options.warps > most_warps)
       return std::nullopt;
     const MemoryOp access(*load);
-    if (load->number != 0 || access.mask() || !access.has_scalar_indices() ||
-        !memory_.is_read_only(access) || is_steered_by(*load, beyond_producer_) ||
-        llvm::any_of(load->operands, [&](const Value* x) { return beyond_producer_.contains(x); }))
-      return std::nullopt;
+    if (!producer_can_fetch(access, memory_, beyond_producer_)) return std::nullopt;
 
     // cp.async moves at least 4 bytes, which must be neighbours in the operand too.
     const Addressing addressing = memory_.addressing(access);

@@ -41,6 +41,23 @@ bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const 
   return loss > (vector_bits(addressing, layout).empty() ? 0 : 1);
 }
 
+Layout with_whole_vectors(const Addressing& addressing, Layout layout) {
+  const ArrayRef<uint32_t> order = addressing.order;
+  SmallVector<uint32_t> spare;
+  llvm::copy_if(
+      llvm::reverse(
+          order.take_front(addressing.contiguous_bits).drop_front(addressing.vector_bits)),
+      std::back_inserter(spare),
+      [&](uint32_t index_bit) { return layout.registers.reach() & index_bit; });
+  for (const uint32_t wanted : order.take_front(addressing.vector_bits)) {
+    if (layout.registers.reach() & wanted) continue;
+    if (spare.empty() || !(layout.lanes().reach() & wanted)) break;
+    std::swap(*llvm::find(layout.threads.images, wanted),
+              *llvm::find(layout.registers.images, spare.pop_back_val()));
+  }
+  return layout;
+}
+
 AccessPlan plan_access(const MemoryOp& access, const MemoryAnalysis& memory, const Layout& layout) {
   const Addressing addressing = memory.addressing(access);
   const bool is_atomic = access.op.opcode == Opcode::atomic;

@@ -71,6 +71,12 @@ struct Ring {
   int stages = 1;
   int offset = 0;
   int barriers = 0; ///< the offset of a "full" and then an "empty" barrier for each stage
+  /// The ring whose barriers stand for this one's too. Only the first fill of such a group waits
+  /// for an empty stage.
+  std::optional<int> leader = {};
+  bool opens_stage = true;
+  /// The ring whose buffers and barriers this one uses, taking `stage_bytes` of its tile at a time.
+  std::optional<int> lender = {};
 };
 
 struct MmaPlan {
@@ -109,6 +115,8 @@ struct Plan {
   bool is_register_bound = false;
   /// Tiles with more elements a thread get real loops, and so live in local memory.
   int most_unrolled = 0;
+  /// Runs of ops that are functions of their own: the first of each, and how many it has.
+  DenseMap<const Op*, int> sections;
   int shared_bytes = 0;
 
   DenseMap<const Value*, Layout> layouts;
@@ -120,6 +128,10 @@ struct Plan {
   std::vector<TensorMapPlan> tensor_maps;
   std::vector<std::string> decisions;
 
+  bool uses(Engine engine) const {
+    return llvm::any_of(llvm::make_second_range(mmas),
+                        [&](const MmaPlan& mma) { return mma.shape.engine == engine; });
+  }
   int thread_bits() const { return log2_of(threads); }
   Layout layout_of(const Value* value) const {
     return value->type.size() == 1 ? Layout::scalar(thread_bits()) : layouts.lookup(value);

@@ -12,8 +12,8 @@ void regroup(Function& function, Plan& plan);
 /// Chooses the threads that hold tiles, and with them the layouts that each mma needs.
 void choose_threads(const Function& function, Plan& plan);
 
-/// Unrolls as much as the registers hold and the assembler gets through in a few seconds.
-void choose_unrolling(const Function& function, Plan& plan);
+/// Unrolls as much as the registers hold, and keeps each function short enough to compile quickly.
+void limit_code_size(const Function& function, Plan& plan);
 
 /// The layout in which an access is fastest.
 Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
@@ -23,6 +23,14 @@ AccessPlan plan_access(const MemoryOp& access, const MemoryAnalysis& memory, con
 /// Whether `layout` wastes so much of each sector that converting the tile is the better deal.
 bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
                       int element_bytes);
+
+/// `layout`, with lanes and registers traded so that each thread holds whole vectors.
+Layout with_whole_vectors(const Addressing& addressing, Layout layout);
+
+/// The values that a producer cannot compute for itself.
+DenseSet<const Value*> beyond_producer(const Function& function, const MemoryAnalysis& memory);
+bool producer_can_fetch(const MemoryOp& load, const MemoryAnalysis& memory,
+                        const DenseSet<const Value*>& beyond);
 
 /// Why TMA cannot move a tile whose rows are the index bits `inner`; empty if it can.
 std::string why_not_tma(const MemoryOp& access, const MemoryAnalysis& memory,

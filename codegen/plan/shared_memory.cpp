@@ -51,7 +51,8 @@ Scratch scratch_for(const Op& op, const Plan& plan) {
   case Opcode::to_shared: return {.bytes = static_cast<int>(type.bytes())};
   case Opcode::convert_layout: {
     const Layout wanted = plan.layout_of(op.result());
-    if (!op.number && register_map(layout, wanted)) return {};
+    if (!op.number && (register_map(layout, wanted) || trades_lanes_for_registers(layout, wanted)))
+      return {};
     return {.bytes = tile_bytes, .offsets = exchange_layout(layout, wanted, element_bytes, budget)};
   }
   case Opcode::take: {
@@ -143,7 +144,7 @@ int place(const Function& function, Plan& plan, int end, int stages) {
   // A ring outside all loops is filled once a tile; it only needs depth if there is no other.
   const bool any_in_loop = llvm::any_of(plan.rings, [](const Ring& ring) { return ring.in_loop; });
   for (Ring& ring : plan.rings) {
-    ring.stages = ring.in_loop ? stages : any_in_loop ? 1 : std::min(stages, 2);
+    ring.stages = ring.lender ? 0 : ring.in_loop ? stages : any_in_loop ? 1 : std::min(stages, 2);
     ring.offset = aligned(end);
     end = ring.offset + ring.stages * ring.stage_bytes;
   }
@@ -168,11 +169,8 @@ void allocate_shared(const Function& function, Plan& plan) {
     plan.shared_bytes = place(function, plan, scratch, stages);
     return plan.shared_bytes <= plan.arch.shared_per_block;
   };
-  const bool has_wgmma = llvm::any_of(llvm::make_second_range(plan.mmas), [](const MmaPlan& mma) {
-    return mma.shape.engine == Engine::wgmma;
-  });
   const int asked = plan.options.stages;
-  int stages = asked ? asked : has_wgmma ? 6 : 4;
+  int stages = asked ? asked : plan.uses(Engine::wgmma) ? 6 : 4;
   if (!fits(asked ? asked : 2)) give_up_tma_stores(plan);
   while (!fits(stages) && stages > 1 && !asked) --stages;
   if (plan.shared_bytes > plan.arch.shared_per_block) {

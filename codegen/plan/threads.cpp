@@ -1,4 +1,3 @@
-#include "analysis/bit_classes.h"
 #include "plan/regroup.h"
 
 namespace tilejit::codegen {
@@ -65,32 +64,6 @@ int64_t largest_tile(const Function& function) {
       if (result->type.is_distributed()) largest = std::max(largest, result->type.size());
   });
   return largest;
-}
-
-void choose_unrolling(const Function& function, Plan& plan) {
-  // Tensor cores take their operands from registers only.
-  plan.most_unrolled = 256;
-  if (llvm::any_of(llvm::make_second_range(plan.mmas),
-                   [](const MmaPlan& mma) { return mma.shape.engine != Engine::fma; }))
-    return;
-  const auto instructions = [&] {
-    int64_t total = 0;
-    ir::walk(*function.body, [&](const Op& op) {
-      const int64_t each = (int64_t{1} << working_bits(op)) / plan.threads;
-      const bool is_long = MemoryOp::matches(op) || op.opcode == Opcode::scan ||
-                           op.opcode == Opcode::div ||
-                           (op.kind() == OpKind::elementwise && op.opcode > Opcode::fma);
-      const Scratch scratch = plan.scratch.lookup(&op);
-      const int64_t rounds =
-          scratch.offsets.bits() ? op.operands[0]->type.bytes() / scratch.bytes : 0;
-      if (each <= plan.most_unrolled && op.kind() != OpKind::rearrange)
-        total += each * ((is_long ? 10 : 1) + 12 * rounds);
-    });
-    return total;
-  };
-  constexpr int64_t most_instructions = 12000;
-  plan.most_unrolled = plan.mmas.empty() ? 64 : 128;
-  while (plan.most_unrolled > 16 && instructions() > most_instructions) plan.most_unrolled /= 2;
 }
 
 void choose_threads(const Function& function, Plan& plan) {

@@ -1,11 +1,8 @@
 #include "tuning/choices.h"
 
-#include "disk_cache.h"
 #include "files.h"
-#include "kernel_state.h"
-#include "steps.h"
 
-#include <fmt/ranges.h>
+#include <fmt/format.h>
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/FormatVariadic.h>
 #include <llvm/Support/JSON.h>
@@ -15,38 +12,22 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <cmath>
+
 namespace tilejit::runtime {
 namespace {
 
 namespace json = llvm::json;
+using llvm::StringRef;
 
 constexpr const char* format_name = "tilejit tuning";
 constexpr int format_version = 1;
 
-std::string describe_argument(const Launch& launch, int position) {
-  using detail::Access;
-  if (const Tensor* tensor = Access::tensor(launch.arguments[position]))
-    return fmt::format("{}[{}]/[{}]@{}", tensor->dtype(), fmt::join(tensor->shape(), ", "),
-                       fmt::join(tensor->strides(), ", "),
-                       power_of_two_in(reinterpret_cast<std::intptr_t>(tensor->data()), 16));
-  if (position < count_of(launch.parameters) &&
-      launch.parameters[position].kind == detail::Parameter::Kind::scalar)
-    return "_";
-  return std::to_string(static_cast<int64_t>(Access::literal(launch.arguments[position]).bits));
-}
-
-/// Defaults are left out, so that a new option changes no key.
-std::string describe_options(const KernelOptions& options) {
-  std::string text;
-  for (const auto& [name, value] :
-       {std::pair("warps", options.warps), {"stages", options.stages}, {"max_sm", options.max_sm}})
-    if (value) text += fmt::format(" {}={}", name, value);
-  return text + (options.regroup ? "" : " regroup=0") + (options.hints ? "" : " hints=0");
-}
-
 [[noreturn]] void refuse_file(const std::string& path, const std::string& why, Location at) {
-  fail(at, "the tuning file {} {}; it is left as it is, so mend it or name another file",
-       in_quotes(path), why);
+  throw Error(
+      fmt::format("the tuning file {} {}; it is left as it is, so mend it or name another file",
+                  path, why),
+      at);
 }
 
 json::Object read_choices(const std::string& path, Location at) {
@@ -77,57 +58,41 @@ json::Object read_choices(const std::string& path, Location at) {
 
 } // namespace
 
-std::string describe_candidate(const Call& call) {
-  std::vector<std::string> steps;
-  inspect_steps(call, Device::cpu(), [&](const detail::Step& step, std::span<const Argument> list) {
-    const detail::KernelState& kernel = detail::Access::state(step.kernel);
-    std::vector<std::string> arguments(list.size());
-    for (int i = 0; i < count_of(list); ++i)
-      arguments[i] = describe_argument(kernel.launch_of(step.grid, list), i);
-    steps.push_back(fmt::format("{}({}) grid={}{}", kernel.name, fmt::join(arguments, ", "),
-                                fmt::join(step.grid.size, "x"), describe_options(kernel.options)));
-  });
-  return fmt::format("{}", fmt::join(steps, "; "));
-}
-
-Choices::Choices(std::string path, Device device, const std::vector<Call>& candidates, Location at)
-    : path_(std::move(path)), device_(StringRef(device.name()).split(" (cuda:").first), at_(at) {
-  for (const Call& call : candidates) candidates_.push_back(describe_candidate(call));
-  key_ = digest(fmt::format("{}\n{}", device_, fmt::join(candidates_, "\n")));
-}
-
-std::optional<size_t> Choices::find() const {
-  const json::Object root = read_choices(path_, at_);
-  const json::Value* entry = root.getObject("choices")->get(key_);
+std::optional<size_t> find_choice(const std::string& path, const Problem& problem, Location at) {
+  const json::Object root = read_choices(path, at);
+  const json::Value* entry = root.getObject("choices")->get(problem.key);
   if (!entry) return std::nullopt;
   if (const json::Object* fields = entry->getAsObject())
     if (const auto index = fields->getInteger("index");
-        index && *index >= 0 && *index < count_of(candidates_))
+        index && *index >= 0 && *index < static_cast<int64_t>(problem.candidates.size()))
       return *index;
-  refuse_file(path_,
-              fmt::format("needs an \"index\" from 0 to {} under {}", candidates_.size() - 1, key_),
-              at_);
+  refuse_file(path,
+              fmt::format("needs an \"index\" from 0 to {} under {}", problem.candidates.size() - 1,
+                          problem.key),
+              at);
 }
 
-void Choices::save(size_t index, double seconds) const {
+void save_choice(const std::string& path, const Problem& problem, size_t index, double seconds,
+                 Location at) {
   // The file itself is replaced, so the lock is on its folder.
   std::error_code ignored;
-  const std::filesystem::path folder = resolved(path_).parent_path();
+  const std::filesystem::path folder = resolved(path).parent_path();
   std::filesystem::create_directories(folder, ignored);
   const int lock = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
   const auto unlock = llvm::make_scope_exit([&] { close(lock); });
   flock(lock, LOCK_EX);
 
-  json::Object root = read_choices(path_, at_);
-  const std::string& candidate = candidates_[index];
-  (*root.getObject("choices"))[key_] =
+  json::Object root = read_choices(path, at);
+  const std::string& candidate = problem.candidates[index];
+  (*root.getObject("choices"))[problem.key] =
       json::Object{{"index", static_cast<int64_t>(index)},
-                   {"device", device_},
+                   {"device", problem.device},
                    {"candidate", json::isUTF8(candidate) ? candidate : json::fixUTF8(candidate)},
                    {"microseconds", std::round(seconds * 1e6 * 16) / 16}};
   if (const std::error_code error =
-          replace_file(path_, llvm::formatv("{0:2}\n", json::Value(std::move(root))).str()))
-    fail(at_, "the tuning file {} cannot be written ({})", in_quotes(path_), error.message());
+          replace_file(path, llvm::formatv("{0:2}\n", json::Value(std::move(root))).str()))
+    throw Error(fmt::format("the tuning file {} cannot be written ({})", path, error.message()),
+                at);
 }
 
 } // namespace tilejit::runtime

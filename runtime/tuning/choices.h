@@ -6,28 +6,21 @@
 //         {"index": 3, "device": "...", "candidate": "...", "microseconds": 12.5}}}
 #pragma once
 
-#include "tilejit/call.h"
+#include "tilejit/error.h"
 
 #include <optional>
+#include <vector>
 
 namespace tilejit::runtime {
 
-/// Every kernel's name, options, grid, constants and kinds of tensor. Keys are made of this, so a
-/// change to the text needs a new version of the format.
-std::string describe_candidate(const Call& call);
-
-class Choices {
-public:
-  Choices(std::string path, Device device, const std::vector<Call>& candidates, Location at);
-
-  std::optional<size_t> find() const;
-  /// Adds to what the file holds now, which other processes may have added to.
-  void save(size_t index, double seconds) const;
-
-private:
-  std::string path_, device_, key_;
-  std::vector<std::string> candidates_;
-  Location at_;
+struct Problem {
+  std::string key, device;
+  std::vector<std::string> candidates;
 };
+
+std::optional<size_t> find_choice(const std::string& path, const Problem& problem, Location at);
+/// Adds to what the file holds now, which other processes may have added to.
+void save_choice(const std::string& path, const Problem& problem, size_t index, double seconds,
+                 Location at);
 
 } // namespace tilejit::runtime

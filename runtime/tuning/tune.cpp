@@ -2,7 +2,7 @@
 
 #include "kernel_state.h"
 #include "steps.h"
-#include "tuning/choices.h"
+#include "tuning/describe.h"
 #include "tuning/stand_ins.h"
 
 #include <unistd.h>
@@ -138,8 +138,9 @@ Tuning tune(Device device, const std::vector<Call>& calls, const std::string& fi
   candidates.reserve(calls.size());
   for (const Call& call : calls) candidates.emplace_back(call, device, at);
 
-  const runtime::Choices choices(file, device, calls, at);
-  if (const std::optional<size_t> saved = file.empty() ? std::nullopt : choices.find()) {
+  const runtime::Problem problem = runtime::describe_problem(device, calls);
+  if (const std::optional<size_t> saved =
+          file.empty() ? std::nullopt : runtime::find_choice(file, problem, at)) {
     // The kernel may have been edited since, so that this one no longer compiles.
     candidates[*saved].compile();
     if (candidates[*saved].works()) return {calls[*saved], *saved, {}};
@@ -154,7 +155,7 @@ Tuning tune(Device device, const std::vector<Call>& calls, const std::string& fi
 
   const size_t index = &best - candidates.data();
   try {
-    if (!file.empty()) choices.save(index, best.trial.seconds);
+    if (!file.empty()) runtime::save_choice(file, problem, index, best.trial.seconds, at);
   } catch (const Error& error) {
     fmt::print(stderr, "tilejit: the choice is not saved: {}\n", error.what());
   }

@@ -170,6 +170,25 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
   }
 }
 
+TEST_CASE("our compile time and text grow in proportion to a kernel") {
+  const tj::Kernel kernel("chain", [](View x, int operations) {
+    Tile value = tj::load(x, {tj::bid(0)}, {128});
+    for (int i = 0; i < operations; i += 5) {
+      value = value * value - tj::sum(value);
+      tj::store(x, {tj::bid(0) + i}, value);
+    }
+  });
+  const auto cost = [&](int operations) {
+    const std::clock_t start = std::clock();
+    const size_t length =
+        kernel.compile("sm_90a", blank({4096}, tj::f32), operations).cuda().size();
+    return std::pair(std::clock() - start, length);
+  };
+  const auto small = cost(1000), large = cost(10'000);
+  CHECK(large.first < 30 * small.first); // 100 times if it were quadratic
+  CHECK(large.second < 11 * small.second);
+}
+
 TEST_CASE("a 4 x 65536 tile compiles in seconds") {
   const ScopedVariable cold("TILEJIT_CACHE_DIR", "off");
   const tj::Kernel kernel(

@@ -139,6 +139,16 @@ TEST_CASE("child: a failing assertion" * doctest::skip()) {
   device().synchronize();
 }
 
+// For programs/test_interop.py, which runs it under compute-sanitizer.
+TEST_CASE("child: a stray store" * doctest::skip()) {
+  const Tensor small = counting({4});
+  const auto body = [](View x) {
+    tj::store(x, {0}, tj::ones({1024}, tj::f32)); // the stray store
+  };
+  run({1}, body, Tensor::wrap(device(), small.data(), {1024}, {1}, tj::f32));
+  device().synchronize();
+}
+
 TEST_CASE("a failing assertion names its line") {
   const Outcome child = run_shell(
       fmt::format("/proc/{}/exe --device=gpu --no-skip '--test-case=child: a failing*'", getpid()));

@@ -74,6 +74,7 @@ static float widen_half(u16 x) { return machine->widen_half(x); }
 static u16 round_to_half(float x) { return machine->round_to_half(x); }
 
 static int opaque(int x) { return x; }
+template <class Section> void run_apart(const Section& section) { section(); }
 static u32 shared_base() { return 1024; }
 static void __syncthreads() { machine->sync_threads(0, 0); }
 template <int Threads> void sync_threads() { machine->sync_threads(1, Threads); }
@@ -90,7 +91,6 @@ template <int Bytes> void read_global(u32* w, const void* at, u32 on) {
   w[0] = 0;
   __builtin_memcpy(w, machine->global(at, Bytes), Bytes);
 }
-static void prefetch_line(const void* at) { u32 word; read_global<1>(&word, at, 1); }
 template <int Bytes> void read_constant(u32* w, const void* at, u32 on) { read_global<Bytes>(w, at, on); }
 template <int Bytes> void write_global(void* at, const u32* w, u32 on) {
   if (on) __builtin_memcpy(machine->global(at, Bytes), w, Bytes);
@@ -125,6 +125,7 @@ static void __threadfence_system() {}
 static void barrier_init(u32 barrier, u32 count) { machine->barrier_init(barrier, count); }
 static void barrier_arrive(u32 barrier) { machine->barrier_arrive(barrier, 0); }
 static void barrier_expect(u32 barrier, u32 bytes) { machine->barrier_arrive(barrier, bytes); }
+static u32 barrier_test(u32, u32) { return 0; }
 static void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrier, parity); }
 template <int Bytes> void copy_async(u32 to, const void* from, u32 valid) { machine->copy_async(to, from, Bytes, valid); }
 static void arrive_after_copies(u32 barrier) { machine->arrive_after_copies(barrier); }

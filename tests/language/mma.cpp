@@ -225,6 +225,38 @@ TEST_CASE("a loop of two chained products, with any number of trips and stages")
     }
 }
 
+TEST_CASE("a residual of any type and order is added, through a ring or whole vectors") {
+  const tj::Kernel kernel("residual", [](View a, View b, View residual, View out) {
+    const Tile i = tj::bid(0), j = tj::bid(1);
+    Tile acc = tj::zeros({128, 128}, tj::f32);
+    for (const Tile k : tj::range(tj::num_tiles(a, 1, 64)))
+      acc = tj::mma(tj::load(a, {i, k}, {128, 64}), tj::load(b, {k, j}, {64, 128}), acc);
+    tj::store(
+        out, {i, j},
+        tj::astype(acc + tj::astype(tj::load(residual, {i, j}, {128, 128}), tj::f32), out.dtype()));
+  });
+  const Tensor a = matrix(272, 136, tj::f16), b = matrix(136, 144, tj::f16);
+  for (const auto& [dtype, by_rows, options] : {std::tuple(tj::f16, true, tj::KernelOptions()),
+                                                {tj::f16, false, {.stages = 1}},
+                                                {tj::i8, true, {}},
+                                                {tj::f32, true, {}},
+                                                {tj::f16, true, {.max_sm = 80}},
+                                                {tj::f32, true, {.max_sm = 80}}}) {
+    const Tensor residual = matrix(272, 144, dtype, by_rows, 9),
+                 out = poisoned({272, 144}, dtype == tj::i8 ? tj::f32 : dtype);
+    const tj::Call call = tj::Call(kernel, {3, 2}, a, b, residual, out).with(options);
+    call.launch(stream());
+    Numbers expected = product(a, b);
+    std::transform(expected.begin(), expected.end(), numbers(residual).begin(), expected.begin(),
+                   std::plus());
+    CHECK_VALUES(out, expected, 1e-3);
+    const tj::Report report = call.compile("sm_90a").report();
+    CHECK(report.conversions.empty());
+    CHECK(contains(report.text(), "an operand's ring") == (dtype != tj::f32 && !options.max_sm));
+    for (const tj::AccessReport& access : report.accesses) CHECK(access.vector_bytes == 16);
+  }
+}
+
 TEST_CASE("batches") {
   for (const tj::DType dtype : {tj::f16, tj::f32}) {
     const Tensor a = random({8, 16, 32}, dtype), b = random({8, 32, 8}, dtype),

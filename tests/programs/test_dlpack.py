@@ -39,7 +39,9 @@ class Transposed:
 
 class DLPack(unittest.TestCase):
     def test_numpy_arrays_come_back_with_their_type_strides_and_memory(self):
-        types = {f"{k}{8 * n}": f"{k}{n}" for k in "iuf" for n in (1, 2, 4, 8) if (k, n) != ("f", 1)}
+        types = {
+            f"{k}{8 * n}": f"{k}{n}" for k in "iuf" for n in (1, 2, 4, 8) if (k, n) != ("f", 1)
+        }
         for name in NAMES:
             for ours, theirs in (types | {"bool": "?"}).items():
                 x = np.arange(60).astype(theirs).reshape(6, 10)[5:0:-2, 1:]

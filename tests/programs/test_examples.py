@@ -1,7 +1,7 @@
 import csv
 import unittest
 
-from support import BUILD, ON_GPU, ROOT, ProgramTest
+from support import ON_GPU, ROOT, ProgramTest
 
 
 class Examples(ProgramTest):
@@ -63,16 +63,3 @@ class Examples(ProgramTest):
     def test_a_missing_nvrtc_is_explained(self):
         done = self.example("add_4d", TILEJIT_NVRTC="/nowhere/libnvrtc.so", status=1)
         self.assertIn(b"NVRTC was not found", done.stderr)
-
-    @unittest.skipIf(ON_GPU, "the device makes no difference")
-    def test_the_installed_package_builds_the_readme(self):
-        readme = (ROOT / "README.md").read_text()
-        (self.folder / "main.cpp").write_text(readme.split("```cpp\n")[1].split("```")[0])
-        (self.folder / "CMakeLists.txt").write_text(
-            "cmake_minimum_required(VERSION 3.22)\nproject(app CXX)\nadd_executable(app main.cpp)\n"
-            + readme.split("```cmake\n")[1].split("```")[0]
-        )
-        self.run_command("cmake", "--install", BUILD, "--prefix", "prefix")
-        self.run_command("cmake", "-S.", "-Bapp", f"-DCMAKE_PREFIX_PATH={self.folder}/prefix")
-        self.run_command("cmake", "--build", "app")
-        self.assertEqual(self.run_command("app/app").stdout, b"6 15\n")

@@ -62,7 +62,7 @@ TEST_CASE("the tuner takes options, and calls of several kernels") {
   const tj::Call whole = tj::kernels::matmul(a, b, out, {64, 64, 64});
   const tj::Tuning tuning = tj::tune(device(), {whole.with({.stages = 2}), whole.with({.warps = 8}),
                                                 tj::kernels::matmul(a, b, out, {64, 64, 64, 2})});
-  for (const tj::Trial& trial : tuning.trials) CHECK((trial.failure == "" && trial.seconds > 0));
+  for (const tj::Trial& trial : tuning.trials) CHECK((trial.failure.empty() && trial.seconds > 0));
   CHECK_VALUES(out, Numbers(out.size(), poison(tj::f32)));
 }
 
