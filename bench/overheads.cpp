@@ -105,8 +105,8 @@ void time_compile(const char* name, const std::function<tj::CompiledKernel(std::
     own.push_back(seconds([&] { built = compile(fmt::format("run{}", run)); }));
     whole.push_back(own.back() + seconds([&] { built->cubin(); }));
   }
-  fmt::print("compile {}: {:.1f} ms, of which {:.1f} our own\n", name, median(whole) * 1e3,
-             median(own) * 1e3);
+  fmt::print("compile {}: {:.1f} ms, of which {:.1f} our own; the first {:.1f}\n", name,
+             median(whole) * 1e3, median(own) * 1e3, whole[0] * 1e3);
 }
 
 void time_compiles() {

@@ -38,7 +38,6 @@ ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at)
 ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at);
 DType checked_dtype(DType dtype, Location at);
 
-/// The type that arithmetic on `dtype` is done in.
-inline DType arithmetic_type(DType dtype) { return ir::is_narrow_float(dtype) ? f32 : dtype; }
+using ir::arithmetic_type;
 
 } // namespace tilejit::dsl

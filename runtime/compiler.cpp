@@ -140,18 +140,8 @@ Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> 
 
 } // namespace
 
-const Binary& compile_cuda(const std::string& source0, const std::string& arch, bool line_info,
+const Binary& compile_cuda(const std::string& source, const std::string& arch, bool line_info,
                            Location at) {
-  std::string source = source0; // X_HOOK
-  if (getenv("X_EDIT")) {
-    FILE* f = fopen("/tmp/x_in.cu", "w");
-    fputs(source.c_str(), f);
-    fclose(f);
-    source.clear();
-    f = popen(getenv("X_EDIT"), "r");
-    for (int c; (c = fgetc(f)) != EOF;) source += char(c);
-    pclose(f);
-  } // X_HOOK
   struct Entry {
     std::mutex mutex;
     std::optional<Binary> binary;

@@ -37,12 +37,10 @@ std::string atomic_text(const Emitter& out, const MemoryOp& access) {
                                              : u64,
                        value);
   }
-  static constexpr Opcode opcodes[] = {Opcode::add,     Opcode::min,    Opcode::max,
-                                       Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
-  const DType wide = ir::is_narrow_float(dtype) ? f32 : dtype;
+  const DType wide = ir::arithmetic_type(dtype);
   const std::string updated = atomic.kind == xchg
                                   ? value
-                                  : cast_text(arithmetic_text(opcodes[kind], wide,
+                                  : cast_text(arithmetic_text(atomic.combiner(), wide,
                                                               {cast_text("old", dtype, wide),
                                                                cast_text(value, dtype, wide)}),
                                               wide, dtype);

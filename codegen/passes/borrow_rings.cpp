@@ -24,7 +24,7 @@ int ring_to_borrow(const Block& block, const Plan& plan) {
 } // namespace
 
 void borrow_rings(Function& function, Plan& plan) {
-  if (plan.rings.empty() || !plan.options.regroup || getenv("X_NOPRE")) return;
+  if (plan.rings.empty() || !plan.options.regroup) return;
   int64_t accumulator = 0;
   for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
     if (mma.shape.engine == Engine::wgmma)

@@ -53,6 +53,12 @@ const char* Atomic::name() const {
   return names[static_cast<int>(kind)];
 }
 
+Opcode Atomic::combiner() const {
+  static constexpr Opcode opcodes[] = {Opcode::add,     Opcode::min,    Opcode::max,
+                                       Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
+  return opcodes[static_cast<int>(kind)];
+}
+
 Block* Value::block() const { return def ? def->parent : owner; }
 
 int Value::position() const {

@@ -114,6 +114,8 @@ struct Atomic {
   MemoryScope scope;
 
   const char* name() const;
+  /// What combines the old value with the new. Not for `xchg` and `cas`.
+  Opcode combiner() const;
   bool acquires() const { return order == MemoryOrder::acquire || order == MemoryOrder::acq_rel; }
   bool releases() const { return order == MemoryOrder::release || order == MemoryOrder::acq_rel; }
   bool operator==(const Atomic&) const = default;

@@ -14,6 +14,8 @@ inline bool is_integer(DType t) { return is_signed(t) || is_unsigned(t); }
 inline bool is_float(DType t) { return t >= f8e4m3; }
 /// The floats that have no arithmetic of their own: they compute in f32.
 inline bool is_narrow_float(DType t) { return is_float(t) && t < f32; }
+/// The type that arithmetic on `t` is done in.
+inline DType arithmetic_type(DType t) { return is_narrow_float(t) ? f32 : t; }
 inline bool is_valid(DType t) { return t <= f64; }
 
 /// Keeps the low bits that `dtype` has, and extends them.

@@ -13,14 +13,11 @@ using ir::Bits;
 using ir::Op;
 using ir::Opcode;
 
-Bits updated_by(ir::Atomic::Kind kind, DType dtype, Bits old, Bits value) {
-  static constexpr Opcode opcodes[] = {Opcode::add,     Opcode::min,    Opcode::max,
-                                       Opcode::bit_and, Opcode::bit_or, Opcode::bit_xor};
-  if (kind == ir::Atomic::Kind::xchg || kind == ir::Atomic::Kind::cas) return value;
-  const DType wide = ir::is_narrow_float(dtype) ? f32 : dtype;
-  const Bits result =
-      ir::evaluate(opcodes[static_cast<int>(kind)], wide,
-                   {ir::convert(old, dtype, wide), ir::convert(value, dtype, wide)});
+Bits updated_by(const ir::Atomic& atomic, DType dtype, Bits old, Bits value) {
+  if (atomic.kind == ir::Atomic::Kind::xchg || atomic.kind == ir::Atomic::Kind::cas) return value;
+  const DType wide = ir::arithmetic_type(dtype);
+  const Bits result = ir::evaluate(
+      atomic.combiner(), wide, {ir::convert(old, dtype, wide), ir::convert(value, dtype, wide)});
   return ir::convert(result, wide, dtype);
 }
 
@@ -154,7 +151,7 @@ private:
                      old[i] != element(values_[access.expected()], i)))
         continue;
       ir::write_element(places[i], dtype,
-                        atomic ? updated_by(atomic->kind, dtype, old[i], element(*given, i))
+                        atomic ? updated_by(*atomic, dtype, old[i], element(*given, i))
                                : element(*given, i));
     }
     return old;
