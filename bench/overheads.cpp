@@ -1,5 +1,4 @@
 // What tilejit costs on the host: a warm launch beside the driver's own, and a cold compile.
-#include "tilejit/kernels.h"
 #include "tilejit/tilejit.h"
 
 #include <cuda.h>
@@ -97,29 +96,35 @@ void time_launches() {
   });
 }
 
-/// `compile` takes the kernel's name, which is all that keeps one run from the next one's caches.
-void time_compile(const char* name, const std::function<tj::CompiledKernel(std::string)>& compile) {
+/// `make` takes the kernel's name, which is all that keeps one run from the next one's caches. The
+/// whole time runs to the first launch on a GPU, and otherwise to the cubin.
+void time_compile(const char* name, tj::Device device,
+                  const std::function<tj::Call(std::string)>& make) {
   std::vector<double> own, whole;
   for (int run = 0; run < 5; ++run) {
-    std::optional<tj::CompiledKernel> built;
-    own.push_back(seconds([&] { built = compile(fmt::format("run{}", run)); }));
-    whole.push_back(own.back() + seconds([&] { built->cubin(); }));
+    const tj::Call call = make(fmt::format("run{}", run));
+    whole.push_back(seconds([&] {
+      device.is_gpu() ? call.launch(device.stream()) : void(call.compile(device.arch()).cubin());
+    }));
+    device.synchronize();
+    own.push_back(seconds([&] { call.compile(device.arch()); }));
   }
   fmt::print("compile {}: {:.1f} ms, of which {:.1f} our own; the first {:.1f}\n", name,
              median(whole) * 1e3, median(own) * 1e3, whole[0] * 1e3);
 }
 
 void time_compiles() {
-  const auto blank = [](const tj::Shape& shape) {
-    return tj::Tensor::empty(tj::Device::cpu(), shape, tj::f16);
+  const tj::Device device = tj::Device::best();
+  const auto blank = [&](const tj::Shape& shape) {
+    return tj::Tensor::empty(device, shape, tj::f16);
   };
   const tj::Tensor x = blank({1 << 20}), y = blank({1 << 20}), z = blank({1 << 20});
   const tj::Tensor a = blank({4096, 4096}), b = blank({4096, 4096}), c = blank({4096, 4096});
-  time_compile("add", [&](std::string name) {
-    return tj::Kernel(std::move(name), add).compile({"sm_90a", {1024}}, x, y, z);
+  time_compile("add", device, [&](std::string name) {
+    return tj::Call(tj::Kernel(std::move(name), add), {1024}, x, y, z);
   });
-  time_compile("matmul", [&](std::string name) {
-    return tj::Kernel(std::move(name), matmul).compile({"sm_90a", {32, 16}}, a, b, c, 128, 256);
+  time_compile("matmul", device, [&](std::string name) {
+    return tj::Call(tj::Kernel(std::move(name), matmul), {32, 16}, a, b, c, 128, 256);
   });
 }
 

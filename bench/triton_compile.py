@@ -1,4 +1,4 @@
-"""Triton's cold compile of the vector add of overheads.cpp, with an empty cache of its own."""
+"""Triton's time to the first launch of the vector add of overheads.cpp."""
 
 import os
 import statistics
@@ -18,15 +18,20 @@ def add(a: tl.tensor, b: tl.tensor, out: tl.tensor, n: tl.tensor, run: tl.conste
 
 def main() -> None:
     x = torch.empty(1 << 20, device="cuda", dtype=torch.float16)
-    seconds = []
-    with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
-        for run in range(5):
-            start = time.perf_counter()
-            add.warmup(x, x, x, len(x), run, grid=(1024,))
-            seconds.append(time.perf_counter() - start)
-    print(
-        f"compile add: {statistics.median(seconds) * 1e3:.1f} ms; the first {seconds[0] * 1e3:.1f}"
-    )
+    cold, with_launcher = [], []
+
+    def first_launch(run: int) -> float:
+        start = time.perf_counter()
+        add[(1024,)](x, x, x, len(x), run)
+        return (time.perf_counter() - start) * 1e3
+
+    for run in range(5):
+        with tempfile.TemporaryDirectory() as os.environ["TRITON_CACHE_DIR"]:
+            cold.append(first_launch(2 * run))
+            # Triton builds a launcher in C for each signature, and this finds the one just built.
+            with_launcher.append(first_launch(2 * run + 1))
+    print(f"compile add: {statistics.median(cold):.1f} ms; the first {cold[0]:.1f}")
+    print(f"with its launcher cached: {statistics.median(with_launcher):.1f} ms")
 
 
 if __name__ == "__main__":

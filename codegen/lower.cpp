@@ -46,6 +46,7 @@ Lowered lower(const Function& with_facts, Plan initial_plan,
   run("rotate_products", rotate_products);
   run("assign_layouts", assign_layouts);
   run("allocate_shared", allocate_shared);
+  run("pack_fragments", pack_fragments);
   run("schedule_mma", schedule_mma);
   run("insert_barriers", insert_barriers);
   run("limit_code_size", limit_code_size);

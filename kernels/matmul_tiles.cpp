@@ -54,10 +54,9 @@ std::vector<Shape> feasible_tiles(const Product& product, const Chip& chip) {
   const int64_t bytes = size_of(product.dtype);
   const bool on_tensor_cores = uses_tensor_cores(product.dtype),
              is_wgmma = chip.has_wgmma && on_tensor_cores;
-  // Rows that TMA cannot store pass through registers, and leave room for half the accumulator.
-  const int64_t most_elements = is_wgmma && product.has_aligned_result ? 32768
-                                : bytes == 8                           ? 8192
-                                                                       : 16384;
+  int64_t most_elements = is_wgmma ? 32768 : bytes == 8 ? 8192 : 16384;
+  // Storing an element at a time takes registers too.
+  if (on_tensor_cores && !product.has_aligned_result) most_elements /= 2;
   const int stages = is_wgmma && product.terms == 1 ? 4 : 3;
   std::vector<Shape> tiles;
   for (int64_t m = is_wgmma && product.m > 32 ? 64 : 16; m <= 256; m *= 2)

@@ -17,8 +17,7 @@ public:
   BarrierPlacer(Function& function, const Plan& plan)
       : function_(function), plan_(plan), memory_(function, plan.facts) {
     ir::walk(*function.body, [&](const Op& op) {
-      if (op.opcode == Opcode::mma && plan.mmas.find(&op)->second.shape.engine == Engine::wgmma)
-        add_operand_reads(op, read_by_wgmma_);
+      if (plan.is_wgmma(op)) add_operand_reads(op, read_by_wgmma_);
     });
     Pending pending;
     place(*function.body, pending);

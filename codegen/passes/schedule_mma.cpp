@@ -4,7 +4,6 @@
 // A loop that only accumulates keeps its last product running into the next trip, and releases a
 // trip's stages one trip late. The tensor cores then never stand idle.
 #include "analysis/uses.h"
-#include "passes/insertions.h"
 #include "passes/passes.h"
 
 namespace tilejit::codegen {
@@ -19,7 +18,6 @@ public:
           (!accumulator->def || accumulator->defined_by(Opcode::mma)))
         mma.home = accumulator;
     }
-    pack_fragments();
     Running running = schedule(*function.body);
     Builder at_end(function, *function.body, function.at);
     finish(at_end, running, count_of(running));
@@ -33,12 +31,8 @@ private:
   };
   using Running = SmallVector<Product>;
 
-  bool is_async(const Op& op) const {
-    return op.opcode == Opcode::mma && plan_.mmas.find(&op)->second.shape.engine == Engine::wgmma;
-  }
-
   bool adds_in_place(const Op& op) const {
-    return is_async(op) && plan_.mmas.find(&op)->second.home == op.operands[2];
+    return plan_.is_wgmma(op) && plan_.mmas.find(&op)->second.home == op.operands[2];
   }
 
   /// How many of the running products, oldest first, must be done before `op`.
@@ -89,9 +83,9 @@ private:
     for (const Op* op : body.ops) {
       if (op->kind() == OpKind::control || plan_.scratch.count(op) ||
           (op->opcode == Opcode::ring_release && plan_.rings[op->number].stages < 2) ||
-          (is_async(*op) && op->operands[0]->type.is_distributed()))
+          (plan_.is_wgmma(*op) && op->operands[0]->type.is_distributed()))
         return false;
-      products += is_async(*op);
+      products += plan_.is_wgmma(*op);
     }
     for (int i = 0; i < count_of(loop.results); ++i) {
       const Value* value = body.yields[i];
@@ -114,36 +108,15 @@ private:
     bool waited = false;
     for (Op* op : std::exchange(body.ops, {})) {
       if (op->opcode != Opcode::ring_release) b.append(*op);
-      if (!is_async(*op) || std::exchange(waited, true)) continue;
+      if (!plan_.is_wgmma(*op) || std::exchange(waited, true)) continue;
       b.create(Opcode::mma_wait, {}, {}, 1);
       release_if_positive(b, body.arguments.back(), releases);
     }
     Values sums;
     for (auto [result, yield] : llvm::zip(loop.results, body.yields))
-      if (yield->def && is_async(*yield->def)) sums.push_back(result);
+      if (yield->def && plan_.is_wgmma(*yield->def)) sums.push_back(result);
     after.create(Opcode::mma_wait, {}, sums);
     release_if_positive(after, loop.control(), releases);
-  }
-
-  bool crosses_a_product(const Value* a, const Op& user) const {
-    const std::vector<Op*>& ops = user.parent->ops;
-    const auto made = llvm::find(ops, a->def);
-    return made != ops.end() &&
-           std::any_of(made, llvm::find(ops, &user), [&](const Op* op) { return is_async(*op); });
-  }
-
-  /// Packing A where it is made frees the registers of what it was made from.
-  void pack_fragments() {
-    Insertions insertions(function_);
-    ir::walk(*function_.body, [&](Op& op) {
-      if (!is_async(op) || !op.operands[0]->type.is_distributed()) return;
-      Value* a = op.operands[0];
-      Builder b =
-          a->def && a->block() == op.parent ? insertions.after(*a->def) : insertions.before(op);
-      op.operands[0] = b.value(Opcode::to_fragments, a->type, a, crosses_a_product(a, op));
-      plan_.layouts[op.operands[0]] = plan_.layout_of(a);
-    });
-    insertions.apply();
   }
 
   /// The position of the carried value that `running` can stay in until the next trip, or -1.
@@ -151,9 +124,9 @@ private:
     if (running.size() != 1 || !uses_.is_single(running[0].result)) return -1;
     const Uses::Use use = uses_.of(running[0].result)[0];
     const Op& product = *running[0].result->def;
-    if (!use.is_yield || use.op != &loop || product.operands[0]->type.kind != Type::Kind::tile ||
-        product.operands[0]->def->number == 0)
-      return -1;
+    const Op* fragments = product.operands[0]->defined_by(Opcode::to_fragments);
+    const bool was_put_off = fragments && fragments->number;
+    if (!use.is_yield || use.op != &loop || !was_put_off) return -1;
     const Value* carried = loop.body().arguments[use.position];
     const Op* reader = uses_.is_single(carried) ? uses_.of(carried)[0].op : nullptr;
     const bool is_free = reader == &product || (reader && reader == product.operands[2]->def &&
@@ -198,7 +171,7 @@ private:
       finish(b, running, needed_by(*op, running));
       b.at = op->at;
       b.append(*op);
-      if (is_async(*op)) {
+      if (plan_.is_wgmma(*op)) {
         for (Product& product : running)
           if (product.result == op->operands[2]) product.result = nullptr;
         running.push_back({op->result()});

@@ -132,6 +132,9 @@ struct Plan {
     return llvm::any_of(llvm::make_second_range(mmas),
                         [&](const MmaPlan& mma) { return mma.shape.engine == engine; });
   }
+  bool is_wgmma(const Op& op) const {
+    return op.opcode == Opcode::mma && mmas.find(&op)->second.shape.engine == Engine::wgmma;
+  }
   int thread_bits() const { return log2_of(threads); }
   Layout layout_of(const Value* value) const {
     return value->type.size() == 1 ? Layout::scalar(thread_bits()) : layouts.lookup(value);

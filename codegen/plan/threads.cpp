@@ -26,14 +26,18 @@ int64_t threads_for_streaming(const Function& function, const Plan& plan) {
   return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
 }
 
-int64_t threads_for(const MmaShape& shape, bool whole_rows) {
+int64_t threads_for(const MmaShape& shape, bool whole_rows, const Arch& arch) {
   const int64_t size = shape.accumulator.size(), rows = shape.accumulator.shape.end()[-2];
+  // sm_90 and sm_100 run an fp8 mma.sync in f16, and need registers for that.
+  const bool widens =
+      size_of(shape.a.dtype) == 1 && ir::is_float(shape.a.dtype) && arch.sm >= 90 && arch.sm < 110;
   switch (shape.engine) {
   case Engine::wgmma:
     return rows > 64 || (size >= 16384 && !whole_rows) ? 2 * warpgroup : warpgroup;
   case Engine::mma_sync:
     if (whole_rows) return std::clamp<int64_t>(rows * 2, warp_size, 2 * warpgroup);
-    return std::clamp<int64_t>(size / 128, std::min<int64_t>(size / 4, warpgroup), 2 * warpgroup);
+    return std::clamp<int64_t>(size / (widens ? 64 : 128), std::min<int64_t>(size / 4, warpgroup),
+                               2 * warpgroup);
   default:
     return std::clamp<int64_t>(size / 32, std::clamp<int64_t>(size / 4, warp_size, warpgroup),
                                size > max_accumulator ? 4 * warpgroup : 2 * warpgroup);
@@ -73,7 +77,7 @@ void choose_threads(const Function& function, Plan& plan) {
   });
   int64_t threads = plan.mmas.empty() ? threads_for_streaming(function, plan) : 0;
   for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
-    threads = std::max(threads, threads_for(mma.shape, whole_rows));
+    threads = std::max(threads, threads_for(mma.shape, whole_rows, plan.arch));
   plan.threads = plan.options.warps ? plan.options.warps * warp_size : static_cast<int>(threads);
   for (MmaPlan& mma : llvm::make_second_range(plan.mmas))
     mma.layouts = mma_layouts(mma.shape, plan.thread_bits(), whole_rows);

@@ -1,4 +1,5 @@
 // Facts decide the code, and the report says how.
+#include "steps.h"
 #include "support/testing.h"
 #include "tilejit/kernels.h"
 
@@ -87,6 +88,16 @@ TEST_CASE("a matmul takes the fastest path that its facts allow") {
   CHECK(paths(128, "sm_75") == "uses mma.sync, plain, plain, plain");
 }
 
+TEST_CASE("the library's matmul splits K only where its tiles leave SMs idle") {
+  const auto parts = [](int64_t m, int64_t n, int64_t k) {
+    return kernels::matmul(blank({m, k}), blank({k, n}), blank({m, n})).grid().size[2];
+  };
+  CHECK(parts(256, 256, 16384) > 1);
+  CHECK(parts(16, 512, 16384) > 1);
+  CHECK(parts(256, 256, 256) == 1);
+  CHECK(parts(4096, 4096, 16384) == 1);
+}
+
 TEST_CASE("the report counts sectors, occupancy and conversions") {
   const Tensor x = blank({512, 512}, tj::f32), out = blank({512, 512}, tj::f32);
   const tj::Report column = report(kernels::copy(x, out, {256, 1}).with({.regroup = false}));
@@ -146,27 +157,42 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
     const ScopedVariable target("TILEJIT_ARCH", arch);
     const auto square = [](tj::DType dtype = tj::f16) { return blank({4096, 4096}, dtype); };
     const auto heads = [] { return blank({1, 4, 4096, 128}); };
+    const auto product = [](int64_t m, int64_t n, int64_t k, tj::DType dtype, tj::DType result) {
+      return kernels::matmul(blank({m, k}, dtype), blank({n, k}, dtype).permute({1, 0}),
+                             blank({m, n}, result));
+    };
+    const auto small_heads = [](int64_t count) { return blank({1, count, 1000, 64}, tj::bf16); };
     const auto row = [] { return blank({4096}); };
     for (const kernels::Call& call :
          {kernels::add(square(), square(), square()),
-          kernels::add_by_lanes(square(), square(), square()), kernels::copy(square(), square()),
+          kernels::add_by_lanes(square(), square(), square()),
+          kernels::copy(square(), square()),
           kernels::add_4d(blank({16, 128, 16, 128}), blank({16, 128, 16, 128}),
                           blank({16, 128, 16, 128})),
           kernels::transpose(square(), square()),
-          kernels::diagonal_scale(square(), row(), square()), kernels::row_sum(square(), row()),
-          kernels::row_cumsum(square(), square()), kernels::softmax(square(), square()),
+          kernels::diagonal_scale(square(), row(), square()),
+          kernels::row_sum(square(), row()),
+          kernels::row_cumsum(square(), square()),
+          kernels::softmax(square(), square()),
           kernels::layer_norm(square(), row(), row(), square()),
           kernels::rms_norm(square(), row(), square()),
           kernels::matmul(square(), square(), square()),
           kernels::matmul(square(tj::f32), square(tj::f32), square(tj::f32)),
           kernels::dual_gemm(square(), square(), square(), square()),
-          kernels::attention(heads(), heads(), heads(), heads(), true)}) {
-      const tj::CompiledKernel built = call.compile(arch);
-      const tj::Report found = built.report();
-      INFO(found.text());
-      CHECK(built.cubin().starts_with("\177ELF"));
-      CHECK((found.spill_bytes == 0 && found.warnings.empty() && found.blocks_per_sm > 0));
-    }
+          product(16, 1024, 4096, tj::bf16, tj::bf16),
+          product(4095, 4095, 4095, tj::f16, tj::f16),
+          product(4096, 4096, 4096, tj::f8e4m3, tj::bf16),
+          product(4096, 4096, 4096, tj::i8, tj::i32),
+          kernels::attention(heads(), heads(), heads(), heads(), true),
+          kernels::attention(small_heads(8), small_heads(2), small_heads(2), small_heads(8))})
+      tj::runtime::inspect_steps(
+          call, tj::Device::cpu(), [&](const tj::detail::Step& step, auto arguments) {
+            const tj::CompiledKernel built = step.kernel.compile_list({arch, step.grid}, arguments);
+            const tj::Report found = built.report();
+            INFO(found.text());
+            CHECK(built.cubin().starts_with("\177ELF"));
+            CHECK((found.spill_bytes == 0 && found.warnings.empty() && found.blocks_per_sm > 0));
+          });
   }
 }
 
