@@ -26,6 +26,8 @@ add_compile_options(-Wall -Wextra -ffp-contract=off -fno-semantic-interposition
   $<$<BOOL:${TILEJIT_WERROR}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict -Wno-stringop-overflow) # false alarms in std::string: GCC bug 105329
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-maybe-uninitialized) # false alarms in llvm::SmallVector
 endif()
 if(TILEJIT_SANITIZE)
   add_compile_options(-fsanitize=${TILEJIT_SANITIZE} -fno-sanitize-recover=all)
