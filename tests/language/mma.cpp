@@ -257,6 +257,40 @@ TEST_CASE("a residual of any type and order is added, through a ring or whole ve
   }
 }
 
+TEST_CASE("two tiles of a batch follow the product, for any tile and any number of trips") {
+  const tj::Kernel kernel(
+      "gated", [](View a, View b, View gate, View shift, View out, int tm, int tn) {
+        const Tile i = tj::bid(0), j = tj::bid(1);
+        const auto own = [&](const View& x) {
+          return tj::reshape(tj::load(x, {1, i, j}, {1, tm, tn}), {tm, tn});
+        };
+        Tile acc = tj::zeros({tm, tn}, tj::f32);
+        for (const Tile k : tj::range(tj::num_tiles(a, 1, 64) - i))
+          acc = tj::mma(tj::load(a, {i, k}, {tm, 64}), tj::load(b, {k, j}, {64, tn}), acc);
+        tj::store(out, {i, j}, tj::astype(acc * own(gate) + own(shift), out.dtype()));
+      });
+  constexpr int m = 300, n = 264, k = 128;
+  const Tensor a = matrix(m, k, tj::f16), b = matrix(k, n, tj::f16);
+  const Tensor gate = random({2, m, n}, tj::f16), shift = random({2, m, n}, tj::bf16);
+  const Numbers left = numbers(a), right = numbers(b), gates = numbers(gate),
+                shifts = numbers(shift);
+  for (const auto& tile : {std::array{64, 256}, {256, 64}, {64, 32}, {128, 256}}) {
+    INFO(tile[0], "x", tile[1]);
+    const Tensor out = poisoned({m, n});
+    kernel.launch(stream(), {tj::cdiv(m, tile[0]), tj::cdiv(n, tile[1])}, a, b, gate, shift, out,
+                  tile[0], tile[1]);
+    CHECK_VALUES(out,
+                 generate(m * n,
+                          [&](int64_t e) {
+                            double sum = 0;
+                            for (int64_t l = 0; l < k - e / n / tile[0] * 64; ++l)
+                              sum += left[e / n * k + l] * right[l * n + e % n];
+                            return sum * gates[m * n + e] + shifts[m * n + e];
+                          }),
+                 1e-4);
+  }
+}
+
 TEST_CASE("batches") {
   for (const tj::DType dtype : {tj::f16, tj::f32}) {
     const Tensor a = random({8, 16, 32}, dtype), b = random({8, 32, 8}, dtype),
