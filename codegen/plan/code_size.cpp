@@ -28,11 +28,14 @@ int64_t instructions_of(const Block& block, const Plan& plan) {
 
 /// As above, but with regions, and with what the op costs however small its tile.
 int64_t length_of(const Op& op, const Plan& plan) {
-  const bool is_free = op.opcode == Opcode::constant || op.kind() == OpKind::rearrange;
-  int64_t length = instructions_of(op, plan) + (op.has_combiner()       ? 60
-                                                : MemoryOp::matches(op) ? 20
-                                                : is_free               ? 0
-                                                                        : 1);
+  constexpr int for_shuffles = 60, for_addresses = 20;
+  int64_t length = instructions_of(op, plan);
+  if (op.has_combiner())
+    length += for_shuffles;
+  else if (MemoryOp::matches(op))
+    length += for_addresses;
+  else if (op.opcode != Opcode::constant && op.kind() != OpKind::rearrange)
+    ++length;
   for (const Block* region : op.regions)
     for (const Op* inner : region->ops) length += length_of(*inner, plan);
   return length;

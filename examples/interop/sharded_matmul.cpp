@@ -19,8 +19,8 @@ struct Shard {
 };
 
 void run(int64_t n, int64_t k) {
-  const tj::Device first = tj::Device::cuda(0);
-  const int gpus = tj::Device::cuda_count();
+  // With none, opening the first says why.
+  const int gpus = std::max(tj::Device::cuda_count(), 1);
   const tj::Tensor a = random({n, k}, tj::f16), b = random({k, n}, tj::f16);
 
   std::vector<Shard> shards;
@@ -57,7 +57,7 @@ void run(int64_t n, int64_t k) {
                                     0.0);
         },
         1e-3);
-  fmt::print("The product is right on each of {} GPUs, from {} on\n", gpus, first.name());
+  fmt::print("The product is right on {} GPU{}\n", gpus, gpus == 1 ? "" : "s");
   for (ncclComm_t communicator : communicators) require(ncclCommDestroy(communicator));
 }
 

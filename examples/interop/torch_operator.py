@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from pathlib import Path
 
 import torch
@@ -40,19 +41,19 @@ swiglu.register_fake(result_for)
 
 
 def main() -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    gate, up = torch.randn(33, 2 * 1500, device=device, dtype=torch.bfloat16).chunk(2, dim=1)
+    if not torch.cuda.is_available():
+        sys.exit("This example needs a GPU, and PyTorch finds none.")
+    gate, up = torch.randn(33, 2 * 1500, device="cuda", dtype=torch.bfloat16).chunk(2, dim=1)
     expected = (torch.nn.functional.silu(gate.float()) * up.float()).bfloat16()
-    if device == "cuda":
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            captured = swiglu(gate, up)
-        graph.replay()
-        torch.testing.assert_close(captured, expected)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        captured = swiglu(gate, up)
+    graph.replay()
+    torch.testing.assert_close(captured, expected)
     torch.testing.assert_close(swiglu(gate, up), expected)
     compiled = torch.compile(lambda x, y: swiglu(x, y) * 2, fullgraph=True)
     torch.testing.assert_close(compiled(gate, up), expected * 2)
     torch.library.opcheck(swiglu, (gate, up))
-    print(f"tilejit::swiglu is right on {device}, eager and compiled")
+    print("tilejit::swiglu is right: in a graph, eager and compiled")
 
 
 if __name__ == "__main__":

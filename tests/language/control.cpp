@@ -112,6 +112,7 @@ TEST_CASE("a long kernel is cut into functions, and values pass between them") {
     Tile value = first;
     for ([[maybe_unused]] const Tile trip : tj::range(2))
       for (int i = 0; i < steps; ++i) value = value % 1000 + tj::max(value % 7) + i;
+    tj::assert_(tj::max(value) >= 0);
     tj::store(out, {0}, value + first * tj::load(part, {0}, {128}));
   });
   const Tensor x = counting({200}, tj::i32), out = poisoned({128}, tj::i32);

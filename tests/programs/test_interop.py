@@ -22,7 +22,7 @@ class Interop(ProgramTest):
     def test_sharded_with_nccl(self):
         self.assertIn(b"is right", self.example("sharded_matmul", "-N", "200", "-K", "1001").stdout)
 
-    @unittest.skipUnless(importlib.util.find_spec("torch"), "needs PyTorch")
+    @unittest.skipUnless(ON_GPU and importlib.util.find_spec("torch"), "needs a GPU and PyTorch")
     def test_pytorch_operator(self):
         done = self.run_command(sys.executable, ROOT / "examples/interop/torch_operator.py")
         self.assertIn(b"is right", done.stdout)
