@@ -61,19 +61,20 @@ Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile, Loc
 
   const std::optional<Repacked> new_a = repack(a, -1, product.n, at),
                                 new_b = repack(b, -2, product.m, at);
-  const Temporary partial = aligned_matrices({product.batch * parts, product.m, product.n},
-                                             accumulator_for(a.dtype()), true);
   using Matrix = std::variant<Tensor, Temporary>;
+  const Matrix result = parts == 1 ? Matrix(out)
+                                   : aligned_matrices({product.batch * parts, product.m, product.n},
+                                                      accumulator_for(a.dtype()), true);
   Call call = std::visit(
       [&](const auto&... matrices) {
         return Call(kernel, grid_for(product, tile, parts, at), matrices..., tile[0], tile[1],
                     tile[2], parts);
       },
-      new_a ? Matrix(new_a->operand) : a, new_b ? Matrix(new_b->operand) : b,
-      parts > 1 ? Matrix(partial) : out);
+      new_a ? Matrix(new_a->operand) : a, new_b ? Matrix(new_b->operand) : b, result);
   if (new_a) call = call.preceded_by(new_a->copy);
   if (new_b) call = call.preceded_by(new_b->copy);
-  return parts > 1 ? call.followed_by(sum_parts(partial, out, parts, at)) : call;
+  return parts > 1 ? call.followed_by(sum_parts(std::get<Temporary>(result), out, parts, at))
+                   : call;
 }
 
 Call dual_gemm(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& out, Shape tile,

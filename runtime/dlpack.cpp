@@ -44,7 +44,7 @@ Element element_of(DType dtype) {
   case bf16: return {4, bits};
   case f8e4m3: return {10, bits};
   case f8e5m2: return {12, bits};
-  default: return {std::uint8_t(ir::is_float(dtype) ? 2 : dtype >= u8), bits};
+  default: return {std::uint8_t(ir::is_float(dtype) ? 2 : !ir::is_signed(dtype)), bits};
   }
 }
 

@@ -11,7 +11,7 @@ const KernelState::Entry* KernelState::prepare(Device device, const runtime::Lau
 
   Backend& backend = Access::backend(device);
   Entry* entry = latest_.load(std::memory_order_acquire);
-  if (!entry || entry->backend != &backend || entry->facts != facts) {
+  if (!entry || !entry->serves(backend, facts)) {
     entry = &find_or_add(backend, facts);
     latest_.store(entry, std::memory_order_release);
   }
@@ -45,8 +45,7 @@ std::shared_ptr<runtime::Variant> KernelState::specialize(const std::string& arc
 KernelState::Entry* KernelState::find(size_t hash, const Backend& backend,
                                       const codegen::Facts& facts) {
   for (auto [entry, end] = entries_.equal_range(hash); entry != end; ++entry)
-    if (entry->second->backend == &backend && entry->second->facts == facts)
-      return entry->second.get();
+    if (entry->second->serves(backend, facts)) return entry->second.get();
   return nullptr;
 }
 

@@ -28,6 +28,10 @@ public:
     std::atomic<bool> is_ready = false;
     std::shared_ptr<runtime::Variant> variant = {};
     std::unique_ptr<Executable> executable = {};
+
+    bool serves(const Backend& device, const codegen::Facts& launch) const {
+      return backend == &device && facts == launch;
+    }
   };
 
   runtime::Launch launch_of(const Grid& grid, std::span<const Argument> arguments) const {

@@ -24,13 +24,13 @@ int ring_to_borrow(const Block& block, const Plan& plan) {
 } // namespace
 
 void borrow_rings(Function& function, Plan& plan) {
-  if (plan.rings.empty() || !plan.options.regroup) return;
+  if (plan.rings.empty() || !plan.uses(Engine::wgmma) || !plan.options.regroup) return;
   int64_t accumulator = 0;
   for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
     if (mma.shape.engine == Engine::wgmma)
       accumulator = std::max(accumulator, mma.shape.accumulator.size());
   const MemoryAnalysis memory(function, plan.facts);
-  const DenseSet<const Value*> beyond = beyond_producer(function, memory);
+  const DenseSet<const Value*> beyond = beyond_producer(function, Uses(function), memory);
 
   std::vector<std::pair<Value*, Value*>> replacements;
   ir::rewrite(function, [&](Rewriter& b, Op& op) {

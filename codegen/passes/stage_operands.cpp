@@ -45,7 +45,7 @@ public:
   Stager(Function& function, Plan& plan)
       : plan_(plan), memory_(function, plan.facts), insertions_(function) {
     const Uses uses(function);
-    beyond_producer_ = beyond_producer(function, memory_);
+    beyond_producer_ = beyond_producer(function, uses, memory_);
     from_mma_ = uses.dependents(
         results_where(*function.body, [](const Op& op) { return op.opcode == Opcode::mma; }));
     ir::walk(*function.body, [&](Op& op) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/addressing.h"
+#include "analysis/uses.h"
 #include "plan/plan.h"
 
 namespace tilejit::codegen {
@@ -28,7 +29,8 @@ bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const 
 Layout with_whole_vectors(const Addressing& addressing, Layout layout);
 
 /// The values that a producer cannot compute for itself.
-DenseSet<const Value*> beyond_producer(const Function& function, const MemoryAnalysis& memory);
+DenseSet<const Value*> beyond_producer(const Function& function, const Uses& uses,
+                                       const MemoryAnalysis& memory);
 bool producer_can_fetch(const MemoryOp& load, const MemoryAnalysis& memory,
                         const DenseSet<const Value*>& beyond);
 

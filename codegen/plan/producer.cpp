@@ -1,11 +1,11 @@
 // The producer has scalars only, and runs ahead of the consumers' stores.
-#include "analysis/uses.h"
 #include "plan/planning.h"
 
 namespace tilejit::codegen {
 
-DenseSet<const Value*> beyond_producer(const Function& function, const MemoryAnalysis& memory) {
-  return Uses(function).dependents(results_where(*function.body, [&](const Op& op) {
+DenseSet<const Value*> beyond_producer(const Function& function, const Uses& uses,
+                                       const MemoryAnalysis& memory) {
+  return uses.dependents(results_where(*function.body, [&](const Op& op) {
     if (MemoryOp::matches(op) && !memory.is_read_only(MemoryOp(op))) return true;
     return op.has_combiner() || op.opcode == Opcode::take || op.opcode == Opcode::mma ||
            llvm::any_of(op.results, [](const Value* result) {

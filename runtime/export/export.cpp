@@ -5,7 +5,6 @@
 #include "files.h"
 #include "kernel_state.h"
 
-#include <fmt/ranges.h>
 #include <llvm/ADT/StringExtras.h>
 
 namespace tilejit {
@@ -43,7 +42,7 @@ std::string parameter_type(const ArgumentFacts& facts) {
   if (facts.kind == ParameterKind::dtype) return "tilejit_dtype";
   if (facts.dtype == bool_) return "bool";
   if (ir::is_float(facts.dtype)) return facts.dtype == f32 ? "float" : "double";
-  return fmt::format("{}int{}_t", facts.dtype >= u8 ? "u" : "", 8 * size_of(facts.dtype));
+  return fmt::format("{}int{}_t", ir::is_signed(facts.dtype) ? "" : "u", 8 * size_of(facts.dtype));
 }
 
 std::string prototype(const std::string& name, ArrayRef<ArgumentFacts> arguments) {

@@ -5,6 +5,11 @@
 namespace tilejit::runtime {
 namespace {
 
+/// "TILEJIT_F16"
+std::string dtype_in_c(DType dtype) {
+  return "TILEJIT_" + StringRef(name_of(dtype)).rtrim('_').upper();
+}
+
 std::string input_in_c(const ir::Input& input, const std::string& more = "") {
   static constexpr const char* kinds[] = {"POINTER", "EXTENT", "STRIDE", "SCALAR", "GRID"};
   return fmt::format("{{.kind = TJ_{}, .argument = {}, .axis = {}{}}}",
@@ -80,10 +85,6 @@ std::string grid_in_c(const codegen::Plan& plan) {
 }
 
 } // namespace
-
-std::string dtype_in_c(DType dtype) {
-  return "TILEJIT_" + StringRef(name_of(dtype)).rtrim('_').upper();
-}
 
 VariantText variant_in_c(Variant& variant, int number) {
   const codegen::Lowered& lowered = variant.lowered();

@@ -12,7 +12,4 @@ struct VariantText {
 
 VariantText variant_in_c(Variant& variant, int number);
 
-/// "TILEJIT_F16"
-std::string dtype_in_c(DType dtype);
-
 } // namespace tilejit::runtime

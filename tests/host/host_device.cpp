@@ -72,10 +72,9 @@ public:
                 {}};
     for (const tj::Argument& argument : launch.arguments)
       if (const tj::Tensor* tensor = tj::detail::Access::tensor(argument)) {
-        const auto [first, end] = tj::runtime::span_of(*tensor);
-        const char* data = static_cast<const char*>(tensor->data());
-        setup.spans.emplace_back(data + first * tj::size_of(tensor->dtype()),
-                                 data + end * tj::size_of(tensor->dtype()));
+        const auto [first, end] = tj::runtime::addresses_of(*tensor);
+        setup.spans.emplace_back(std::bit_cast<const char*>(first),
+                                 std::bit_cast<const char*>(end));
       }
     Simulator simulator(std::move(setup));
     simulator.run([&] { entry_(&simulator, parameters.pointers()); });
