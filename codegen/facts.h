@@ -41,7 +41,7 @@ struct GridFacts {
 
 struct Facts {
   GridFacts grid;
-  SmallVector<ArgumentFacts, 8> arguments;
+  SmallVector<ArgumentFacts, limits::parameters> arguments;
 
   bool may_overlap(int a, int b) const { return a == b || arguments[a].bits >> b & 1; }
   dsl::Signature signature() const;

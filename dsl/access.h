@@ -39,12 +39,11 @@ struct Access {
   static std::vector<Step>& steps(Call& call) { return call.steps_; }
   static const Tensor& form(const Temporary& temporary) { return *temporary.form_; }
 
-  /// A tensor like `form`, in other memory.
-  static Tensor moved(Tensor form, Device device, void* data, std::shared_ptr<void> owner) {
-    form.device_ = device;
-    form.data_ = data;
-    form.owner_ = std::move(owner);
-    return form;
+  /// Points `tensor` at other memory.
+  static void move(Tensor& tensor, Device device, void* data, std::shared_ptr<void> owner) {
+    tensor.device_ = device;
+    tensor.data_ = data;
+    tensor.owner_ = std::move(owner);
   }
 
   static Backend& backend(Device device) { return *device.backend_; }

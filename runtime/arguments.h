@@ -19,7 +19,7 @@ struct Launch {
 };
 
 /// Checks each argument against its parameter, and against `device` if that is given. Allocates
-/// nothing for up to 8 arguments.
+/// nothing.
 codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device> device);
 
 /// The elements from the lowest that a tensor touches to just past the highest, from its first.

@@ -26,9 +26,9 @@ public:
   virtual std::vector<Device::Attribute> attributes() const { return {}; }
 
   virtual std::shared_ptr<void> allocate(size_t bytes, Location at) = 0;
-  /// For work on `stream` only, which may still be running when the memory is released.
-  virtual std::shared_ptr<void> allocate_in_order(void* /*stream*/, size_t bytes, Location at) {
-    return allocate(bytes, at);
+  /// Memory for the work that `use` puts on `stream`, which may still be running on return.
+  virtual void lend(void* /*stream*/, size_t bytes, Location at, function_ref<void(void*)> use) {
+    use(allocate(bytes, at).get());
   }
   /// Throws unless kernels on this device can reach `pointer`.
   virtual void check_pointer(const void* /*pointer*/, Location /*at*/) {}

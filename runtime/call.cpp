@@ -1,7 +1,6 @@
 #include "backend.h"
 #include "steps.h"
-
-#include <map>
+#include "temporaries.h"
 
 namespace tilejit {
 namespace {
@@ -9,26 +8,15 @@ namespace {
 using detail::Access;
 using detail::Step;
 
-size_t bytes_of(const Tensor& form) {
-  return runtime::span_of(form).second * size_of(form.dtype());
-}
-
-/// `place` gives memory to each temporary once, and it is held until the last step is done.
-void for_each_step(const Call& call, function_ref<Tensor(const Tensor& form)> place,
+void for_each_step(const Call& call, const runtime::Temporaries& temporaries,
                    runtime::StepVisitor visit) {
-  std::map<const Tensor*, Tensor> placed;
-  const auto tensor_for = [&](const Temporary& temporary) -> const Tensor& {
-    const Tensor* form = &Access::form(temporary);
-    const auto found = placed.find(form);
-    return (found != placed.end() ? found : placed.emplace(form, place(*form)).first)->second;
-  };
   for (const Step& step : Access::steps(call)) {
     SmallVector<Argument, limits::parameters> arguments;
     for (const Step::Held& held : step.arguments) {
       if (const auto* tensor = std::get_if<Tensor>(&held))
         arguments.emplace_back(*tensor);
       else if (const auto* temporary = std::get_if<Temporary>(&held))
-        arguments.emplace_back(tensor_for(*temporary));
+        arguments.emplace_back(*temporaries.find(*temporary));
       else
         arguments.push_back(std::get<Argument>(held));
     }
@@ -39,13 +27,9 @@ void for_each_step(const Call& call, function_ref<Tensor(const Tensor& form)> pl
 } // namespace
 
 void runtime::inspect_steps(const Call& call, Device device, StepVisitor visit) {
-  std::uintptr_t next = std::uintptr_t{1} << 62; // beyond any real memory
-  const auto place = [&](const Tensor& form) {
-    const std::uintptr_t address = next;
-    next += round_up(static_cast<int64_t>(bytes_of(form)), 256);
-    return Access::moved(form, device, std::bit_cast<void*>(address), nullptr);
-  };
-  for_each_step(call, place, visit);
+  Temporaries temporaries(call);
+  temporaries.place(device, std::bit_cast<void*>(std::uintptr_t{1} << 62)); // beyond real memory
+  for_each_step(call, temporaries, visit);
 }
 
 Temporary::Temporary(const Shape& shape, const Shape& strides, DType dtype, Location at) {
@@ -57,16 +41,16 @@ Temporary::Temporary(const Shape& shape, const Shape& strides, DType dtype, Loca
 }
 
 void Call::launch(const Stream& stream) const {
-  const auto place = [&](const Tensor& form) {
-    const std::shared_ptr<void> memory =
-        form.size() == 0 ? nullptr
-                         : Access::backend(stream.device())
-                               .allocate_in_order(stream.handle(), bytes_of(form), grid().at);
-    return Access::moved(form, stream.device(), memory.get(), memory);
+  runtime::Temporaries temporaries(*this);
+  const auto launch_with = [&](void* memory) {
+    temporaries.place(stream.device(), memory);
+    for_each_step(*this, temporaries, [&](const Step& step, std::span<const Argument> arguments) {
+      step.kernel.launch_list(stream, step.grid, arguments);
+    });
   };
-  for_each_step(*this, place, [&](const Step& step, std::span<const Argument> arguments) {
-    step.kernel.launch_list(stream, step.grid, arguments);
-  });
+  if (temporaries.bytes() == 0) return launch_with(nullptr);
+  Access::backend(stream.device())
+      .lend(stream.handle(), temporaries.bytes(), grid().at, launch_with);
 }
 
 Call Call::preceded_by(const Call& first) const {

@@ -73,15 +73,16 @@ template <class Managed> Tensor adopt(Managed* managed, Location at) {
   if (array.rank < 0 || array.rank > limits::rank)
     fail(at, "a tensor has at most {} axes, not {}", limits::rank, array.rank);
   const Shape shape(array.shape, array.shape + array.rank);
-  const Tensor tensor = Tensor::wrap(
-      device_of(array, at), static_cast<std::byte*>(array.data) + array.byte_offset, shape,
-      array.strides ? Shape(array.strides, array.strides + array.rank)
-                    : runtime::row_major_strides(shape, at),
-      dtype_of(array.element, at), at);
+  Tensor tensor = Tensor::wrap(device_of(array, at),
+                               static_cast<std::byte*>(array.data) + array.byte_offset, shape,
+                               array.strides ? Shape(array.strides, array.strides + array.rank)
+                                             : runtime::row_major_strides(shape, at),
+                               dtype_of(array.element, at), at);
   const std::shared_ptr<Managed> owner(managed, [](Managed* finished) {
     if (finished->deleter) finished->deleter(finished);
   });
-  return detail::Access::moved(tensor, tensor.device(), tensor.data(), owner);
+  detail::Access::move(tensor, tensor.device(), tensor.data(), owner);
+  return tensor;
 }
 
 template <class Managed> Managed* lend(const Tensor& given) {

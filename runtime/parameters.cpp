@@ -21,7 +21,6 @@ TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tens
 
 PackedParameters::PackedParameters(const codegen::Lowered& lowered, const Launch& launch,
                                    function_ref<void(void*, const TensorMapFields&)> encode) {
-  values_.reserve(lowered.parameters.size());
   if (lowered.plan.tensor_maps.size() > maps_.size())
     more_maps_.resize(lowered.plan.tensor_maps.size());
   TensorMap* next_map = more_maps_.empty() ? maps_.data() : more_maps_.data();

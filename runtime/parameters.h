@@ -26,10 +26,14 @@ private:
     TensorMap() {} // NOLINT(modernize-use-equals-default): encoding fills it, so skip the zeroing
     std::byte bytes[128];
   };
-  std::array<TensorMap, 8> maps_;
+  /// A pointer, extents and strides for each tensor, and the grid.
+  static constexpr int most_values = limits::parameters * (1 + 2 * limits::rank) + 3;
+  static constexpr int most_inline_maps = 64;
+
+  std::array<TensorMap, most_inline_maps> maps_;
   std::vector<TensorMap> more_maps_;
-  SmallVector<uint64_t, 64> values_;
-  SmallVector<void*, 64> pointers_;
+  SmallVector<uint64_t, most_values> values_;
+  SmallVector<void*, most_values + most_inline_maps> pointers_;
 };
 
 /// The CUDA blocks to launch. A persistent kernel gets no more than the `resident` that fit at

@@ -67,10 +67,10 @@ public:
             }};
   }
 
-  std::shared_ptr<void> allocate_in_order(void* stream, size_t bytes, Location at) override {
+  void lend(void* stream, size_t bytes, Location at, function_ref<void(void*)> use) override {
     if (gpu_.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED))
-      return pool_.allocate(static_cast<CUstream>(stream), bytes, at);
-    return allocate(bytes, at); // whose release waits for the GPU
+      return pool_.lend(static_cast<CUstream>(stream), bytes, at, use);
+    Backend::lend(stream, bytes, at, use); // whose release waits for the GPU
   }
 
   void check_pointer(const void* pointer, Location at) override {

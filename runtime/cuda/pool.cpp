@@ -1,5 +1,7 @@
 #include "cuda/pool.h"
 
+#include <llvm/ADT/ScopeExit.h>
+
 namespace tilejit::runtime {
 
 /// The default pool is the caller's to configure, and empties at each wait unless they do.
@@ -16,18 +18,15 @@ CUmemoryPool Pool::created(Location at) {
   return pool_;
 }
 
-std::shared_ptr<void> Pool::allocate(CUstream stream, size_t bytes, Location at) {
+void Pool::lend(CUstream stream, size_t bytes, Location at, function_ref<void(void*)> use) {
   const Driver& driver = gpu_.driver;
   const ContextScope scope = gpu_.enter();
   const CaptureGuard guard(driver);
   CUdeviceptr address = 0;
   driver.check(driver.MemAllocFromPoolAsync(&address, bytes, created(at), stream),
                "allocating a temporary", at);
-  return {std::bit_cast<void*>(address), [this, address, stream](void*) {
-            const ContextScope freeing = gpu_.enter();
-            const CaptureGuard still_guarded(gpu_.driver);
-            gpu_.driver.MemFreeAsync(address, stream);
-          }};
+  const auto give_back = llvm::make_scope_exit([&] { driver.MemFreeAsync(address, stream); });
+  use(std::bit_cast<void*>(address));
 }
 
 } // namespace tilejit::runtime

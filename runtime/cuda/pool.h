@@ -9,7 +9,7 @@ namespace tilejit::runtime {
 class Pool {
 public:
   explicit Pool(const Gpu& gpu) : gpu_(gpu) {}
-  std::shared_ptr<void> allocate(CUstream stream, size_t bytes, Location at);
+  void lend(CUstream stream, size_t bytes, Location at, function_ref<void(void*)> use);
 
 private:
   CUmemoryPool created(Location at);

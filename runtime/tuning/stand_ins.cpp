@@ -31,9 +31,9 @@ Call on_stand_ins(Call call, ArrayRef<const Tensor*> written, Device device, Loc
     std::byte* const copy = static_cast<std::byte*>(memory.get()) + offset;
     backend.copy(copy, std::bit_cast<void*>(run.first), bytes);
     for (Tensor* tensor : together)
-      *tensor = detail::Access::moved(
-          *tensor, device, copy + (reinterpret_cast<std::uintptr_t>(tensor->data()) - run.first),
-          memory);
+      detail::Access::move(*tensor, device,
+                           copy + (reinterpret_cast<std::uintptr_t>(tensor->data()) - run.first),
+                           memory);
   }
   return call;
 }

@@ -48,10 +48,48 @@ TEST_CASE("a million warm launches allocate nothing") {
   const std::string proof(100, 'x');
   CHECK(malloc_calls > before);
 }
+
+long mallocs_when_warm(const std::function<void()>& launch) {
+  mock_function<void>("mock_stop_logging")();
+  launch();
+  const long before = malloc_calls;
+  for (int i = 0; i < 100; ++i) launch();
+  return malloc_calls - before;
+}
+
+TEST_CASE("warm calls with temporaries allocate nothing") {
+  const auto blank = [](const tj::Shape& shape) { return Tensor::empty(device(), shape, tj::f16); };
+  const tj::Call repacked_and_split = tj::kernels::matmul(blank({1024, 1001}), blank({1001, 1023}),
+                                                          blank({1024, 1023}), {64, 64, 64, 2});
+  const tj::Call other(increment, {1}, tj::Temporary({8}, {1}, tj::f32), 1);
+  const tj::Stream own = device().new_stream();
+  const auto launches = mock_function<long>("mock_launches");
+  const long launched = launches();
+  CHECK(mallocs_when_warm([&] {
+          other.launch(own);
+          repacked_and_split.launch(own);
+        }) == 0);
+  CHECK(launches() - launched == 101 * 5);
+}
+
+template <size_t> using AnyView = View;
+
+template <size_t... I> tj::Kernel clearing_each(std::index_sequence<I...>) {
+  return {"wide", [](AnyView<I>... views) { (tj::store(views, {0, 0}, 0), ...); }};
+}
+
+TEST_CASE("a warm launch with the most arguments allocates nothing") {
+  const tj::Kernel wide = clearing_each(std::make_index_sequence<64>());
+  const Tensor x = counting({4, 4});
+  const std::vector<tj::Argument> arguments(64, x);
+  const tj::Stream own = device().new_stream();
+  CHECK(mallocs_when_warm([&] { wide.launch_list(own, {1}, arguments); }) == 0);
+}
 #endif
 
 TEST_CASE("threads launch one kernel on two GPUs, and keep their own contexts") {
   const tj::Kernel kernel("fresh", [](View x) { tj::store(x, {0}, 1); });
+  const tj::Call shared(kernel, {1}, tj::Temporary({16}, {1}, tj::i32));
   std::vector<std::string> logs(8);
   std::vector<std::jthread> threads;
   threads.reserve(logs.size());
@@ -62,7 +100,10 @@ TEST_CASE("threads launch one kernel on two GPUs, and keep their own contexts") 
       auto* const before = current_context();
       const Tensor x = Tensor::zeros(gpu, {16}, tj::i32);
       const tj::Stream own = gpu.new_stream();
-      for (int n = 0; n < 1000; ++n) kernel.launch(own, {1}, x.slice(0, n % 2, 16));
+      for (int n = 0; n < 1000; ++n) {
+        kernel.launch(own, {1}, x.slice(0, n % 2, 16));
+        shared.launch(own);
+      }
       mock_log();
       kernel.launch(own, {1}, x);
       logs[i] = current_context() == before ? mock_log() : "the context changed";
@@ -108,9 +149,14 @@ TEST_CASE("a call gives its temporaries back, even if a step fails") {
   const long before = allocations();
   const tj::Temporary between({8}, {1}, tj::f32);
   const tj::Call good(increment, {1}, between, 1), bad(increment, {1}, between);
-  good.followed_by(good).launch(stream());
-  CHECK_CONTAINS(error_of([&] { good.followed_by(bad).launch(stream()); }), "takes 2 arguments");
-  CHECK(allocations() == before);
+  const tj::Call huge(increment, {1}, tj::Temporary({1 << 30}, {1}, tj::f32), 1);
+  for (const int gpu : {0, 1}) {
+    const tj::Stream own = tj::Device::cuda(gpu).stream();
+    CHECK_CONTAINS(error_of([&] { good.followed_by(bad).launch(own); }), "takes 2 arguments");
+    CHECK_CONTAINS(error_of([&] { good.followed_by(huge).launch(own); }), "free some tensors");
+    good.followed_by(good).launch(own);
+    CHECK(allocations() == before);
+  }
 }
 
 } // namespace

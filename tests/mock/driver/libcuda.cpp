@@ -1,5 +1,6 @@
 // A CUDA driver with two H100s of 1 GiB that run nothing. It keeps contexts and memory, insists
-// that a launch comes in its stream's context, and writes down what it was asked to launch.
+// that a launch comes in its stream's context, and writes down what it was asked to launch. Only
+// the first GPU has memory pools.
 //
 // MOCK_CUDA=old makes it a driver for CUDA 11, and MOCK_CUDA=dead one that does not start.
 #pragma GCC visibility push(default)
@@ -30,7 +31,7 @@ CUctx_st primaries[] = {{0}, {1}};
 thread_local std::vector<CUcontext> contexts;
 thread_local bool is_logging = false;
 thread_local std::string log_text;
-std::atomic<long> launches = 0;
+std::atomic<long> launches = 0, taken_from_pools = 0;
 
 struct Allocation {
   size_t bytes;
@@ -68,7 +69,7 @@ void mock_stop_logging() { is_logging = false; }
 long mock_launches() { return launches; }
 long mock_allocations() {
   const std::lock_guard lock(mutex);
-  return static_cast<long>(allocations.size());
+  return static_cast<long>(allocations.size()) + taken_from_pools;
 }
 
 CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t,
@@ -91,8 +92,9 @@ CUresult cuDeviceGetName(char* name, int, CUdevice) {
   return answer(fmt::format_to(name, "Mock"), '\0');
 }
 
-CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   switch (which) {
+  case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: return answer(value, device == 0);
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, 9);
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, 132);
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, 227 * 1024);
@@ -139,6 +141,20 @@ CUresult cuMemFree(CUdeviceptr address) {
   allocations.erase(address);
   std::free(host(address));
   return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) {
+  return answer(pool, std::bit_cast<CUmemoryPool>(&taken_from_pools));
+}
+/// Only kernels would touch this memory, so an address is enough.
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream) {
+  if (bytes > 1 << 30) return CUDA_ERROR_OUT_OF_MEMORY;
+  ++taken_from_pools;
+  return answer(address, CUdeviceptr{1} << 60);
+}
+CUresult cuMemFreeAsync(CUdeviceptr, CUstream) {
+  --taken_from_pools;
+  return needs_context();
 }
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
