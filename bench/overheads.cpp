@@ -61,11 +61,14 @@ Action bare_launch(const tj::Stream& stream, const Action& launch) {
   };
 }
 
-/// Bursts are short, so that the driver's queue never fills and the GPU's time stays out.
-void time_launch(const char* name, const tj::Stream& stream, const Action& launch) {
+/// Beside the bare launch of `one_kernel`. Bursts are short, so that the driver's queue never fills
+/// and the GPU's time stays out.
+void time_launch(const char* name, const tj::Stream& stream, const Action& launch,
+                 const Action& one_kernel) {
   constexpr int burst = 100;
   launch();
-  const std::array<Action, 2> contestants = {launch, bare_launch(stream, launch)};
+  one_kernel();
+  const std::array<Action, 2> contestants = {launch, bare_launch(stream, one_kernel)};
   std::array<std::vector<double>, 2> times;
   for (int turn = 0; turn < 1000; ++turn) {
     stream.synchronize();
@@ -90,10 +93,13 @@ void time_launches() {
   const tj::Tensor x = zeros({1024}), y = zeros({1024}), z = zeros({1024});
   const tj::Tensor a = zeros({64, 64}), b = zeros({64, 64}), c = zeros({64, 64});
   const tj::Kernel adds("add", add), multiplies("matmul", matmul);
-  time_launch("add", stream, [&] { adds.launch(stream, {1}, x, y, z); });
-  time_launch("matmul, with 3 tensor maps", stream, [&] {
-    multiplies.launch(stream, {1, 1}, a, b, c, 64, 64);
-  });
+  const Action sum = [&] { adds.launch(stream, {1}, x, y, z); };
+  const Action product = [&] { multiplies.launch(stream, {1, 1}, a, b, c, 64, 64); };
+  const tj::Call into_temporary(adds, {1}, x, y, tj::Temporary({1024}, {1}, tj::f16));
+  time_launch("add", stream, sum, sum);
+  time_launch("matmul, with 3 tensor maps", stream, product, product);
+  time_launch(
+      "add, into a temporary", stream, [&] { into_temporary.launch(stream); }, sum);
 }
 
 /// `make` takes the kernel's name, which is all that keeps one run from the next one's caches. The
@@ -128,16 +134,21 @@ void time_compiles() {
   });
 }
 
-void time_growth() {
-  const tj::Tensor x = tj::Tensor::empty(tj::Device::cpu(), {1 << 20}, tj::f32);
-  const tj::Kernel chain("chain", [](tj::View x, int operations) {
-    tj::Tile value = tj::load(x, {tj::bid(0)}, {128});
-    for (int i = 0; i < operations; i += 2) value = value * value + i;
-    tj::store(x, {tj::bid(0)}, value);
+void time_growth(bool after_mma) {
+  const tj::Tensor x = tj::Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16),
+                   out = tj::Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f32);
+  const tj::Kernel chain("chain", [&](tj::View x, tj::View out, int operations) {
+    const tj::Tile i = tj::bid(0);
+    tj::Tile value = after_mma
+                         ? tj::mma(tj::load(x, {i, 0}, {64, 64}), tj::load(x, {0, 0}, {64, 16}),
+                                   tj::zeros({64, 16}, tj::f32))
+                         : tj::load(out, {i, 0}, {1, 128});
+    for (int step = 0; step < operations; step += 2) value = value * value + step;
+    tj::store(out, {i, 0}, value);
   });
   for (const int operations : {1000, 3000, 10000}) {
     std::optional<tj::CompiledKernel> built;
-    const double own = seconds([&] { built = chain.compile("sm_90a", x, operations); });
+    const double own = seconds([&] { built = chain.compile("sm_90a", x, out, operations); });
     const double nvrtc = seconds([&] { built->cubin(); });
     rusage usage = {};
     getrusage(RUSAGE_SELF, &usage);
@@ -154,10 +165,10 @@ int main(int argc, char** argv) try {
     time_launches();
   else if (what == "compile")
     time_compiles();
-  else if (what == "growth")
-    time_growth();
+  else if (what == "growth" || what == "growth-mma")
+    time_growth(what == "growth-mma");
   else
-    throw tj::Error("usage: overheads launch|compile|growth");
+    throw tj::Error("usage: overheads launch|compile|growth|growth-mma");
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;

@@ -46,10 +46,11 @@ Lowered lower(const Function& with_facts, Plan initial_plan,
   run("rotate_products", rotate_products);
   run("assign_layouts", assign_layouts);
   run("allocate_shared", allocate_shared);
+  run("limit_code_size", limit_code_size);
   run("pack_fragments", pack_fragments);
   run("schedule_mma", schedule_mma);
   run("insert_barriers", insert_barriers);
-  run("limit_code_size", limit_code_size);
+  run("cut_into_sections", cut_into_sections);
   emit(lowered);
   return lowered;
 }

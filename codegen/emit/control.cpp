@@ -5,9 +5,11 @@ namespace {
 
 /// The one variable that holds a carried value wherever it appears.
 Held declare_variable(Emitter& out, const Value* value) {
-  const int count = out.registers_of(value);
+  const bool is_address = value->type.kind == Type::Kind::shared;
+  const int count = is_address ? 1 : out.registers_of(value);
   const std::string name = out.fresh();
-  out.line("{} {}{};", value->type.dtype, name, count > 1 ? fmt::format("[{}]", count) : "");
+  out.line("{} {}{};", is_address ? u32 : value->type.dtype, name,
+           count > 1 ? fmt::format("[{}]", count) : "");
   return count > 1 ? Held{name, LinearMap::identity(log2_of(count))} : Held{name};
 }
 
@@ -37,13 +39,17 @@ void assign_all(Emitter& out, ArrayRef<Held> variables, ArrayRef<Value*> values)
   for (auto [variable, value] : llvm::zip(variables, values)) assign(out, variable, value);
 }
 
-/// Views and pointers have no variables, and stand for their operands wherever they are used.
+/// Views and pointers have none, and stand for their operands wherever they are used.
+bool has_variable(const Value* value) {
+  return value->type.kind == Type::Kind::tile || value->type.kind == Type::Kind::shared;
+}
+
 bool outlives(const Emitter& out, const Value* value, const DenseSet<const Op*>& section) {
   return llvm::any_of(out.uses.of(value), [&](const Uses::Use& use) {
     if (use.op == value->block()->parent ||
         !section.contains(&use.op->ancestor_in(*value->block())))
       return true;
-    return use.op->results.size() == 1 && use.op->result()->type.kind != Type::Kind::tile &&
+    return use.op->results.size() == 1 && !has_variable(use.op->result()) &&
            use.op->parent == value->block() && outlives(out, use.op->result(), section);
   });
 }
@@ -55,8 +61,7 @@ void emit_section(Emitter& out, ArrayRef<Op*> ops) {
   SmallVector<std::pair<const Value*, Held>> results;
   for (const Op* op : ops)
     for (const Value* value : op->results)
-      if (value->type.kind == Type::Kind::tile && !value->constant() &&
-          outlives(out, value, section))
+      if (has_variable(value) && !value->constant() && outlives(out, value, section))
         results.emplace_back(value, declare_variable(out, value));
   out.block(
       "run_apart([&]",

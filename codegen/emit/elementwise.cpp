@@ -154,6 +154,24 @@ void emit_elementwise(Emitter& out, const Op& op) {
   define(out, op.result(), text);
 }
 
+void emit_map(Emitter& out, const Op& op) {
+  const int count = out.registers_of(op.result());
+  // A loop's arrays lie in local memory. These are copies, so the operands can stay in registers.
+  for (auto [tile, element] : llvm::zip(op.operands, op.body().arguments))
+    out.hold(element, {out.held(tile).registers
+                           ? out.array(tile->type.dtype, count, out.element(tile)) + "[r]"
+                           : out.scalar(tile)});
+  for (const Value* result : op.results) out.declare(result);
+  out.line("LOOP for (int group = 0; group < {}; group = opaque(group + 1))",
+           count / mapped_at_once);
+  out.block(out.loop(mapped_at_once, 1, "e"), [&] {
+    out.line("const int r = group * {} + e;", mapped_at_once);
+    out.emit(op.body());
+    for (auto [result, element] : llvm::zip(op.results, op.body().yields))
+      out.line("{} = {};", out.element(result), out.scalar(element));
+  });
+}
+
 void emit_iota(Emitter& out, const Op& op) {
   const Layout layout = out.plan.layout_of(op.result());
   const auto part = [&](const LinearMap& map, StringRef variable) {

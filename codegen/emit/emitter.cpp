@@ -109,6 +109,7 @@ void Emitter::emit(const Op& op) {
                 {fmt::format("({} + {})", scalar(op.operands[0]), scalar(op.operands[1]))});
   case Opcode::make_tensor_view:
   case Opcode::make_partition_view: return;
+  case Opcode::map: return emit_map(*this, op);
   case Opcode::iota: return emit_iota(*this, op);
   case Opcode::convert_layout: return emit_rearrange(*this, op);
   case Opcode::take: return emit_take(*this, op);

@@ -101,6 +101,7 @@ std::string shared_address(const std::string& base, const LinearMap& registers,
 void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& plan);
 
 void emit_elementwise(Emitter& out, const Op& op);
+void emit_map(Emitter& out, const Op& op);
 void emit_iota(Emitter& out, const Op& op);
 void emit_control(Emitter& out, const Op& op);
 /// Neighbouring ops, as a function of their own.

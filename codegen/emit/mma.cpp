@@ -82,6 +82,15 @@ std::string describe(Emitter& out, const MmaPlan& mma, const Value* operand, boo
                      joined({index_text(pieces, "r"), index_text(steps, "step")}));
 }
 
+/// Declares `tile` as the words that wgmma takes, which the helper `fix` keeps in place.
+std::string packed(Emitter& out, const Value* tile, const char* fix) {
+  const int count = out.registers_of(tile);
+  std::string words = out.fresh();
+  out.line("auto {} = pack<{}>({});", words, count, out.array_of(tile));
+  out.line("{}<{}>({}.w);", fix, count * size_of(tile->type.dtype) / 4, words);
+  return words;
+}
+
 void emit_wgmma(Emitter& out, const Op& op, const MmaPlan& mma, const std::string& sums,
                 bool starts_at_zero) {
   const MmaLayouts& layouts = mma.layouts;
@@ -93,7 +102,7 @@ void emit_wgmma(Emitter& out, const Op& op, const MmaPlan& mma, const std::strin
     const LinearMap rows = without_low(
         fragment_map(layouts.accumulator, onto_a(mma.shape), layouts.a), log2_of(piece));
     a_text = fmt::format(
-        "{}.w + ({}) / {}", out.held(a).text,
+        "{}.w + ({}) / {}", out.plan.is_cut ? packed(out, a, "pin") : out.held(a).text,
         joined({fmt::format("step * {}", size >> layouts.step_bits), index_text(rows, "r")}),
         per_word);
   }
@@ -106,6 +115,7 @@ void emit_wgmma(Emitter& out, const Op& op, const MmaPlan& mma, const std::strin
     out.line("  wgmma({}(), {} + r, {}, {}, {});", define_wgmma(out, mma, a->type.is_distributed()),
              sums, a_text, b_text, starts_at_zero ? "step > 0" : "true");
     out.line("wgmma_commit();");
+    if (out.plan.is_cut) out.line("wgmma_wait<0>(); pin<{}>({});", count, sums);
   });
 }
 
@@ -191,13 +201,7 @@ void emit_mma(Emitter& out, const Op& op) {
 }
 
 void emit_to_fragments(Emitter& out, const Op& op) {
-  const Value* tile = op.operands[0];
-  const int count = out.registers_of(tile);
-  const std::string words = out.fresh();
-  out.line("auto {} = pack<{}>({});", words, count, out.array_of(tile));
-  out.line("{}<{}>({}.w);", op.number ? "hold_here" : "pin", count * size_of(tile->type.dtype) / 4,
-           words);
-  out.hold(op.result(), {words});
+  out.hold(op.result(), {packed(out, op.operands[0], op.number ? "hold_here" : "pin")});
 }
 
 void emit_mma_wait(Emitter& out, const Op& op) {

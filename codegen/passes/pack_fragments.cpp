@@ -6,7 +6,7 @@
 namespace tilejit::codegen {
 
 void pack_fragments(Function& function, Plan& plan) {
-  if (!plan.uses(Engine::wgmma)) return;
+  if (!plan.uses(Engine::wgmma) || plan.is_cut) return;
   Insertions insertions(function);
   ir::walk(*function.body, [&](Op& op) {
     if (!plan.is_wgmma(op) || !op.operands[0]->type.is_distributed()) return;

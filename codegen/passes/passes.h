@@ -52,6 +52,8 @@ void specialize_warps(Function& function, Plan& plan);
 void rotate_products(Function& function, Plan& plan);
 /// Gives each tile a layout, and converts where two disagree.
 void assign_layouts(Function& function, Plan& plan);
+/// Turns each long run of elementwise ops into one loop over a thread's elements.
+void roll_elementwise(Function& function, Plan& plan);
 /// Packs each A that wgmma takes from registers.
 void pack_fragments(Function& function, Plan& plan);
 /// Lets wgmma run on until its result, or the stage that it reads, is needed.

@@ -191,6 +191,8 @@ private:
 
 } // namespace
 
-void schedule_mma(Function& function, Plan& plan) { const Scheduler scheduler(function, plan); }
+void schedule_mma(Function& function, Plan& plan) {
+  if (!plan.is_cut) const Scheduler scheduler(function, plan);
+}
 
 } // namespace tilejit::codegen

@@ -98,6 +98,9 @@ struct Scratch {
   int registers_at_once = 0;
 };
 
+/// The elements that a `map` takes on each trip, so that their instructions overlap.
+constexpr int mapped_at_once = 4;
+
 struct Plan {
   Plan(Arch arch, KernelOptions options, Facts facts)
       : arch(std::move(arch)), options(options), facts(std::move(facts)) {}
@@ -115,6 +118,8 @@ struct Plan {
   bool is_register_bound = false;
   /// Tiles with more elements a thread get real loops, and so live in local memory.
   int most_unrolled = 0;
+  /// Whether the kernel is cut into functions. The assembler then runs each wgmma to its end.
+  bool is_cut = false;
   /// Runs of ops that are functions of their own: the first of each, and how many it has.
   DenseMap<const Op*, int> sections;
   int shared_bytes = 0;

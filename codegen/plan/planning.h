@@ -13,8 +13,12 @@ void regroup(Function& function, Plan& plan);
 /// Chooses the threads that hold tiles, and with them the layouts that each mma needs.
 void choose_threads(const Function& function, Plan& plan);
 
-/// Unrolls as much as the registers hold, and keeps each function short enough to compile quickly.
-void limit_code_size(const Function& function, Plan& plan);
+/// Unrolls as much as the registers hold and NVRTC can compile quickly.
+void limit_code_size(Function& function, Plan& plan);
+/// Places the cuts that `limit_code_size` found necessary, once every op is in its place.
+void cut_into_sections(const Function& function, Plan& plan);
+/// A rough count.
+int instructions_an_element(const Op& op);
 
 /// The layout in which an access is fastest.
 Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,

@@ -170,7 +170,9 @@ struct Op {
   MathMode mode() const;
 
   bool is_loop() const { return opcode == Opcode::for_loop || opcode == Opcode::do_while; }
-  bool has_combiner() const { return !regions.empty() && kind() != OpKind::control; }
+  bool has_combiner() const {
+    return opcode == Opcode::reduce || opcode == Opcode::scan || opcode == Opcode::cluster_reduce;
+  }
   /// The trip count or condition of a loop or branch; null for any other op.
   Value* control() const;
   /// Free to move, share and drop.

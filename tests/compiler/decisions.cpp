@@ -215,6 +215,39 @@ TEST_CASE("our compile time and text grow in proportion to a kernel") {
   CHECK(large.second < 11 * small.second);
 }
 
+TEST_CASE("NVRTC's time grows in proportion to a kernel with a product") {
+  const ScopedVariable cold("TILEJIT_CACHE_DIR", "off");
+  const tj::Kernel kernel("chain", [](View a, View b, View out, int operations) {
+    Tile value = tj::mma(tj::load(a, {tj::bid(0), 0}, {64, 64}), tj::load(b, {0, 0}, {64, 16}),
+                         tj::zeros({64, 16}, tj::f32));
+    for (int i = 0; i < operations; i += 2) value = value * value + i;
+    tj::store(out, {tj::bid(0), 0}, value);
+  });
+  const auto cost = [&](int operations) {
+    const tj::CompiledKernel built = kernel.compile("sm_90a", blank({512, 64}), blank({64, 16}),
+                                                    blank({512, 16}, tj::f32), operations);
+    const std::clock_t start = std::clock();
+    built.cubin();
+    return std::clock() - start;
+  };
+  CHECK(cost(10'000) < 20 * cost(1000));
+}
+
+TEST_CASE("a long elementwise epilogue leaves wgmma and the accumulator's registers alone") {
+  const tj::Kernel kernel("epilogue", [](View a, View b, View out) {
+    const Tile i = tj::bid(0), j = tj::bid(1);
+    Tile acc = tj::zeros({128, 256}, tj::f32);
+    for (const Tile k : tj::range(tj::num_tiles(a, 1, 64)))
+      acc = tj::mma(tj::load(a, {i, k}, {128, 64}), tj::load(b, {k, j}, {64, 256}), acc);
+    for (int step = 0; step < 500; ++step) acc = acc * acc + step;
+    tj::store(out, {i, j}, tj::astype(acc, tj::f16));
+  });
+  const auto square = [] { return blank({4096, 4096}); };
+  const tj::Report found = kernel.compile("sm_90a", square(), square(), square()).report();
+  CHECK_CONTAINS(found.text(), "elementwise ops became");
+  CHECK((found.spill_bytes == 0 && found.warnings.empty()));
+}
+
 TEST_CASE("a 4 x 65536 tile compiles in seconds") {
   const ScopedVariable cold("TILEJIT_CACHE_DIR", "off");
   const tj::Kernel kernel(

@@ -104,31 +104,6 @@ TEST_CASE("a vector of tiles may grow in a loop") {
   CHECK_VALUES(result, generate(4, [](int64_t i) { return 4 * i + 46; }));
 }
 
-TEST_CASE("a long kernel is cut into functions, and values pass between them") {
-  constexpr int steps = 260;
-  const tj::Kernel kernel("long", [](View x, View out, tj::Scalar<int> start) {
-    const View part = x.slice(0, start, start + 100);
-    const Tile first = tj::load(part, {0}, {128});
-    Tile value = first;
-    for ([[maybe_unused]] const Tile trip : tj::range(2))
-      for (int i = 0; i < steps; ++i) value = value % 1000 + tj::max(value % 7) + i;
-    tj::assert_(tj::max(value) >= 0);
-    tj::store(out, {0}, value + first * tj::load(part, {0}, {128}));
-  });
-  const Tensor x = counting({200}, tj::i32), out = poisoned({128}, tj::i32);
-  const Numbers first = generate(128, [](int64_t i) { return i < 100 ? i + 5 : 0; });
-  Numbers expected = first;
-  for (int i = 0; i < 2 * steps; ++i) {
-    double top = 0;
-    for (const double value : expected) top = std::max(top, std::fmod(value, 7));
-    for (double& value : expected) value = std::fmod(value, 1000) + top + i % steps;
-  }
-  const tj::Call call = tj::Call(kernel, {1}, x, out, 5).with({.warps = 4});
-  call.launch(stream());
-  CHECK_VALUES(out, generate(128, [&](int64_t i) { return expected[i] + first[i] * first[i]; }));
-  CHECK_CONTAINS(call.compile("sm_90a").cuda(), "run_apart([&]");
-}
-
 TEST_CASE("each block of a large grid runs once") {
   const tj::Kernel mark("mark", [](View out) {
     const Tile place =
