@@ -46,6 +46,9 @@ struct Access {
     tensor.owner_ = std::move(owner);
   }
 
+  static bool is_read_only(const Tensor& tensor) { return tensor.is_read_only_; }
+  static void make_read_only(Tensor& tensor) { tensor.is_read_only_ = true; }
+
   static Backend& backend(Device device) { return *device.backend_; }
   static Device device(Backend& backend) { return Device(&backend); }
 

@@ -30,6 +30,7 @@ struct Unversioned {
 };
 
 struct Versioned {
+  static constexpr uint64_t read_only = 1;
   uint32_t major = 1, minor = 1;
   void* context;
   void (*deleter)(Versioned*);
@@ -82,6 +83,8 @@ template <class Managed> Tensor adopt(Managed* managed, Location at) {
     if (finished->deleter) finished->deleter(finished);
   });
   detail::Access::move(tensor, tensor.device(), tensor.data(), owner);
+  if constexpr (std::is_same_v<Managed, Versioned>)
+    if (managed->flags & Versioned::read_only) detail::Access::make_read_only(tensor);
   return tensor;
 }
 
@@ -115,12 +118,17 @@ Tensor from_dlpack(DLManagedTensorVersioned* managed, Location at) {
   return adopt(reinterpret_cast<Versioned*>(managed), at);
 }
 
-DLManagedTensor* to_dlpack(const Tensor& tensor) {
+DLManagedTensor* to_dlpack(const Tensor& tensor, Location at) {
+  if (detail::Access::is_read_only(tensor))
+    fail(at,
+         "the tensor is read-only, which a DLManagedTensor cannot say; use to_dlpack_versioned");
   return reinterpret_cast<DLManagedTensor*>(lend<Unversioned>(tensor));
 }
 
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
-  return reinterpret_cast<DLManagedTensorVersioned*>(lend<Versioned>(tensor));
+  auto* managed = lend<Versioned>(tensor);
+  if (detail::Access::is_read_only(tensor)) managed->flags = Versioned::read_only;
+  return reinterpret_cast<DLManagedTensorVersioned*>(managed);
 }
 
 } // namespace tilejit

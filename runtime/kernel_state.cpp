@@ -24,7 +24,7 @@ const KernelState::Entry* KernelState::prepare(Device device, const runtime::Lau
       entry->is_ready = true;
     }
   }
-  entry->variant->check_assumptions(launch);
+  entry->variant->check(launch);
   return entry;
 }
 

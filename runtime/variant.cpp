@@ -56,7 +56,12 @@ std::string Variant::passes() const {
   return text;
 }
 
-void Variant::check_assumptions(const Launch& launch) const {
+void Variant::check(const Launch& launch) const {
+  for (uint64_t left = written_; left; left &= left - 1)
+    if (const int i = std::countr_zero(left); detail::Access::is_read_only(launch.tensor(i)))
+      fail(launch.at,
+           "argument {} of kernel {} is read-only, but the kernel writes it; pass a writable copy",
+           i, in_quotes(launch.kernel));
   for (const auto& [input, op] : assumptions_) {
     const ir::Bits value = launch.input(input);
     const DType dtype = op->result()->type.dtype;

@@ -26,8 +26,8 @@ public:
 
   bool writes(int argument) const { return written_ >> argument & 1; }
 
-  /// Checks what the kernel assumes of its parameters.
-  void check_assumptions(const Launch& launch) const;
+  /// Checks what the kernel assumes of its arguments, and that it may write those that it does.
+  void check(const Launch& launch) const;
 
   struct Assumption {
     ir::Input input;

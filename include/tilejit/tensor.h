@@ -71,6 +71,7 @@ private:
   void* data_;
   Shape shape_, strides_;
   DType dtype_;
+  bool is_read_only_ = false;
   std::shared_ptr<void> owner_;
 };
 

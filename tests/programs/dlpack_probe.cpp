@@ -1,4 +1,5 @@
-// Takes a tensor through DLPack, and hands back its transpose, for test_dlpack.py.
+// Takes tensors through DLPack, to hand back their transposes or to copy them, for test_dlpack.py.
+#include <tilejit/kernels.h>
 #include <tilejit/tilejit.h>
 
 namespace {
@@ -33,6 +34,17 @@ const char* dltensor_versioned(DLManagedTensorVersioned* in, DLManagedTensorVers
     *dtype = name_of(x.dtype());
     *out = tilejit::to_dlpack_versioned(x.permute({1, 0}));
   });
+}
+
+const char* copy(DLManagedTensorVersioned* from, DLManagedTensorVersioned* to) {
+  return guarded([&] {
+    const tilejit::Tensor x = tilejit::from_dlpack(from), out = tilejit::from_dlpack(to);
+    tilejit::kernels::copy(x, out.slice(0, 0, x.shape(0))).launch(x.device().stream());
+  });
+}
+
+const char* lend_unversioned(DLManagedTensorVersioned* in) {
+  return guarded([&] { tilejit::from_dlpack(tilejit::to_dlpack(tilejit::from_dlpack(in))); });
 }
 }
 #pragma GCC visibility pop

@@ -37,6 +37,18 @@ class Transposed:
         return self.device
 
 
+def hand_over(name, *arrays):
+    """The error of a function that takes over these arrays, or the empty string."""
+    pointers = []
+    for array in arrays:
+        capsule = ctypes.py_object(array.__dlpack__(max_version=(1, 1)))
+        pointers.append(ctypes.c_void_p(PYTHON.PyCapsule_GetPointer(capsule, NAMES[1])))
+        PYTHON.PyCapsule_SetName(capsule, USED[NAMES[1]])
+    function = getattr(PROBE, name)
+    function.restype = ctypes.c_char_p
+    return (function(*pointers) or b"").decode()
+
+
 class DLPack(unittest.TestCase):
     def test_numpy_arrays_come_back_with_their_type_strides_and_memory(self):
         types = {
@@ -66,6 +78,19 @@ class DLPack(unittest.TestCase):
                 with self.assertRaisesRegex(ValueError, reason):
                     Transposed(x, name)
             self.assertEqual(x.sum(), x.size)
+
+    def test_what_is_read_only_stays_so(self):
+        locked, free = np.random.rand(4, 8), np.full((4, 8), np.nan)
+        before = locked.copy()
+        locked.flags.writeable = False
+        self.assertRegex(hand_over("copy", free, locked), "argument 1 .* is read-only")
+        self.assertEqual(hand_over("copy", locked, free), "")
+        np.testing.assert_array_equal([locked, free], [before, before])
+        for x in (locked, free):
+            back = np.from_dlpack(Transposed(x, NAMES[1]))
+            self.assertEqual(back.flags.writeable, x.flags.writeable)
+        self.assertIn("use to_dlpack_versioned", hand_over("lend_unversioned", locked))
+        self.assertEqual(hand_over("lend_unversioned", free), "")
 
     @unittest.skipUnless(ON_GPU and importlib.util.find_spec("torch"), "needs a GPU and PyTorch")
     def test_pytorch_tensors_on_the_gpu(self):
