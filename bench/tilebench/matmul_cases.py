@@ -136,6 +136,10 @@ def epilogues() -> Iterator[Case]:
         "row max": lambda a, b, *_: a @ b,
         "all": lambda a, b, bias, residual, _: (a @ b + bias).relu() + residual,
     }
+
+    def row_maxima(reference: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+        return lambda *inputs: reference(*inputs).view(n, -1, 256).amax(-1)
+
     plain = Ours("plain_matmul", 128, 256, 64)
     for i, (name, reference) in enumerate(references.items()):
         yield Case(
@@ -145,6 +149,7 @@ def epilogues() -> Iterator[Case]:
             {"tilejit": Ours("fused_matmul", i)},
             flops=2 * n**3,
             baselines={"none": lambda a, b, *rest: plain(a, b, rest[-1])},
+            side_outputs={4: row_maxima(reference)} if name in ("row max", "all") else {},
         )
 
 

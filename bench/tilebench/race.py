@@ -30,6 +30,8 @@ class Case:
     tolerance: float = 2e-3
     baselines: Mapping[str, Contestant] = field(default_factory=dict)
     """Timed as peers are, but they compute something else, and so are not checked."""
+    side_outputs: Mapping[int, Callable[..., torch.Tensor]] = field(default_factory=dict)
+    """The reference for each other position that a contestant writes."""
 
 
 def random(*shape: int, dtype: torch.dtype = torch.float16, scale: float = 1) -> torch.Tensor:
@@ -37,14 +39,20 @@ def random(*shape: int, dtype: torch.dtype = torch.float16, scale: float = 1) ->
 
 
 def check(
-    name: str, contestant: Contestant, tensors: Tensors, expected: torch.Tensor, tolerance: float
+    name: str,
+    contestant: Contestant,
+    tensors: Tensors,
+    expected: Mapping[int, torch.Tensor],
+    tolerance: float,
 ) -> None:
-    tensors[-1].fill_(float("nan") if tensors[-1].is_floating_point() else 101)
+    for position in expected:
+        tensors[position].fill_(float("nan") if tensors[position].is_floating_point() else 101)
     returned = contestant(*tensors)
-    result = returned if isinstance(returned, torch.Tensor) else tensors[-1]
-    error = ((result.to(expected.dtype) - expected).norm() / expected.norm()).item()
-    if not error <= tolerance:
-        raise AssertionError(f"{name} is wrong: its relative error is {error:.2g}")
+    results = (*tensors[:-1], returned) if isinstance(returned, torch.Tensor) else tensors
+    for position, right in expected.items():
+        error = ((results[position].to(right.dtype) - right).norm() / right.norm()).item()
+        if not error <= tolerance:
+            raise AssertionError(f"{name} is wrong: its relative error is {error:.2g}")
 
 
 def capture(contestant: Contestant, sets: Sequence[Tensors], launches: int) -> torch.cuda.CUDAGraph:
@@ -101,7 +109,10 @@ def run(case: Case, rounds: int) -> tuple[dict[str, float], int]:
         wanted = 4 * torch.cuda.get_device_properties(0).L2_cache_size
         sets += [case.make() for _ in range(max(2, min(256, -(-wanted // size))) - 1)]
     wide = torch.float64 if case.tolerance < 1e-4 else torch.float32
-    expected = case.reference(*(x.to(wide) for x in sets[0][:-1]))
+    expected = {
+        position: reference(*(x.to(wide) for x in sets[0][:-1]))
+        for position, reference in {**case.side_outputs, -1: case.reference}.items()
+    }
 
     contestants = dict(case.baselines)
     for name, entry in {**case.ours, **case.peers}.items():
