@@ -85,6 +85,25 @@ TEST_CASE("a long elementwise epilogue becomes loops, with several tiles in and 
   }
 }
 
+TEST_CASE("long runs that compute indices become loops too") {
+  constexpr int steps = 400, size = 4096;
+  const tj::Kernel kernel("gather", [](View table, View out) {
+    Tile x = tj::arange(size), y = x;
+    stir(x, y, tj::bid(0) + 7, steps);
+    tj::store(out, {0}, tj::where((y & 1) == 0, tj::gather(table, {x}), -1));
+  });
+  const Tensor table = random({1024}), out = poisoned({size});
+  const Numbers entries = numbers(table);
+  const tj::Call call = tj::Call(kernel, {1}, table, out).with({.regroup = false, .warps = 8});
+  call.launch(stream());
+  CHECK_VALUES(out, generate(size, [&](int64_t i) {
+                 int x = static_cast<int>(i), y = x;
+                 stir(x, y, 7, steps);
+                 return y & 1 ? -1 : entries[x];
+               }));
+  CHECK_CONTAINS(call.compile("sm_90a").cuda(), "for (int group");
+}
+
 TEST_CASE("a long kernel with products is cut, and rings and operands pass between its functions") {
   constexpr int steps = 260, m = 300, n = 16;
   const tj::Kernel kernel("layers", [](View a, View b, View weights, View out) {
