@@ -91,7 +91,9 @@ private:
   }
 };
 
-std::vector<std::string> options_for(const Nvrtc& nvrtc, const std::string& arch, Location at) {
+std::vector<std::string> options_for(const Nvrtc& nvrtc, const CompileOptions& wanted,
+                                     Location at) {
+  const std::string& arch = wanted.arch;
   int sm = 0;
   StringRef(arch).drop_front(3).consumeInteger(10, sm);
   const bool is_newer = sm > nvrtc.archs.back();
@@ -107,7 +109,12 @@ std::vector<std::string> options_for(const Nvrtc& nvrtc, const std::string& arch
                                       "-w",
                                       "--ptxas-options=-v",
                                       "--modify-stack-limit=false"};
-  if (nvrtc.version >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  if (nvrtc.version >= std::pair(12, 9)) {
+    options.emplace_back("--no-cache");
+    // Only then does the assembler take one function at a time.
+    if (wanted.is_cut) options.emplace_back("--ptxas-options=--Ofast-compile=min");
+  }
+  if (wanted.line_info) options.emplace_back("-lineinfo");
   return options;
 }
 
@@ -140,8 +147,7 @@ Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> 
 
 } // namespace
 
-const Binary& compile_cuda(const std::string& source, const std::string& arch, bool line_info,
-                           Location at) {
+const Binary& compile_cuda(const std::string& source, const CompileOptions& wanted, Location at) {
   struct Entry {
     std::mutex mutex;
     std::optional<Binary> binary;
@@ -150,8 +156,7 @@ const Binary& compile_cuda(const std::string& source, const std::string& arch, b
   static auto* const entries = new llvm::StringMap<Entry>;
 
   const Nvrtc& nvrtc = Nvrtc::get();
-  std::vector<std::string> options = options_for(nvrtc, arch, at);
-  if (line_info) options.emplace_back("-lineinfo");
+  const std::vector<std::string> options = options_for(nvrtc, wanted, at);
   const std::string key =
       digest(fmt::format("nvrtc {}.{} {}\n{}", nvrtc.version.first, nvrtc.version.second,
                          fmt::join(options, " "), source));

@@ -11,8 +11,13 @@ struct Binary {
   std::string log;
 };
 
+struct CompileOptions {
+  std::string arch;
+  bool line_info;
+  bool is_cut; ///< whether the kernel is many functions
+};
+
 /// The result lives until the process ends. A target newer than NVRTC gives PTX only.
-const Binary& compile_cuda(const std::string& source, const std::string& arch, bool line_info,
-                           Location at);
+const Binary& compile_cuda(const std::string& source, const CompileOptions& wanted, Location at);
 
 } // namespace tilejit::runtime

@@ -43,8 +43,9 @@ const codegen::Lowered& Variant::lowered() {
 const Binary& Variant::binary() {
   const std::lock_guard lock(mutex_);
   if (!binary_)
-    binary_ =
-        &compile_cuda(lowered().cuda, plan_.arch.name, plan_.options.line_info, function_->at);
+    binary_ = &compile_cuda(lowered().cuda,
+                            {plan_.arch.name, plan_.options.line_info, lowered().plan.is_cut},
+                            function_->at);
   return *binary_;
 }
 

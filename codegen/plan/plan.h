@@ -118,7 +118,8 @@ struct Plan {
   bool is_register_bound = false;
   /// Tiles with more elements a thread get real loops, and so live in local memory.
   int most_unrolled = 0;
-  /// Whether the kernel is cut into functions. The assembler then runs each wgmma to its end.
+  /// Whether the kernel is cut into functions. No wgmma may run across a call, so each is
+  /// then waited for at once.
   bool is_cut = false;
   /// Runs of ops that are functions of their own: the first of each, and how many it has.
   DenseMap<const Op*, int> sections;
