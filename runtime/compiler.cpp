@@ -109,11 +109,11 @@ std::vector<std::string> options_for(const Nvrtc& nvrtc, const CompileOptions& w
                                       "-w",
                                       "--ptxas-options=-v",
                                       "--modify-stack-limit=false"};
-  if (nvrtc.version >= std::pair(12, 9)) {
-    options.emplace_back("--no-cache");
-    // Only then does the assembler take one function at a time.
-    if (wanted.is_cut) options.emplace_back("--ptxas-options=--Ofast-compile=min");
-  }
+  if (nvrtc.version >= std::pair(12, 9)) options.emplace_back("--no-cache");
+  // Has the assembler take one function at a time. It is not documented, and so may not last; the
+  // documented --Ofast-compile does so too, but miscompiles chained wgmmas in 13.0.
+  if (wanted.is_cut && nvrtc.version.first <= 13)
+    options.emplace_back("--ptxas-options=--cloning=no");
   if (wanted.line_info) options.emplace_back("-lineinfo");
   return options;
 }

@@ -110,8 +110,11 @@ TEST_CASE("a long kernel with products is cut, and rings and operands pass betwe
     const Tile w = tj::load(weights, {0, 0}, {n, n});
     Tile x = product_of(a, b, 64, n);
     for (int i = 0; i < steps; ++i) {
-      x = tj::minimum(x + (i % 5 - 2), tj::max(x, 1, {.keepdims = true}) - 1);
-      if (i % 100 == 0) x = tj::mma(tj::astype(tj::minimum(tj::abs(x), 99), a.dtype()), w, x * 2);
+      // Two in a row, of which NVRTC has been seen to give the second the first one's operand.
+      if (i % 100 < 2)
+        x = tj::mma(tj::astype(tj::minimum(tj::abs(x), 99), a.dtype()), w, x);
+      else
+        x = tj::minimum(x + (i % 5 - 2), tj::max(x, 1, {.keepdims = true}) - 1);
     }
     tj::store(out, {tj::bid(0), 0}, x);
   });
@@ -120,15 +123,17 @@ TEST_CASE("a long kernel with products is cut, and rings and operands pass betwe
                  weights = small_integers({n, n}, dtype), out = poisoned({m, n});
     Numbers x = product(a, b);
     for (int i = 0; i < steps; ++i) {
+      if (i % 100 < 2) {
+        const Numbers clipped =
+            generate(m * n, [&](int64_t e) { return std::min(std::abs(x[e]), 99.0); });
+        const Numbers next = product(tensor(clipped, {m, n}), weights);
+        x = generate(m * n, [&](int64_t e) { return next[e] + x[e]; });
+        continue;
+      }
       for (auto row = x.begin(); row != x.end(); row += n) {
         const double top = *std::max_element(row, row + n);
         for (double& value : std::span(row, n)) value = std::min(value + i % 5 - 2, top - 1);
       }
-      if (i % 100) continue;
-      const Numbers clipped =
-          generate(m * n, [&](int64_t e) { return std::min(std::abs(x[e]), 99.0); });
-      const Numbers next = product(tensor(clipped, {m, n}), weights);
-      x = generate(m * n, [&](int64_t e) { return next[e] + 2 * x[e]; });
     }
     const auto call = tj::Call(kernel, {5}, a, b, weights, out).with({.max_sm = max_sm});
     call.launch(stream());
