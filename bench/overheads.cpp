@@ -134,16 +134,23 @@ void time_compiles() {
   });
 }
 
-void time_growth(bool after_mma) {
+/// What a long kernel is made of. Only the last is cut into functions.
+enum class Chain { arithmetic, after_mma, loads_after_mma };
+
+void time_growth(Chain kind) {
   const tj::Tensor x = tj::Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16),
                    out = tj::Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f32);
   const tj::Kernel chain("chain", [&](tj::View x, tj::View out, int operations) {
     const tj::Tile i = tj::bid(0);
-    tj::Tile value = after_mma
-                         ? tj::mma(tj::load(x, {i, 0}, {64, 64}), tj::load(x, {0, 0}, {64, 16}),
-                                   tj::zeros({64, 16}, tj::f32))
-                         : tj::load(out, {i, 0}, {1, 128});
-    for (int step = 0; step < operations; step += 2) value = value * value + step;
+    tj::Tile value = kind == Chain::arithmetic
+                         ? tj::load(out, {i, 0}, {1, 128})
+                         : tj::mma(tj::load(x, {i, 0}, {64, 64}), tj::load(x, {0, 0}, {64, 16}),
+                                   tj::zeros({64, 16}, tj::f32));
+    if (kind == Chain::loads_after_mma)
+      for (int step = 0; step < operations; step += 5)
+        value = value * value + tj::astype(tj::load(x, {i + step, 0}, {64, 16}), tj::f32);
+    else
+      for (int step = 0; step < operations; step += 2) value = value * value + step;
     tj::store(out, {i, 0}, value);
   });
   for (const int operations : {1000, 3000, 10000}) {
@@ -165,10 +172,14 @@ int main(int argc, char** argv) try {
     time_launches();
   else if (what == "compile")
     time_compiles();
-  else if (what == "growth" || what == "growth-mma")
-    time_growth(what == "growth-mma");
+  else if (what == "growth")
+    time_growth(Chain::arithmetic);
+  else if (what == "growth-mma")
+    time_growth(Chain::after_mma);
+  else if (what == "growth-loads")
+    time_growth(Chain::loads_after_mma);
   else
-    throw tj::Error("usage: overheads launch|compile|growth|growth-mma");
+    throw tj::Error("usage: overheads launch|compile|growth|growth-mma|growth-loads");
 } catch (const std::exception& error) {
   fmt::print(stderr, "{}\n", error.what());
   return 1;
