@@ -24,6 +24,7 @@ public:
   explicit CudaBackend(int index) : index_(index) {
     driver_.check(driver_.DeviceGet(&gpu_.device, index), "opening the GPU");
     driver_.check(driver_.DevicePrimaryCtxRetain(&gpu_.primary, gpu_.device), "creating a context");
+    has_pools_ = gpu_.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
   }
 
   bool is_gpu() const override { return true; }
@@ -68,8 +69,7 @@ public:
   }
 
   void lend(void* stream, size_t bytes, Location at, function_ref<void(void*)> use) override {
-    if (gpu_.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED))
-      return pool_.lend(static_cast<CUstream>(stream), bytes, at, use);
+    if (has_pools_) return pool_.lend(static_cast<CUstream>(stream), bytes, at, use);
     Backend::lend(stream, bytes, at, use); // whose release waits for the GPU
   }
 
@@ -130,6 +130,7 @@ public:
 private:
   const Driver& driver_ = Driver::get();
   Gpu gpu_{driver_};
+  bool has_pools_ = false;
   Pool pool_{gpu_};
   int index_;
 };
