@@ -19,9 +19,9 @@ std::string with_layouts(const Function& function, const Plan& plan) {
 
 } // namespace
 
-Lowered lower(const Function& with_facts, Plan initial_plan,
+Lowered lower(const Function& with_facts, const Request& request,
               function_ref<void(StringRef, const std::string&)> on_pass) {
-  Lowered lowered{ir::clone(with_facts), std::move(initial_plan)};
+  Lowered lowered{ir::clone(with_facts), Plan(request)};
   Function& function = *lowered.function;
   Plan& plan = lowered.plan;
   const auto run = [&](const char* name, auto pass) {

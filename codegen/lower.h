@@ -5,19 +5,14 @@
 
 namespace tilejit::codegen {
 
-/// One parameter of the generated kernel: an input of the function, or a tensor map.
-struct KernelParameter {
-  ir::Input input;
-  int tensor_map = -1;
-};
-
 struct Lowered {
   std::unique_ptr<Function> function;
   Plan plan;
 
   std::string cuda = {};
   std::string symbol = {};
-  std::vector<KernelParameter> parameters = {};
+  LaunchConfig config = {};
+  bool is_cut = false; ///< into several functions
 };
 
 /// The first step, which the interpreter shares: states the launch's facts as `assume_div_by` on
@@ -25,7 +20,7 @@ struct Lowered {
 void add_facts(Function& function, const Facts& facts);
 
 /// `on_pass` is told each pass's name and the IR after it.
-Lowered lower(const Function& with_facts, Plan plan,
+Lowered lower(const Function& with_facts, const Request& request,
               function_ref<void(StringRef, const std::string&)> on_pass = {});
 
 } // namespace tilejit::codegen

@@ -103,7 +103,8 @@ View View::slice(int axis, const Operand& start, const Operand& stop) const {
   parts[0] = b.value(offset_pointer, parts[0]->type,
                      {parts[0], b.binary(mul, first, b.cast(view.stride(axis), i64))});
   parts[1 + axis] = b.cast(length, view.extent(axis)->type.dtype);
-  return Access::view(b.value(make_tensor_view, view.value()->type, parts, view.argument()));
+  return Access::view(
+      b.value(make_tensor_view, view.value()->type, parts, ir::Parameter{view.argument()}));
 }
 
 } // namespace tilejit

@@ -18,7 +18,7 @@ ir::Value* declare_view(ir::Builder& b, int position, const ArgumentType& type) 
     parts.push_back(function.add_input({Input::Kind::stride, position, axis}, {type.stride_type}));
   return b.value(ir::Opcode::make_tensor_view,
                  {type.dtype, ir::Dims(type.rank, -1), ir::Type::Kind::tensor_view}, parts,
-                 position);
+                 ir::Parameter{position});
 }
 
 ir::Value* declare(ir::Builder& b, int position, const ArgumentType& type) {
@@ -59,7 +59,8 @@ Tile traced_scalar(int position) {
 }
 
 uint64_t traced_constant(int position) {
-  return dsl::Tracer::current({}).parameters[position]->def->number;
+  return static_cast<int64_t>(
+      dsl::Tracer::current({}).parameters[position]->def->get<ir::Literal>().bits);
 }
 
 } // namespace detail

@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-#include "arch.h"
+#include "target/target.h"
 
 #include <cmath>
 

@@ -10,7 +10,7 @@ codegen::GridFacts large_grid(const detail::KernelState& kernel, const codegen::
   ir::walk(*dsl::trace(kernel.name, kernel.at, kernel.definition.trace, facts.signature())->body,
            [&](const ir::Op& op) {
              if (op.opcode == ir::Opcode::block_id)
-               grid.axis_bits[op.number] = codegen::GridFacts::max_axis_bits;
+               grid.axis_bits[op.get<ir::GridAxis>().axis] = codegen::GridFacts::max_axis_bits;
            });
   return grid;
 }

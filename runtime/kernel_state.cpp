@@ -31,10 +31,10 @@ const KernelState::Entry* KernelState::prepare(Device device, const runtime::Lau
 std::shared_ptr<runtime::Variant> KernelState::specialize(const std::string& arch,
                                                           const codegen::Facts& facts,
                                                           const runtime::Launch& launch) {
-  codegen::Plan plan(codegen::Arch::named(arch, options.max_sm, launch.at), options, facts);
-  plan.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
-  plan.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);
-  auto variant = std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(plan));
+  codegen::Request request{codegen::Target::named(arch, options.max_sm, launch.at), options, facts};
+  request.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
+  request.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);
+  auto variant = std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(request));
   runtime::dump(*variant, launch, [&](const std::string& fingerprint) {
     const std::lock_guard lock(mutex_);
     return dumped_.insert(fingerprint).second;

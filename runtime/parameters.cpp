@@ -19,18 +19,17 @@ TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tens
 
 } // namespace
 
-PackedParameters::PackedParameters(const codegen::Lowered& lowered, const Launch& launch,
+PackedParameters::PackedParameters(const codegen::LaunchConfig& config, const Launch& launch,
                                    function_ref<void(void*, const TensorMapFields&)> encode) {
-  if (lowered.plan.tensor_maps.size() > maps_.size())
-    more_maps_.resize(lowered.plan.tensor_maps.size());
+  if (config.tensor_maps.size() > maps_.size()) more_maps_.resize(config.tensor_maps.size());
   TensorMap* next_map = more_maps_.empty() ? maps_.data() : more_maps_.data();
-  for (const codegen::KernelParameter& parameter : lowered.parameters) {
+  for (const codegen::KernelParameter& parameter : config.parameters) {
     if (parameter.tensor_map < 0) {
       // Narrower parameters are read from the low bytes.
       pointers_.push_back(&values_.emplace_back(launch.input(parameter.input)));
       continue;
     }
-    const codegen::TensorMapPlan& plan = lowered.plan.tensor_maps[parameter.tensor_map];
+    const codegen::TensorMapPlan& plan = config.tensor_maps[parameter.tensor_map];
     encode(next_map, fields_of(plan, launch.tensor(plan.argument)));
     pointers_.push_back(next_map++);
   }

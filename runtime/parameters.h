@@ -2,7 +2,8 @@
 #pragma once
 
 #include "arguments.h"
-#include "lower.h"
+#include "launch_config.h"
+#include "target/target.h"
 
 namespace tilejit::runtime {
 
@@ -17,7 +18,7 @@ struct TensorMapFields {
 class PackedParameters {
 public:
   /// `encode` writes a tensor map's 128 bytes.
-  PackedParameters(const codegen::Lowered& lowered, const Launch& launch,
+  PackedParameters(const codegen::LaunchConfig& config, const Launch& launch,
                    function_ref<void(void*, const TensorMapFields&)> encode);
   void** pointers() { return pointers_.data(); }
 

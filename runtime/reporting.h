@@ -1,15 +1,12 @@
-// Builds the report from the plan, the assembler's log, and the sizes of real arguments.
+// Completes the report from the assembler's log.
 #pragma once
 
+#include "describe.h"
 #include "variant.h"
 
 namespace tilejit::runtime {
 
-/// What sector counts need to know of a tensor.
-struct Sample {
-  std::uintptr_t address = 0;
-  Shape shape, strides;
-};
+using codegen::Sample;
 
 /// One for each argument; empty for those that are no tensors.
 std::vector<Sample> samples_of(const Launch& launch);

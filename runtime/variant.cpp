@@ -14,8 +14,9 @@ bool is_under_a_branch(const ir::Op& op) {
 } // namespace
 
 Variant::Variant(const std::string& name, Location at, const std::function<void()>& body,
-                 codegen::Plan plan)
-    : function_(dsl::trace(name, at, body, plan.facts.signature())), plan_(std::move(plan)) {
+                 codegen::Request request)
+    : function_(dsl::trace(name, at, body, request.facts.signature())),
+      request_(std::move(request)) {
   ir::walk(*function_->body, [&](const ir::Op& op) {
     if (ir::MemoryOp::matches(op) && ir::MemoryOp(op).writes())
       written_ |= uint64_t{1} << ir::MemoryOp(op).view().argument();
@@ -25,7 +26,7 @@ Variant::Variant(const std::string& name, Location at, const std::function<void(
     if (const ir::Input* input = function_->input_of(subject))
       assumptions_.push_back({*input, &op});
   });
-  codegen::add_facts(*function_, plan_.facts);
+  codegen::add_facts(*function_, request_.facts);
 }
 
 std::string Variant::ir() const {
@@ -36,7 +37,7 @@ std::string Variant::ir() const {
 
 const codegen::Lowered& Variant::lowered() {
   const std::lock_guard lock(mutex_);
-  if (!lowered_) lowered_ = codegen::lower(*function_, plan_);
+  if (!lowered_) lowered_ = codegen::lower(*function_, request_);
   return *lowered_;
 }
 
@@ -44,14 +45,14 @@ const Binary& Variant::binary() {
   const std::lock_guard lock(mutex_);
   if (!binary_)
     binary_ = &compile_cuda(lowered().cuda,
-                            {plan_.arch.name, plan_.options.line_info, lowered().plan.is_cut},
+                            {request_.target.name, request_.options.line_info, lowered().is_cut},
                             function_->at);
   return *binary_;
 }
 
 std::string Variant::passes() const {
   std::string text;
-  codegen::lower(*function_, plan_, [&](StringRef pass, const std::string& ir) {
+  codegen::lower(*function_, request_, [&](StringRef pass, const std::string& ir) {
     text += fmt::format("// after {}\n{}\n", pass.str(), ir);
   });
   return text;
@@ -66,11 +67,11 @@ void Variant::check(const Launch& launch) const {
   for (const auto& [input, op] : assumptions_) {
     const ir::Bits value = launch.input(input);
     const DType dtype = op->result()->type.dtype;
-    if (!ir::is_multiple(value, dtype, op->number))
+    if (!ir::is_multiple(value, dtype, op->get<ir::Divisor>().value))
       fail(op->at,
            "assume_div_by is false: {} is {} in the launch of {} at {}, not a multiple of {}",
            input.name(), ir::number_text(value, dtype), in_quotes(launch.kernel),
-           location_text(launch.at), op->number);
+           location_text(launch.at), op->get<ir::Divisor>().value);
   }
 }
 

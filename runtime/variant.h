@@ -12,11 +12,12 @@ namespace tilejit::runtime {
 class Variant {
 public:
   Variant(const std::string& name, Location at, const std::function<void()>& body,
-          codegen::Plan plan);
+          codegen::Request request);
 
   /// As traced, with the facts. The interpreter runs this, untouched by any pass.
   const ir::Function& function() const { return *function_; }
-  const KernelOptions& options() const { return plan_.options; }
+  const KernelOptions& options() const { return request_.options; }
+  const codegen::Request& request() const { return request_; }
   /// The program as written, simplified, for reading.
   std::string ir() const;
   const codegen::Lowered& lowered();
@@ -37,7 +38,7 @@ public:
 
 private:
   std::unique_ptr<ir::Function> function_;
-  codegen::Plan plan_;
+  codegen::Request request_;
   std::vector<Assumption> assumptions_;
   uint64_t written_ = 0;
   std::recursive_mutex mutex_;

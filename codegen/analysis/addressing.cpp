@@ -1,6 +1,6 @@
 #include "analysis/addressing.h"
 
-#include "arch.h"
+#include "target/target.h"
 
 namespace tilejit::codegen {
 namespace {

@@ -27,8 +27,9 @@ SmallVector<Port, 4> ports_of(const Op& op) {
                                     : LinearMap::identity(bits)});
   for (Value* result : op.results)
     if (result->type.is_distributed())
-      ports.push_back(
-          {result, LinearMap::dropping(bits, op.opcode == Opcode::reduce ? op.number : 0)});
+      ports.push_back({result, LinearMap::dropping(bits, op.opcode == Opcode::reduce
+                                                             ? op.get<ir::IndexBits>().mask
+                                                             : 0)});
   return ports;
 }
 
@@ -89,10 +90,10 @@ void BitClasses::mark(const Op& op) {
   switch (op.opcode) {
   case Opcode::reduce:
     for (int i = 0; i < working_bits(op); ++i)
-      if (op.number & bit(i)) reductions_[of(op, i)].push_back(&op);
+      if (op.get<ir::IndexBits>().mask & bit(i)) reductions_[of(op, i)].push_back(&op);
     return;
   case Opcode::scan: return pin(first, first->type.axis_mask(op.get<ir::ScanAxis>().axis));
-  case Opcode::butterfly: return pin(first, bit(static_cast<int>(op.number)));
+  case Opcode::butterfly: return pin(first, op.get<ir::IndexBits>().mask);
   case Opcode::take: return pin(first, low_bits(first->type.bits()));
   case Opcode::mma:
     pin(first, first->type.axis_mask(first->type.rank() - 1));

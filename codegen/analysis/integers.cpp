@@ -74,14 +74,15 @@ int64_t IntegerFacts::result_divisor(const Op& op) const {
   const auto constant = [&] { return op.operands[1]->constant().value_or(~ir::Bits{0}); };
   int64_t found = 1;
   switch (op.opcode) {
-  case Opcode::constant: return power_of_two_in(op.number, max_divisor);
+  case Opcode::constant:
+    return power_of_two_in(static_cast<int64_t>(op.get<ir::Literal>().bits), max_divisor);
   case Opcode::iota:
     found = max_divisor;
     for (const int64_t weight : op.get<ir::Weights>().of_bit)
       found = power_of_two_in(weight, found);
     break;
   case Opcode::assume_div_by:
-    found = std::max(of(0), power_of_two_in(op.number, max_divisor));
+    found = std::max(of(0), power_of_two_in(op.get<ir::Divisor>().value, max_divisor));
     break;
   case Opcode::offset_pointer: found = std::min(of(0), of(1) * size_of(type.dtype)); break;
   case Opcode::select: found = std::min(of(1), of(2)); break;

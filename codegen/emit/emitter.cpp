@@ -101,7 +101,8 @@ void Emitter::emit(const Op& op) {
   if (op.kind() == OpKind::elementwise) return emit_elementwise(*this, op);
   if (op.kind() == OpKind::rearrange) return emit_rearrange(*this, op);
   switch (op.opcode) {
-  case Opcode::constant: return hold(op.result(), {literal(op.number, op.result()->type.dtype)});
+  case Opcode::constant:
+    return hold(op.result(), {literal(op.get<ir::Literal>().bits, op.result()->type.dtype)});
   case Opcode::hardware_id: return hold(op.result(), {"blockIdx.x"});
   case Opcode::hardware_count: return hold(op.result(), {"gridDim.x"});
   case Opcode::offset_pointer:

@@ -122,14 +122,14 @@ void emit_global_access(Emitter& out, const Op& op) {
                plan.vector_axis, own, plan.vector);
       return out.line("{} load_shifted<{}>({} + r, address(r), inside, r, has_room(r), {});",
                       out.loop(count, plan.vector), plan.vector, array,
-                      literal(op.number, access.tile().dtype));
+                      literal(access.padding(), access.tile().dtype));
     }
     const char *suffix = plan.ragged ? "_ragged" : "",
                *test = plan.ragged ? "inside, r" : "inside(r)";
     if (op.opcode == Opcode::tile_load)
       return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});",
                       out.loop(count, plan.vector), suffix, plan.vector, plan.read_only, array,
-                      test, literal(op.number, access.tile().dtype));
+                      test, literal(access.padding(), access.tile().dtype));
     const std::string values = out.array_of(access.value(), plan.layout);
     out.line("{} store{}<{}>(address(r), {} + r, {});", out.loop(count, plan.vector), suffix,
              plan.vector, values, test);

@@ -201,11 +201,12 @@ void emit_mma(Emitter& out, const Op& op) {
 }
 
 void emit_to_fragments(Emitter& out, const Op& op) {
-  out.hold(op.result(), {packed(out, op.operands[0], op.number ? "hold_here" : "pin")});
+  out.hold(op.result(),
+           {packed(out, op.operands[0], op.get<ir::Count>().value ? "hold_here" : "pin")});
 }
 
 void emit_mma_wait(Emitter& out, const Op& op) {
-  out.line("wgmma_wait<{}>();", op.number);
+  out.line("wgmma_wait<{}>();", op.get<ir::Count>().value);
   for (const Value* sums : op.operands)
     out.line("pin<{}>({});", out.registers_of(sums), out.held(sums).text);
 }

@@ -88,8 +88,8 @@ std::string loop_over_rounds(const Emitter& out, const Ring& borrowed, const Typ
 }
 
 void emit_fill(Emitter& out, const Op& op) {
-  const Ring& ring = out.plan.rings[op.number];
-  const std::string name = name_of_ring(ring.lender.value_or(op.number));
+  const Ring& ring = out.plan.rings[op.get<ir::Count>().value];
+  const std::string name = name_of_ring(ring.lender.value_or(op.get<ir::Count>().value));
   const bool whole_warps = llvm::any_of(out.plan.rings, uses_cp_async);
   std::string header = whole_warps && !uses_cp_async(ring) ? "if (tid == 0) " : "";
   if (ring.lender) header += loop_over_rounds(out, ring, MemoryOp(op).tile());
@@ -101,8 +101,12 @@ void emit_fill(Emitter& out, const Op& op) {
   });
 }
 
-void emit_release(Emitter& out, int64_t number) {
+void emit_release(Emitter& out, int64_t number, bool is_borrowed = false) {
   const int threads = threads_per_release(out.plan.rings[number]);
+  // What threads have read, TMA may overwrite only after a proxy fence.
+  const bool threads_read =
+      out.plan.uses(Engine::mma_sync) || out.plan.uses(Engine::fma) || is_borrowed;
+  if (!uses_cp_async(out.plan.rings[number]) && threads_read) out.line("fence_async();");
   out.line("{}.release({});", name_of_ring(number),
            threads == 1 ? "true" : fmt::format("tid % {} == 0", threads));
 }
@@ -123,7 +127,7 @@ void set_up_rings(Emitter& out) {
       out.line("ring{}.init({}, {});", i, uses_cp_async(ring) ? plan.producer_threads : 1,
                plan.threads / threads_per_release(ring));
     }
-    if (plan.arch.has_tma()) out.line("fence_async();");
+    if (plan.target.has_tma()) out.line("fence_async();");
   });
   out.line("__syncthreads();");
 }
@@ -148,11 +152,11 @@ void emit_specialize(Emitter& out, const Op& op) {
 }
 
 void emit_ring_op(Emitter& out, const Op& op) {
-  const Ring& ring = out.plan.rings[op.number];
-  const std::string name = name_of_ring(op.number);
+  const Ring& ring = out.plan.rings[op.get<ir::Count>().value];
+  const std::string name = name_of_ring(op.get<ir::Count>().value);
   if (op.opcode == Opcode::ring_fill) return emit_fill(out, op);
   if (op.opcode == Opcode::ring_release) {
-    emit_release(out, op.number);
+    emit_release(out, op.get<ir::Count>().value);
     // wgmma hides a wait by itself.
     if (ring.in_loop && !out.plan.uses(Engine::wgmma)) out.line("{}.look_ahead();", name);
     return;
@@ -160,11 +164,12 @@ void emit_ring_op(Emitter& out, const Op& op) {
   out.hold(op.result(), {out.fresh("stage")});
   out.line("const u32 {} = {}.{}();", out.scalar(op.result()), name,
            ring.leader ? "take" : "acquire");
-  if (uses_cp_async(ring) && !ring.leader && out.plan.arch.has_wgmma()) out.line("fence_async();");
+  if (uses_cp_async(ring) && !ring.leader && out.plan.target.has_wgmma())
+    out.line("fence_async();");
 }
 
 void emit_ring_read(Emitter& out, const Op& op) {
-  const Ring& ring = out.plan.rings[op.number];
+  const Ring& ring = out.plan.rings[op.get<ir::Count>().value];
   const Type& tile = op.result()->type;
   const Layout layout =
       ordered_for(out.plan.layout_of(op.result()), ring.tile.offsets, size_of(tile.dtype));
@@ -174,7 +179,7 @@ void emit_ring_read(Emitter& out, const Op& op) {
   out.block(loop_over_rounds(out, ring, tile), [&] {
     out.line("const u32 stage = {}.acquire();", name_of_ring(ring.lender.value()));
     emit_transfer(out, read);
-    emit_release(out, ring.lender.value());
+    emit_release(out, ring.lender.value(), true);
   });
 }
 

@@ -132,7 +132,7 @@ std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std
 
 void emit_reduce(Emitter& out, const Op& op) {
   const Layout layout = out.plan.layout_of(op.operands[0]);
-  const auto folded = static_cast<uint32_t>(op.number);
+  const uint32_t folded = op.get<ir::IndexBits>().mask;
   const uint32_t registers = layout.registers.inputs_reaching(folded),
                  threads = layout.threads.inputs_reaching(folded);
   const Combiner combine(out, op);
@@ -223,7 +223,7 @@ void emit_scan(Emitter& out, const Op& op) {
 void emit_butterfly(Emitter& out, const Op& op) {
   const Value* x = op.operands[0];
   const Layout layout = out.plan.layout_of(x);
-  const uint32_t index_bit = bit(static_cast<int>(op.number)),
+  const uint32_t index_bit = op.get<ir::IndexBits>().mask,
                  thread = layout.threads.inputs_reaching(index_bit);
   const std::string other =
       thread ? from_other_thread(out, op, x->type.dtype, out.array_of(x), layout.size(), thread)

@@ -75,7 +75,7 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const auto choose = [&](bool allow_matrix) {
     return SharedCopy::choose(t.layout, t.offsets, size_of(t.dtype), allow_matrix, t.register_bits);
   };
-  SharedCopy copy = choose((!stores || out.plan.arch.has_stmatrix()) &&
+  SharedCopy copy = choose((!stores || out.plan.target.has_stmatrix()) &&
                            !(t.layout.copies() & low_bits(lane_bits)));
   // All lanes take part in a matrix instruction, so they must all be in the same round.
   if (copy.threads.slice(0, lane_bits).reach() & ~within) copy = choose(false);
@@ -144,7 +144,7 @@ void emit_to_shared(Emitter& out, const Op& op) {
       out.scratch(op)};
   write.only_owners = true;
   emit_transfer(out, write);
-  if (out.plan.arch.has_wgmma()) out.line("fence_async();");
+  if (out.plan.target.has_wgmma()) out.line("fence_async();");
   out.line("{}", out.sync());
   out.hold(op.result(), {out.scratch(op)});
 }

@@ -10,8 +10,8 @@
 // threads that differ only in such bits hold copies, and the one where they are all 0 is the owner.
 #pragma once
 
-#include "arch.h"
 #include "layout/linear_map.h"
+#include "target/target.h"
 
 namespace tilejit::codegen {
 

@@ -111,8 +111,7 @@ private:
     plan_.layouts[copy.result()] = layout;
     atomic.opcode = Opcode::convert_layout;
     atomic.operands = {copy.result()};
-    atomic.number = 1;
-    atomic.attribute = {};
+    atomic.attribute = ir::Count{1};
   }
 
   void visit_control(Builder& b, Op& op) {

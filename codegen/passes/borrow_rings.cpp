@@ -13,10 +13,10 @@ int ring_to_borrow(const Block& block, const Plan& plan) {
   for (const Op* loop : block.ops)
     for (const Op* op : loop->is_loop() ? ArrayRef<Op*>(loop->body().ops) : ArrayRef<Op*>()) {
       if (op->opcode != Opcode::ring_fill) continue;
-      const Ring& ring = plan.rings[op->number];
+      const Ring& ring = plan.rings[op->get<ir::Count>().value];
       if (ring.fill.path == Path::tma && !ring.lender &&
           (best < 0 || ring.stage_bytes > plan.rings[best].stage_bytes))
-        best = static_cast<int>(op->number);
+        best = op->get<ir::Count>().value;
     }
   return best;
 }
@@ -58,8 +58,8 @@ void borrow_rings(Function& function, Plan& plan) {
 
     const int number = count_of(plan.rings);
     plan.rings.push_back(ring);
-    b.create(Opcode::ring_fill, {}, op.operands, number);
-    replacements.emplace_back(op.result(), b.value(Opcode::ring_read, tile, {}, number));
+    b.create(Opcode::ring_fill, {}, op.operands, ir::Count{number});
+    replacements.emplace_back(op.result(), b.value(Opcode::ring_read, tile, {}, ir::Count{number}));
     b.erase();
     plan.note("the load at {} goes through an operand's ring", location_text(op.at));
   });

@@ -42,7 +42,7 @@ Value* by_identity(Builder& b, const Op& op) {
     return x->constant() ? op.operands[x->constant() == 1 ? 1 : 2] : nullptr;
   }
   if (op.opcode == cast && x->defined_by(iota) && x->type.dtype == i32 && dtype == i64)
-    return b.value(iota, op.result()->type, {}, 0, x->def->attribute);
+    return b.value(iota, op.result()->type, {}, x->def->attribute);
   if (op.opcode == cast && x->defined_by(cast)) {
     Value* narrow = x->def->operands[0];
     if (narrow->type.dtype == i32 && x->type.dtype == i64 && dtype == i32) return narrow;
@@ -68,7 +68,7 @@ void fold_elementwise(Rewriter& b, Op& op) {
   if (!simpler) simpler = by_identity(b, op);
   if (!simpler && type.is_distributed() &&
       llvm::all_of(op.operands, [](const Value* x) { return x->type.is_scalar(); }))
-    simpler = b.value(op.opcode, {type.dtype}, op.operands, op.number, op.attribute);
+    simpler = b.value(op.opcode, {type.dtype}, op.operands, op.attribute);
   if (simpler) b.replace(op, type.shape.empty() ? simpler : b.broadcast(simpler, type.shape));
 }
 

@@ -35,12 +35,12 @@ Affine take_apart(Builder& b, Value* value, int bits, int depth = 10) {
   } else if (op->opcode == Opcode::mul && op->operands[1]->constant().value_or(~0ULL) <= max_span) {
     found = operand(0);
     found.rest = b.binary(Opcode::mul, found.rest, op->operands[1]);
-    for (int64_t& weight : found.weights) weight *= op->operands[1]->def->number;
+    for (int64_t& weight : found.weights)
+      weight *= static_cast<int64_t>(op->operands[1]->def->get<ir::Literal>().bits);
   } else if (op->kind() == OpKind::rearrange) {
     const Affine x = take_apart(b, op->operands[0], op->operands[0]->type.bits(), depth - 1);
-    found.rest = x.rest->type.is_scalar()
-                     ? x.rest
-                     : b.value(op->opcode, value->type, x.rest, 0, op->attribute);
+    found.rest =
+        x.rest->type.is_scalar() ? x.rest : b.value(op->opcode, value->type, x.rest, op->attribute);
     for (auto [weight, source] : llvm::zip(found.weights, ir::source_bits(*op)))
       weight = source < 0 ? 0 : x.weights[source];
   }

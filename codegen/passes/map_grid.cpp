@@ -86,7 +86,8 @@ void map_grid(Function& function, Plan& plan) {
     for (Op* op : program) inside.append(*op);
     ir::rewrite(function, inside.block, [&](Rewriter& rewriter, Op& op) {
       if (op.opcode == Opcode::block_id)
-        rewriter.replace(op, rewriter.cast(ids[op.number], op.result()->type.dtype));
+        rewriter.replace(op,
+                         rewriter.cast(ids[op.get<ir::GridAxis>().axis], op.result()->type.dtype));
     });
     return Values();
   };

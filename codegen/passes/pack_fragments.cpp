@@ -16,7 +16,7 @@ void pack_fragments(Function& function, Plan& plan) {
     const bool crosses_a_product =
         std::any_of(made, used, [&](const Op* other) { return plan.is_wgmma(*other); });
     Builder b = made == used ? insertions.before(op) : insertions.after(**made);
-    op.operands[0] = b.value(Opcode::to_fragments, a->type, a, crosses_a_product);
+    op.operands[0] = b.value(Opcode::to_fragments, a->type, a, ir::Count{crosses_a_product});
     plan.layouts[op.operands[0]] = plan.layout_of(a);
   });
   insertions.apply();

@@ -60,8 +60,8 @@ std::optional<Rotation> plan_rotation(const Op& loop, const Plan& plan, const Us
     });
   };
   for (const Op* op : llvm::reverse(body.ops)) {
-    if (stage &&
-        (op == stage || (op->opcode == Opcode::ring_release && op->number == stage->number)))
+    if (stage && (op == stage || (op->opcode == Opcode::ring_release &&
+                                  op->get<ir::Count>().value == stage->get<ir::Count>().value)))
       late.insert(op);
     if (!op->is_pure() || op->opcode == Opcode::mma || !op->regions.empty() ||
         op->results.size() != 1 || !only_serves(op->result()))

@@ -55,7 +55,7 @@ private:
   }
 
   static void release(Builder& b, ArrayRef<int64_t> rings) {
-    for (const int64_t ring : rings) b.create(Opcode::ring_release, {}, {}, ring);
+    for (const int64_t ring : rings) b.create(Opcode::ring_release, {}, {}, ir::Count{int(ring)});
   }
 
   static void release_if_positive(Builder& b, Value* count, ArrayRef<int64_t> rings) {
@@ -71,7 +71,7 @@ private:
     Values results;
     for (const Product& product : done)
       if (product.result) results.push_back(product.result);
-    b.create(Opcode::mma_wait, {}, results, count_of(running) - count);
+    b.create(Opcode::mma_wait, {}, results, ir::Count{count_of(running) - count});
     for (const Product& product : done) release(b, product.releases);
     running.erase(running.begin(), running.begin() + count);
   }
@@ -82,7 +82,8 @@ private:
     int products = 0, chained = 0;
     for (const Op* op : body.ops) {
       if (op->kind() == OpKind::control || plan_.scratch.count(op) ||
-          (op->opcode == Opcode::ring_release && plan_.rings[op->number].stages < 2) ||
+          (op->opcode == Opcode::ring_release &&
+           plan_.rings[op->get<ir::Count>().value].stages < 2) ||
           (plan_.is_wgmma(*op) && op->operands[0]->type.is_distributed()))
         return false;
       products += plan_.is_wgmma(*op);
@@ -103,19 +104,19 @@ private:
     Block& body = loop.body();
     SmallVector<int64_t> releases;
     for (const Op* op : body.ops)
-      if (op->opcode == Opcode::ring_release) releases.push_back(op->number);
+      if (op->opcode == Opcode::ring_release) releases.push_back(op->get<ir::Count>().value);
     Builder b(function_, body, loop.at);
     bool waited = false;
     for (Op* op : std::exchange(body.ops, {})) {
       if (op->opcode != Opcode::ring_release) b.append(*op);
       if (!plan_.is_wgmma(*op) || std::exchange(waited, true)) continue;
-      b.create(Opcode::mma_wait, {}, {}, 1);
+      b.create(Opcode::mma_wait, {}, {}, ir::Count{1});
       release_if_positive(b, body.arguments.back(), releases);
     }
     Values sums;
     for (auto [result, yield] : llvm::zip(loop.results, body.yields))
       if (yield->def && plan_.is_wgmma(*yield->def)) sums.push_back(result);
-    after.create(Opcode::mma_wait, {}, sums);
+    after.create(Opcode::mma_wait, {}, sums, ir::Count{0});
     release_if_positive(after, loop.control(), releases);
   }
 
@@ -125,7 +126,7 @@ private:
     const Uses::Use use = uses_.of(running[0].result)[0];
     const Op& product = *running[0].result->def;
     const Op* fragments = product.operands[0]->defined_by(Opcode::to_fragments);
-    const bool was_put_off = fragments && fragments->number;
+    const bool was_put_off = fragments && fragments->get<ir::Count>().value;
     if (!use.is_yield || use.op != &loop || !was_put_off) return -1;
     const Value* carried = loop.body().arguments[use.position];
     const Op* reader = uses_.is_single(carried) ? uses_.of(carried)[0].op : nullptr;
@@ -141,10 +142,10 @@ private:
     plan_.mmas[product.result->def].home = body.arguments[position];
     const std::vector<Op*> ops = std::exchange(body.ops, {});
     Builder b(function_, body, loop.at);
-    b.create(Opcode::mma_wait, {}, body.arguments[position]);
+    b.create(Opcode::mma_wait, {}, body.arguments[position], ir::Count{0});
     release_if_positive(b, body.arguments.back(), product.releases);
     llvm::append_range(body.ops, ops);
-    after.create(Opcode::mma_wait, {}, loop.results[position]);
+    after.create(Opcode::mma_wait, {}, loop.results[position], ir::Count{0});
     release_if_positive(after, loop.control(), product.releases);
   }
 
@@ -165,7 +166,7 @@ private:
     Running running;
     for (Op* op : std::exchange(block.ops, {})) {
       if (op->opcode == Opcode::ring_release && !running.empty()) {
-        running.back().releases.push_back(op->number);
+        running.back().releases.push_back(op->get<ir::Count>().value);
         continue;
       }
       finish(b, running, needed_by(*op, running));

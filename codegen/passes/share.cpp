@@ -11,9 +11,10 @@ void share(Function& function) {
   ir::rewrite(function, [&](Rewriter& b, Op& op) {
     if (!op.is_pure() || !op.regions.empty()) return;
     const Type& type = op.result()->type;
-    const size_t hash = llvm::hash_combine(op.opcode, op.number, type.dtype,
-                                           llvm::hash_value(ArrayRef<int64_t>(type.shape)),
-                                           llvm::hash_value(ArrayRef<Value*>(op.operands)));
+    const size_t hash =
+        llvm::hash_combine(op.opcode, op.result()->constant().value_or(0), type.dtype,
+                           llvm::hash_value(ArrayRef<int64_t>(type.shape)),
+                           llvm::hash_value(ArrayRef<Value*>(op.operands)));
     for (auto [entry, end] = seen.equal_range(hash); entry != end;) {
       const Op& earlier = *entry->second;
       if (!earlier.parent->contains(&b.block)) {
@@ -21,8 +22,7 @@ void share(Function& function) {
         continue;
       }
       if (earlier.opcode == op.opcode && earlier.operands == op.operands &&
-          earlier.number == op.number && earlier.attribute == op.attribute &&
-          earlier.result()->type == type)
+          earlier.attribute == op.attribute && earlier.result()->type == type)
         return b.replace(op, earlier.result());
       ++entry;
     }

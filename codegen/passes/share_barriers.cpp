@@ -12,7 +12,7 @@ DenseMap<int64_t, const Op*> release_points(const Block& block) {
   const Op* previous = nullptr;
   for (const Op* op : block.ops) {
     if (op->opcode == Opcode::ring_release)
-      points[op->number] = previous;
+      points[op->get<ir::Count>().value] = previous;
     else
       previous = op;
   }
@@ -25,13 +25,14 @@ void share_in(Block& block, Plan& plan) {
   for (const Op* op : block.ops) {
     for (Block* region : op->regions) share_in(*region, plan);
     const bool acquires = op->opcode == Opcode::ring_acquire;
-    const bool joins = acquires && plan.rings[op->number].fill.path == Path::cp_async;
+    const bool joins =
+        acquires && plan.rings[op->get<ir::Count>().value].fill.path == Path::cp_async;
     const bool ends_group =
-        joins ? !groups.back().empty() &&
-                    released_after.lookup(groups.back()[0]) != released_after.lookup(op->number)
+        joins ? !groups.back().empty() && released_after.lookup(groups.back()[0]) !=
+                                              released_after.lookup(op->get<ir::Count>().value)
               : acquires || op->opcode == Opcode::mma || op->kind() == OpKind::control;
     if (ends_group) groups.emplace_back();
-    if (joins) groups.back().push_back(static_cast<int>(op->number));
+    if (joins) groups.back().push_back(static_cast<int>(op->get<ir::Count>().value));
   }
   for (const SmallVector<int>& group : groups)
     for (const int ring : group) {
@@ -39,7 +40,7 @@ void share_in(Block& block, Plan& plan) {
       plan.rings[ring].opens_stage = ring == group.front();
     }
   llvm::erase_if(block.ops, [&](const Op* op) {
-    return op->opcode == Opcode::ring_release && plan.rings[op->number].leader;
+    return op->opcode == Opcode::ring_release && plan.rings[op->get<ir::Count>().value].leader;
   });
 }
 

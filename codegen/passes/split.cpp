@@ -61,7 +61,7 @@ public:
 
 private:
   static Value* part(Builder& b) {
-    return b.value(Opcode::block_id, {i32}, {}, GridPlan::part_axis);
+    return b.value(Opcode::block_id, {i32}, {}, ir::GridAxis{GridPlan::part_axis});
   }
 
   /// The sum of `weight` over the removed bits that are set in this part.
@@ -87,18 +87,17 @@ private:
     const SmallVector<Removed> removed = removed_.lookup(&op);
     if (MemoryOp::matches(op)) return visit_access(b, op, removed);
     const LinearMap remaining = LinearMap::dropping(31, mask_of(removed));
-    if (op.opcode == Opcode::butterfly) op.number = log2_of(remaining(bit(int(op.number))));
     if (op.opcode == Opcode::iota && !removed.empty()) {
       ir::Weights weights = op.get<ir::Weights>();
       Value* start =
           offset(b, op.result()->type.dtype, removed, [&](int i) { return weights.of_bit[i]; });
       erase_bits(weights.of_bit, mask_of(removed));
-      b.replace(op, b.binary(Opcode::add, b.value(Opcode::iota, op.result()->type, {}, 0, weights),
-                             start));
+      b.replace(
+          op, b.binary(Opcode::add, b.value(Opcode::iota, op.result()->type, {}, weights), start));
     }
-    if (op.opcode == Opcode::reduce) {
-      const bool crosses = op.number & mask_of(removed);
-      op.number = remaining(static_cast<uint32_t>(op.number));
+    if (auto* bits = std::get_if<ir::IndexBits>(&op.attribute)) {
+      const bool crosses = bits->mask & mask_of(removed);
+      bits->mask = remaining(bits->mask);
       if (crosses) finish_across_cluster(b, op);
     }
   }
@@ -108,7 +107,7 @@ private:
     const Op& local = b.clone(op, map);
     op.opcode = Opcode::cluster_reduce;
     op.operands.assign(local.results.begin(), local.results.end());
-    op.number = 0;
+    op.attribute = {};
   }
 
   void visit_access(Builder& b, Op& op, ArrayRef<Removed> removed) const {

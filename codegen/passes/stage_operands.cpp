@@ -19,23 +19,18 @@ struct Source {
   bool rows_are_contiguous;
 };
 
-bool has_tensor_cores(DType dtype, const Arch& arch) {
-  if (dtype == f16 || dtype == i8 || dtype == u8) return true;
-  if (dtype == bf16 || dtype == tf32) return arch.sm >= 80;
-  return (dtype == f8e4m3 || dtype == f8e5m2) && arch.sm >= 89;
-}
-
 Engine choose_engine(const MmaShape& shape, const Plan& plan) {
   const Dims& extents = shape.accumulator.shape;
   const int64_t m = extents.end()[-2], n = extents.back(), size = shape.accumulator.size();
   const int element_bytes = size_of(shape.a.dtype), warps = plan.options.warps;
-  if (!has_tensor_cores(shape.a.dtype, plan.arch) || m < 16 || n < 8 ||
+  if (!plan.target.has_tensor_cores(shape.a.dtype) || m < 16 || n < 8 ||
       shape.a.shape.back() * element_bytes < 32 || size > max_accumulator ||
       (warps && size / (warps * int64_t{warp_size}) > 256))
     return Engine::fma;
   // wgmma transposes only 16-bit operands, and only rows of at least 32 bytes.
   const bool majors_suit = (shape.a_k_major && shape.b_k_major) || (element_bytes == 2 && n >= 16);
-  return plan.arch.has_wgmma() && m >= 64 && size == m * n && majors_suit && (!warps || warps >= 4)
+  return plan.target.has_wgmma() && m >= 64 && size == m * n && majors_suit &&
+                 (!warps || warps >= 4)
              ? Engine::wgmma
              : Engine::mma_sync;
 }
@@ -52,7 +47,7 @@ public:
       if (op.opcode == Opcode::mma) stage(op);
     });
     for (const auto& [ring, last_reader] : last_readers_)
-      insertions_.after(*last_reader).create(Opcode::ring_release, {}, {}, ring);
+      insertions_.after(*last_reader).create(Opcode::ring_release, {}, {}, ir::Count{int(ring)});
     insertions_.apply();
   }
 
@@ -66,7 +61,7 @@ private:
     }
     const Op* load = operand->defined_by(Opcode::tile_load);
     constexpr int most_warps = 16; // leaves room in the block for the producer
-    if (!load || !plan_.arch.has_cp_async() || plan_.options.warps > most_warps)
+    if (!load || !plan_.target.has_cp_async() || plan_.options.warps > most_warps)
       return std::nullopt;
     const MemoryOp access(*load);
     if (!producer_can_fetch(access, memory_, beyond_producer_)) return std::nullopt;
@@ -108,7 +103,7 @@ private:
                   blocked_layout(addressing.order, addressing.vector_bits, producer_thread_bits))};
     ring.stage_bytes = static_cast<int>(round_up(type.bytes(), 1024));
     ring.fill.path = Path::cp_async;
-    if (!plan_.arch.has_tma()) return ring;
+    if (!plan_.target.has_tma()) return ring;
     ring.fill.limit = why_not_tma(fill, memory_, inner, outer);
     if (ring.fill.limit.empty()) {
       ring.fill.path = Path::tma;
@@ -123,10 +118,10 @@ private:
     const int ring = count_of(plan_.rings);
     Values operands = {b.partition(load.view().value(), operand->type.shape, source.window)};
     operands.append(load.indices().begin(), load.indices().end());
-    const Op& fill = b.create(Opcode::ring_fill, {}, operands, ring);
+    const Op& fill = b.create(Opcode::ring_fill, {}, operands, ir::Count{ring});
     plan_.rings.push_back(plan_ring(MemoryOp(fill), source.rows_are_contiguous));
     plan_.rings.back().in_loop = source.load->enclosing_loop();
-    return b.value(Opcode::ring_acquire, in_shared(operand), {}, ring);
+    return b.value(Opcode::ring_acquire, in_shared(operand), {}, ir::Count{ring});
   }
 
   static Type in_shared(const Value* operand) {
@@ -144,7 +139,8 @@ private:
                             .value(Opcode::to_shared, in_shared(operand), operand);
       plan_.shared_tiles[shared] = arrange(operand->type, rows_are_contiguous);
     }
-    if (source) last_readers_[shared->def->number] = &mma.ancestor_in(*source->load->parent);
+    if (source)
+      last_readers_[shared->def->get<ir::Count>().value] = &mma.ancestor_in(*source->load->parent);
     mma.operands[position] = shared;
   }
 
@@ -152,7 +148,7 @@ private:
     const std::optional<Source> a = source_of(mma.operands[0]), b = source_of(mma.operands[1]);
     MmaShape shape{Engine::fma, mma.operands[0]->type, mma.operands[1]->type, mma.result()->type};
     const bool b_transposes =
-        size_of(shape.b.dtype) == 2 || !has_tensor_cores(shape.b.dtype, plan_.arch);
+        size_of(shape.b.dtype) == 2 || !plan_.target.has_tensor_cores(shape.b.dtype);
     shape.a_k_major = !a || a->rows_are_contiguous;
     shape.b_k_major = b ? !b->rows_are_contiguous : !b_transposes;
     shape.engine = choose_engine(shape, plan_);
@@ -182,7 +178,7 @@ void stage_operands(Function& function, Plan& plan) {
   ir::rewrite(function, [&](Rewriter& b, Op& op) {
     if (op.opcode != Opcode::mma) return;
     const DType dtype = op.operands[0]->type.dtype;
-    if (size_of(dtype) == 1 && !has_tensor_cores(dtype, plan.arch))
+    if (size_of(dtype) == 1 && !plan.target.has_tensor_cores(dtype))
       for (const int i : {0, 1}) op.operands[i] = b.cast(op.operands[i], f16);
   });
   const Stager stager(function, plan);

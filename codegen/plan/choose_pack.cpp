@@ -138,7 +138,7 @@ void pack_blocks(Function& function, Plan& plan) {
   for (int axis = 0; axis < 3; ++axis) {
     if (factors[axis] == 1) continue;
     Value* count = function.find_input(ir::Input::Kind::num_blocks, 0, axis);
-    ids.push_back(b.value(Opcode::block_id, count->type, {}, axis));
+    ids.push_back(b.value(Opcode::block_id, count->type, {}, ir::GridAxis{axis}));
     variables.push_back({ids.back(), count, factors[axis]});
   }
   for (Op* op : program) b.append(*op);

@@ -82,7 +82,7 @@ public:
            take_free(*largest_access_, line_bytes))
       continue;
     while (elements(largest()) > most_block_elements && take_free(largest(), 0)) continue;
-    if (!plan_.arch.has_clusters()) return;
+    if (!plan_.target.has_clusters()) return;
     const bool too_large = elements(largest()) > most_block_elements;
     while ((too_large && elements(largest()) > most_block_elements / 2) ||
            (!fills_chip() && access_bytes() > (loops_ ? least_block_bytes : good_block_bytes)))
@@ -157,7 +157,7 @@ private:
                                 llvm::all_of(reductions, [&](const Op* reduce) {
                                   int64_t partials = count_of(reduce->results);
                                   for (int i = 0; i < working_bits(*reduce); ++i)
-                                    if (!(reduce->number & bit(i)) &&
+                                    if (!(reduce->get<ir::IndexBits>().mask & bit(i)) &&
                                         !llvm::is_contained(parts, classes.of(*reduce, i)))
                                       partials *= 2;
                                   return partials <= most_partials;

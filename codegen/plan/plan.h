@@ -1,41 +1,12 @@
 // Everything decided about a kernel besides its IR. Passes fill it in; emission only reads it.
 #pragma once
 
-#include "facts.h"
+#include "launch_config.h"
 #include "layout/mma_layout.h"
 #include "layout/shared_layout.h"
+#include "request.h"
 
 namespace tilejit::codegen {
-
-/// How logical blocks map to CUDA blocks, which are numbered in one dimension.
-struct GridPlan {
-  /// The `block_id` axis that counts the parts of a split tile.
-  static constexpr int part_axis = 3;
-
-  std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
-  int parts = 1;                       ///< CUDA blocks a packed tile
-  int cluster = 1;                     ///< how many of those share a cluster
-  /// For a tile that may be much longer than its tensor: every `parts` parts cover `elements` more
-  /// of this extent, and those past its end are not launched.
-  struct Overhang {
-    ir::Input extent;
-    int64_t elements;
-    int parts;
-  };
-  std::optional<Overhang> overhang;
-  SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
-  /// Whether each CUDA block loops over the work, so that any number of blocks will do.
-  bool persistent = false;
-};
-
-/// The tensor map that a launch makes of one argument.
-struct TensorMapPlan {
-  int argument = 0;
-  SmallVector<int> axes; ///< of the tensor: along a box's rows, across them, then the rest
-  int box_columns = 0;
-  int box_rows = 0;
-  bool operator==(const TensorMapPlan&) const = default;
-};
 
 /// A tile that TMA moves, as boxes.
 struct BoxPlan {
@@ -101,13 +72,8 @@ struct Scratch {
 /// The elements that a `map` takes on each trip, so that their instructions overlap.
 constexpr int mapped_at_once = 4;
 
-struct Plan {
-  Plan(Arch arch, KernelOptions options, Facts facts)
-      : arch(std::move(arch)), options(options), facts(std::move(facts)) {}
-
-  Arch arch;
-  KernelOptions options;
-  Facts facts;
+struct Plan : Request {
+  explicit Plan(const Request& request) : Request(request) {}
 
   GridPlan grid;
   int threads = 0;          ///< those that hold tiles
@@ -146,7 +112,8 @@ struct Plan {
     return value->type.size() == 1 ? Layout::scalar(thread_bits()) : layouts.lookup(value);
   }
   const AccessPlan& access_of(const Op& op) const {
-    return op.opcode == Opcode::ring_fill ? rings[op.number].fill : accesses.find(&op)->second;
+    return op.opcode == Opcode::ring_fill ? rings[op.get<ir::Count>().value].fill
+                                          : accesses.find(&op)->second;
   }
   template <class... Args> void note(fmt::format_string<Args...> format, Args&&... args) {
     decisions.push_back(fmt::format(format, std::forward<Args>(args)...));

@@ -16,7 +16,7 @@ DenseSet<const Value*> beyond_producer(const Function& function, const Uses& use
 
 bool producer_can_fetch(const MemoryOp& load, const MemoryAnalysis& memory,
                         const DenseSet<const Value*>& beyond) {
-  const bool pads_with_zero = load.op.number == 0;
+  const bool pads_with_zero = load.padding() == 0;
   return pads_with_zero && !load.mask() && load.has_scalar_indices() && memory.is_read_only(load) &&
          !is_steered_by(load.op, beyond) &&
          llvm::none_of(load.op.operands, [&](const Value* x) { return beyond.contains(x); });

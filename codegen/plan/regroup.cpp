@@ -43,7 +43,7 @@ std::optional<ir::Window::Move> movement(const MemoryOp& access, const MemoryAna
 std::optional<ir::Window::Move> movement(const MemoryOp& access, const MemoryAnalysis& memory,
                                          int grid_axis) {
   return movement(access, memory, [&](const Value* value) {
-    return value->defined_by(Opcode::block_id) && value->def->number == grid_axis;
+    return value->defined_by(Opcode::block_id) && value->def->get<ir::GridAxis>().axis == grid_axis;
   });
 }
 

@@ -51,7 +51,8 @@ Scratch scratch_for(const Op& op, const Plan& plan) {
   case Opcode::to_shared: return {.bytes = static_cast<int>(type.bytes())};
   case Opcode::convert_layout: {
     const Layout wanted = plan.layout_of(op.result());
-    if (!op.number && (register_map(layout, wanted) || trades_lanes_for_registers(layout, wanted)))
+    if (!std::holds_alternative<ir::Count>(op.attribute) &&
+        (register_map(layout, wanted) || trades_lanes_for_registers(layout, wanted)))
       return {};
     return {.bytes = tile_bytes, .offsets = exchange_layout(layout, wanted, element_bytes, budget)};
   }
@@ -61,12 +62,12 @@ Scratch scratch_for(const Op& op, const Plan& plan) {
     return {.bytes = tile_bytes, .offsets = offsets};
   }
   case Opcode::reduce: {
-    const int parts = 1 << std::popcount(warp_bits_along(layout, static_cast<uint32_t>(op.number)));
+    const int parts = 1 << std::popcount(warp_bits_along(layout, op.get<ir::IndexBits>().mask));
     return parts == 1 ? Scratch{} : for_partials(op, plan, parts, budget);
   }
   case Opcode::cluster_reduce: return for_partials(op, plan, plan.grid.cluster, INT32_MAX);
   case Opcode::scan: return exchange(type.axis_mask(op.get<ir::ScanAxis>().axis));
-  case Opcode::butterfly: return exchange(bit(static_cast<int>(op.number)));
+  case Opcode::butterfly: return exchange(op.get<ir::IndexBits>().mask);
   default: return {};
   }
 }
@@ -167,19 +168,19 @@ void allocate_shared(const Function& function, Plan& plan) {
   const int scratch = ScratchAllocator(function, plan).end;
   const auto fits = [&](int stages) {
     plan.shared_bytes = place(function, plan, scratch, stages);
-    return plan.shared_bytes <= plan.arch.shared_per_block;
+    return plan.shared_bytes <= plan.target.shared_per_block;
   };
   const int asked = plan.options.stages;
   int stages = asked ? asked : plan.uses(Engine::wgmma) ? 6 : 4;
   if (!fits(asked ? asked : 2)) give_up_tma_stores(plan);
   while (!fits(stages) && stages > 1 && !asked) --stages;
-  if (plan.shared_bytes > plan.arch.shared_per_block) {
+  if (plan.shared_bytes > plan.target.shared_per_block) {
     Location at = function.at;
     ir::walk(*function.body, [&](const Op& op) { at = op.opcode == Opcode::mma ? op.at : at; });
     fail(
         at,
         "the kernel needs {} bytes of shared memory, but a block on {} has {}; use smaller tiles{}",
-        plan.shared_bytes, plan.arch.name, plan.arch.shared_per_block,
+        plan.shared_bytes, plan.target.name, plan.target.shared_per_block,
         asked > 1 ? " or fewer stages" : "");
   }
   if (llvm::any_of(plan.rings, [](const Ring& ring) { return ring.in_loop; }))

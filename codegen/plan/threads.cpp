@@ -26,11 +26,9 @@ int64_t threads_for_streaming(const Function& function, const Plan& plan) {
   return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
 }
 
-int64_t threads_for(const MmaShape& shape, bool whole_rows, const Arch& arch) {
+int64_t threads_for(const MmaShape& shape, bool whole_rows, const Target& target) {
   const int64_t size = shape.accumulator.size(), rows = shape.accumulator.shape.end()[-2];
-  // sm_90 and sm_100 run an fp8 mma.sync in f16, and need registers for that.
-  const bool widens =
-      size_of(shape.a.dtype) == 1 && ir::is_float(shape.a.dtype) && arch.sm >= 90 && arch.sm < 110;
+  const bool widens = target.emulates_mma_sync(shape.a.dtype);
   switch (shape.engine) {
   case Engine::wgmma:
     return rows > 64 || (size >= 16384 && !whole_rows) ? 2 * warpgroup : warpgroup;
@@ -50,7 +48,7 @@ void choose_producer(Plan& plan) {
       llvm::all_of(plan.rings, [](const Ring& ring) { return ring.fill.path == Path::tma; });
   // Three warpgroups start with 168 registers a thread, which two large accumulators outgrow.
   const bool trades =
-      plan.arch.has_wgmma() && plan.threads == 2 * warpgroup && plan.is_register_bound;
+      plan.target.has_wgmma() && plan.threads == 2 * warpgroup && plan.is_register_bound;
   plan.producer_threads = all_tma && !trades ? warp_size : warpgroup;
   if (trades) {
     plan.producer_registers = all_tma ? 40 : 56;
@@ -77,7 +75,7 @@ void choose_threads(const Function& function, Plan& plan) {
   });
   int64_t threads = plan.mmas.empty() ? threads_for_streaming(function, plan) : 0;
   for (const MmaPlan& mma : llvm::make_second_range(plan.mmas))
-    threads = std::max(threads, threads_for(mma.shape, whole_rows, plan.arch));
+    threads = std::max(threads, threads_for(mma.shape, whole_rows, plan.target));
   plan.threads = plan.options.warps ? plan.options.warps * warp_size : static_cast<int>(threads);
   for (MmaPlan& mma : llvm::make_second_range(plan.mmas))
     mma.layouts = mma_layouts(mma.shape, plan.thread_bits(), whole_rows);

@@ -25,23 +25,23 @@ Op& Builder::append(Op& op) {
 }
 
 Op& Builder::create(Opcode opcode, ArrayRef<Type> results, ArrayRef<Value*> operands,
-                    int64_t number, Attribute attribute) {
+                    Attribute attribute) {
   Op& op = *function.new_op(opcode, at);
   op.operands.assign(operands.begin(), operands.end());
-  op.number = number;
   op.attribute = std::move(attribute);
   for (const Type& type : results) function.add_result(op, type);
   return append(op);
 }
 
-Value* Builder::value(Opcode opcode, const Type& type, ArrayRef<Value*> operands, int64_t number,
+Value* Builder::value(Opcode opcode, const Type& type, ArrayRef<Value*> operands,
                       Attribute attribute) {
-  return create(opcode, type, operands, number, std::move(attribute)).result();
+  return create(opcode, type, operands, std::move(attribute)).result();
 }
 
 Op& Builder::clone(const Op& op, ValueMap& map) {
-  Op& copy = create(op.opcode, {}, {}, op.number, op.attribute);
+  Op& copy = create(op.opcode, {}, {}, op.attribute);
   copy.at = op.at;
+  copy.caller = op.caller;
   for (Value* operand : op.operands) copy.operands.push_back(mapped(map, operand));
   for (const Block* region : op.regions) clone_into(in(*function.new_block(&copy)), *region, map);
   for (const Value* result : op.results) map[result] = function.add_result(copy, result->type);
@@ -49,7 +49,7 @@ Op& Builder::clone(const Op& op, ValueMap& map) {
 }
 
 Value* Builder::constant(DType dtype, Bits bits) {
-  return value(Opcode::constant, {dtype}, {}, static_cast<int64_t>(bits));
+  return value(Opcode::constant, {dtype}, {}, Literal{bits});
 }
 
 Value* Builder::iota(const Type& type, int axis, int64_t scale) {
@@ -60,13 +60,13 @@ Value* Builder::iota_over(const Type& type, uint32_t mask, int64_t scale) {
   if (type.is_scalar()) return integer(type.dtype, 0);
   Weights weights{Dims(type.bits(), 0)};
   for (; mask; mask &= mask - 1, scale *= 2) weights.of_bit[std::countr_zero(mask)] = scale;
-  return value(Opcode::iota, type, {}, 0, std::move(weights));
+  return value(Opcode::iota, type, {}, std::move(weights));
 }
 
 Value* Builder::elementwise(Opcode opcode, ArrayRef<Value*> operands, MathMode mode) {
   const bool compares = opcode >= Opcode::eq && opcode <= Opcode::le;
   return value(opcode, {compares ? bool_ : operands[0]->type.dtype, common_shape(operands)},
-               operands, 0, mode);
+               operands, mode);
 }
 
 Value* Builder::select(Value* condition, Value* a, Value* b) {
@@ -87,7 +87,7 @@ Value* Builder::permute(Value* x, ArrayRef<int> axes) {
   if (llvm::is_sorted(axes)) return x;
   Type type{x->type.dtype};
   for (const int axis : axes) type.shape.push_back(x->type.shape[axis]);
-  return value(Opcode::permute, type, x, 0, Permutation{{axes.begin(), axes.end()}});
+  return value(Opcode::permute, type, x, Permutation{{axes.begin(), axes.end()}});
 }
 
 Value* Builder::broadcast(Value* x, ArrayRef<int64_t> shape) {
@@ -102,7 +102,7 @@ Value* Builder::broadcast(Value* x, ArrayRef<int64_t> shape) {
 
 Value* Builder::partition(Value* view, ArrayRef<int64_t> shape, Window window) {
   const Type type{view->type.dtype, Dims(shape.begin(), shape.end()), Type::Kind::partition_view};
-  return value(Opcode::make_partition_view, type, view, 0, std::move(window));
+  return value(Opcode::make_partition_view, type, view, std::move(window));
 }
 
 Op& Builder::for_loop(Value* count, ArrayRef<Value*> initial,

@@ -16,9 +16,9 @@ public:
   /// A builder for another block, at the same line.
   Builder in(Block& other) const { return {function, other, at}; }
   Op& append(Op& op);
-  Op& create(Opcode opcode, ArrayRef<Type> results, ArrayRef<Value*> operands, int64_t number = 0,
+  Op& create(Opcode opcode, ArrayRef<Type> results, ArrayRef<Value*> operands,
              Attribute attribute = {});
-  Value* value(Opcode opcode, const Type& type, ArrayRef<Value*> operands, int64_t number = 0,
+  Value* value(Opcode opcode, const Type& type, ArrayRef<Value*> operands,
                Attribute attribute = {});
   /// Copies `op` with its regions. Operands are looked up in `map`, and results are added to it.
   Op& clone(const Op& op, ValueMap& map);

@@ -136,9 +136,9 @@ Bits evaluate(const Op& op, ArrayRef<Bits> operands) {
   case select: return operands[0] ? operands[1] : operands[2];
   case call: return call_on_host(*op.get<ForeignFunction>(), operands);
   case assume_div_by:
-    if (!is_multiple(operands[0], from, op.number))
+    if (!is_multiple(operands[0], from, op.get<Divisor>().value))
       fail(op.at, "assume_div_by is false: {} is not a multiple of {}",
-           number_text(operands[0], from), op.number);
+           number_text(operands[0], from), op.get<Divisor>().value);
     return operands[0];
   default: return evaluate(op.opcode, from, operands, op.mode(), op.at);
   }

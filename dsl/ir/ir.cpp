@@ -70,7 +70,7 @@ Op* Value::defined_by(Opcode opcode) const { return def && def->opcode == opcode
 
 std::optional<Bits> Value::constant() const {
   if (!defined_by(Opcode::constant)) return std::nullopt;
-  return static_cast<Bits>(def->number);
+  return def->get<Literal>().bits;
 }
 
 Location Value::location() const {

@@ -73,6 +73,38 @@ struct MathMode {
   bool operator==(const MathMode&) const = default;
 };
 
+/// A constant, or a load's padding.
+struct Literal {
+  Bits bits;
+  bool operator==(const Literal&) const = default;
+};
+
+struct Divisor {
+  int64_t value;
+  bool operator==(const Divisor&) const = default;
+};
+
+struct GridAxis {
+  int axis;
+  bool operator==(const GridAxis&) const = default;
+};
+
+/// A position among the kernel's parameters.
+struct Parameter {
+  int position;
+  bool operator==(const Parameter&) const = default;
+};
+
+struct IndexBits {
+  uint32_t mask;
+  bool operator==(const IndexBits&) const = default;
+};
+
+struct Count {
+  int value;
+  bool operator==(const Count&) const = default;
+};
+
 struct Weights {
   Dims of_bit;
   bool operator==(const Weights&) const = default;
@@ -127,8 +159,9 @@ struct Text {
 };
 
 using ForeignFunction = std::shared_ptr<const detail::ForeignFunction>;
-using Attribute = std::variant<std::monostate, MathMode, Weights, Permutation, ScanAxis, Window,
-                               Atomic, Text, ForeignFunction>;
+using Attribute =
+    std::variant<std::monostate, Literal, Divisor, GridAxis, Parameter, IndexBits, Count, MathMode,
+                 Weights, Permutation, ScanAxis, Window, Atomic, Text, ForeignFunction>;
 
 struct Op;
 struct Block;
@@ -158,9 +191,9 @@ struct Op {
   Values operands = {};
   SmallVector<Value*, 1> results = {};
   SmallVector<Block*, 2> regions = {};
-  int64_t number = 0;
   Attribute attribute = {};
   Block* parent = nullptr;
+  Location caller = {}; ///< if `at` is in a helper function: the line that called it, where known
 
   OpKind kind() const { return kind_of(opcode); }
   Value* result() const { return results.front(); }

@@ -17,7 +17,7 @@ public:
   Value* extent(int axis) const { return op_->operands[1 + axis]; }
   Value* stride(int axis) const { return op_->operands[1 + rank() + axis]; }
   /// The position of the kernel parameter whose memory it views.
-  int argument() const { return static_cast<int>(op_->number); }
+  int argument() const { return op_->get<Parameter>().position; }
   /// False for a slice taken inside the kernel.
   bool is_whole_argument() const { return !pointer()->defined_by(Opcode::offset_pointer); }
 
@@ -46,6 +46,7 @@ public:
   }
   Value* value() const { return op.operands[1 + view().rank()]; }
   Value* expected() const { return op.operands[2 + view().rank()]; }
+  Bits padding() const { return op.get<Literal>().bits; }
   /// Null if there is none.
   Value* mask() const {
     const bool cas = op.opcode == Opcode::atomic && op.get<Atomic>().kind == Atomic::Kind::cas;

@@ -30,34 +30,32 @@ std::string window_text(const Window& window) {
 std::string reduced_text(const Op& op) {
   const Type& type = op.operands[0]->type;
   Dims axes;
-  int64_t whole = 0;
+  const uint32_t mask = op.get<IndexBits>().mask;
+  uint32_t whole = 0;
   for (int axis = 0; axis < type.rank(); ++axis)
-    if (op.number & type.axis_mask(axis)) {
+    if (mask & type.axis_mask(axis)) {
       axes.push_back(axis);
       whole |= type.axis_mask(axis);
     }
-  return whole == op.number ? "axes=" + shape_text(axes) : fmt::format("bits={:#b}", op.number);
-}
-
-std::string number_attribute(const Op& op) {
-  switch (op.opcode) {
-  case Opcode::constant: return number_text(op.number, op.result()->type.dtype);
-  case Opcode::tile_load:
-    return op.number ? "padding=" + number_text(op.number, op.result()->type.dtype) : "";
-  case Opcode::assume_div_by: return fmt::format("divisor={}", op.number);
-  case Opcode::block_id: return fmt::format("axis={}", op.number);
-  case Opcode::butterfly: return fmt::format("bit={}", op.number);
-  case Opcode::reduce: return reduced_text(op);
-  case Opcode::mma_wait: return fmt::format("pending={}", op.number);
-  case Opcode::ring_fill:
-  case Opcode::ring_acquire:
-  case Opcode::ring_release: return fmt::format("ring={}", op.number);
-  default: return "";
-  }
+  return whole == mask ? "axes=" + shape_text(axes) : fmt::format("bits={:#b}", mask);
 }
 
 struct AttributeText {
+  const Op& op;
+
   std::string operator()(std::monostate) const { return ""; }
+  std::string operator()(Literal literal) const {
+    const std::string text = number_text(literal.bits, op.result()->type.dtype);
+    return op.opcode == Opcode::constant ? text : literal.bits ? "padding=" + text : "";
+  }
+  std::string operator()(Divisor divisor) const { return fmt::format("divisor={}", divisor.value); }
+  std::string operator()(GridAxis grid) const { return fmt::format("axis={}", grid.axis); }
+  std::string operator()(Parameter) const { return ""; }
+  std::string operator()(IndexBits bits) const {
+    return op.opcode == Opcode::reduce ? reduced_text(op)
+                                       : fmt::format("bit={}", log2_of(bits.mask));
+  }
+  std::string operator()(Count count) const { return std::to_string(count.value); }
   std::string operator()(const MathMode& mode) const {
     static constexpr const char* roundings[] = {"", " round=zero", " round=down", " round=up"};
     const std::string text = fmt::format(
@@ -141,8 +139,7 @@ private:
 
   void print(const Op& op, const std::string& indent) {
     text += indent + (op.results.empty() ? "" : declare(op.results) + " = ") + name_of(op.opcode);
-    for (const std::string& part :
-         {operands(op), number_attribute(op), std::visit(AttributeText{}, op.attribute)})
+    for (const std::string& part : {operands(op), std::visit(AttributeText{op}, op.attribute)})
       if (!part.empty()) text += " " + part;
     std::string remark = annotate_ ? annotate_(op) : "";
     if (MemoryOp::matches(op) || op.opcode == Opcode::mma || !op.regions.empty())

@@ -99,7 +99,8 @@ const char* fault(const Op& op) {
   if (op.opcode == Opcode::iota && count_of(op.get<Weights>().of_bit) != op.result()->type.bits())
     return "the weights do not fit the tile";
   if (op.opcode == Opcode::reduce &&
-      op.operands[0]->type.bits() - std::popcount(uint64_t(op.number)) != op.result()->type.bits())
+      op.operands[0]->type.bits() - std::popcount(op.get<IndexBits>().mask) !=
+          op.result()->type.bits())
     return "the result has the wrong size";
   if (op.has_combiner() && (op.body().arguments.size() != 2 * op.operands.size() ||
                             op.body().yields.size() != op.operands.size()))

@@ -52,7 +52,8 @@ ir::Text format_pieces(StringRef format, Location at) {
 } // namespace
 
 Tile bid(int axis, Location at) {
-  return tile(builder(at).value(Opcode::block_id, grid_size(axis, at)->type, {}, axis));
+  return tile(
+      builder(at).value(Opcode::block_id, grid_size(axis, at)->type, {}, ir::GridAxis{axis}));
 }
 
 Tile num_blocks(int axis, Location at) { return tile(grid_size(axis, at)); }
@@ -135,11 +136,11 @@ void print(std::string_view format, const Indices& values, Location at) {
   constexpr size_t most = 32 - limits::rank; // the device's printf takes 32 arguments
   if (operands.size() > most) fail(at, "print takes at most {} values", most);
   broadcast_together(b, operands);
-  b.create(Opcode::print, {}, operands, 0, std::move(text));
+  b.create(Opcode::print, {}, operands, std::move(text));
 }
 
 void assert_(const Operand& condition, std::string_view message) {
-  builder(condition).create(Opcode::assert_true, {}, mask_value(condition), 0,
+  builder(condition).create(Opcode::assert_true, {}, mask_value(condition),
                             ir::Text{{std::string(message)}});
 }
 

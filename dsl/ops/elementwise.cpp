@@ -211,7 +211,7 @@ Tile assume_div_by(const Operand& x, int64_t divisor) {
   if (!ir::is_integer(value->type.dtype))
     fail(b.at, "assume_div_by takes integers, not {}", value->type.dtype);
   if (divisor < 1) fail(b.at, "assume_div_by needs a positive divisor, not {}", divisor);
-  return tile(b.value(Opcode::assume_div_by, value->type, value, divisor));
+  return tile(b.value(Opcode::assume_div_by, value->type, value, ir::Divisor{divisor}));
 }
 
 Tile detail::call(const ForeignFunction& function, const std::vector<Operand>& arguments) {
@@ -220,7 +220,7 @@ Tile detail::call(const ForeignFunction& function, const std::vector<Operand>& a
   for (auto [argument, dtype] : llvm::zip(arguments, function.parameters))
     values.push_back(widened(argument, dtype, "the function's parameter"));
   const ir::Dims shape = broadcast_together(b, values);
-  return tile(b.value(Opcode::call, {function.result, shape}, values, 0,
+  return tile(b.value(Opcode::call, {function.result, shape}, values,
                       std::make_shared<const ForeignFunction>(function)));
 }
 

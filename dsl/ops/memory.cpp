@@ -69,7 +69,7 @@ Values address_elements(ir::Builder& b, const View& view, const Indices& indices
 Tile load_from(ir::Builder& b, ArrayRef<Value*> operands, detail::Literal padding) {
   const ir::Type type{operands[0]->type.dtype, operands[0]->type.shape};
   return tile(b.value(Opcode::tile_load, type, operands,
-                      static_cast<int64_t>(literal_bits(padding, type.dtype, b.at))));
+                      ir::Literal{literal_bits(padding, type.dtype, b.at)}));
 }
 
 template <class Options> Options by_element(Options options, int rank, Location at) {
@@ -89,7 +89,7 @@ Tile atomic(ir::Atomic::Kind kind, const View& view, const Indices& indices,
     fail(b.at, "atomic_{} does not take {}: it needs {} of 16 to 64 bits", attribute.name(), dtype,
          on_bits ? "integers" : "integers or floats");
   const Values operands = address_elements(b, view, indices, values, options.mask);
-  return tile(b.value(Opcode::atomic, {dtype, operands[0]->type.shape}, operands, 0, attribute));
+  return tile(b.value(Opcode::atomic, {dtype, operands[0]->type.shape}, operands, attribute));
 }
 
 } // namespace

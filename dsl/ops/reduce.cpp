@@ -60,12 +60,11 @@ void trace_combiner(Tracer& tracer, ir::Op& op, const TupleCombiner& combine) {
   tracer.close_combiner();
 }
 
-Tiles combine_along(Opcode opcode, const Values& values, const ir::Dims& shape, int64_t number,
+Tiles combine_along(Opcode opcode, const Values& values, const ir::Dims& shape,
                     ir::Attribute attribute, const TupleCombiner& combine, Location at) {
   Tracer& tracer = Tracer::current(at);
   ir::Op& op = *tracer.function.new_op(opcode, at);
   op.operands = values;
-  op.number = number;
   op.attribute = std::move(attribute);
   trace_combiner(tracer, op, combine);
   Tiles results;
@@ -131,7 +130,8 @@ Tiles reduce(const Tiles& xs, const Axes& axes, const TupleCombiner& combine, Re
   const Values values = same_shaped(xs, at);
   const Folded folded(values[0]->type, axes, options.keepdims, at);
   if (values[0]->type.is_scalar()) return xs;
-  return combine_along(Opcode::reduce, values, folded.shape, folded.bits, {}, combine, at);
+  return combine_along(Opcode::reduce, values, folded.shape, ir::IndexBits{folded.bits}, combine,
+                       at);
 }
 
 Tile reduce(const Operand& x, const Axes& axes, const Combiner& combine, ReduceOptions options) {
@@ -142,7 +142,7 @@ Tiles scan(const Tiles& xs, int axis, const TupleCombiner& combine, ScanOptions 
            Location at) {
   const Values values = same_shaped(xs, at);
   const ir::Type& type = values[0]->type;
-  return combine_along(Opcode::scan, values, type.shape, 0,
+  return combine_along(Opcode::scan, values, type.shape,
                        ir::ScanAxis{checked_axis(axis, type.rank(), at), options.reverse}, combine,
                        at);
 }

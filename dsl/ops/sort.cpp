@@ -46,7 +46,8 @@ Pairs unrolled_network(ir::Builder& b, Pairs pairs, const ir::Type& type, int ax
     for (int bit = run - 1; bit >= 0; --bit)
       pairs = exchange(b, pairs, b.iota(type, axis), b.integer(i32, run), b.integer(i32, bit),
                        [&](Value* x) {
-                         return b.value(Opcode::butterfly, x->type, x, type.first_bit(axis) + bit);
+                         return b.value(Opcode::butterfly, x->type, x,
+                                        ir::IndexBits{1U << (type.first_bit(axis) + bit)});
                        });
   return pairs;
 }

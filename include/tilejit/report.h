@@ -22,6 +22,15 @@ struct AccessReport {
   std::int64_t sectors = 0;    ///< 32-byte sectors, summed over the requests
   std::int64_t bytes_used = 0; ///< distinct bytes asked for, summed over the requests
   std::string limit;           ///< what kept it from a faster path; empty if nothing did
+  Location caller;           ///< if `location` is in a helper: the line that called it, where known
+  std::int64_t elements = 0; ///< of the tile
+};
+
+/// An operation whose elements pass from thread to thread through shared memory.
+struct ExchangeReport {
+  Location location;
+  std::string kind; ///< "a layout conversion", "a reduction" and so on
+  int bytes = 0;    ///< of shared memory
 };
 
 struct Report {
@@ -41,6 +50,7 @@ struct Report {
   std::vector<Location> conversions;  ///< layout conversions that go through shared memory
   std::vector<std::string> decisions; ///< regrouping, tensor cores and pipelining
   std::vector<std::string> warnings;  ///< from the assembler
+  std::vector<ExchangeReport> exchanges;
 
   std::string text() const;
 };

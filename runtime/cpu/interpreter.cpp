@@ -143,7 +143,7 @@ private:
     if (races_ && atomic) races_->note_atomic(*atomic);
     const std::vector<std::byte*> places = addresses(access);
     const Elements* given = access.writes() ? &values_[access.value()] : nullptr;
-    Elements old(places.size(), static_cast<Bits>(access.op.number));
+    Elements old(places.size(), access.op.opcode == Opcode::tile_load ? access.padding() : 0);
     for (size_t i = 0; i < places.size(); ++i) {
       if (!places[i]) continue;
       if (!given || atomic) old[i] = ir::read_element(places[i], dtype);
@@ -170,8 +170,8 @@ private:
     if (op.kind() == ir::OpKind::rearrange) return rearrange(op, operand(0));
     if (ir::MemoryOp::matches(op)) return access_memory(ir::MemoryOp(op));
     switch (op.opcode) {
-    case Opcode::constant: return {static_cast<Bits>(op.number)};
-    case Opcode::block_id: return {static_cast<Bits>(block_[op.number])};
+    case Opcode::constant: return {op.get<ir::Literal>().bits};
+    case Opcode::block_id: return {static_cast<Bits>(block_[op.get<ir::GridAxis>().axis])};
     case Opcode::iota: {
       const std::vector<int64_t> sums = weighted_sums(op.get<ir::Weights>().of_bit);
       return {sums.begin(), sums.end()};
@@ -180,7 +180,7 @@ private:
       return {operand(0)[0] + operand(1)[0] * size_of(op.result()->type.dtype)};
     case Opcode::take: return picked(operand(1).size(), [&](size_t i) { return operand(1)[i]; });
     case Opcode::butterfly:
-      return picked(operand(0).size(), [&](size_t i) { return i ^ size_t { 1 } << op.number; });
+      return picked(operand(0).size(), [&](size_t i) { return i ^ op.get<ir::IndexBits>().mask; });
     case Opcode::mma: return multiply(op, operand(0), operand(1), operand(2));
     case Opcode::print: std::fputs(printed(op, get(op.operands)).c_str(), stdout); return {};
     case Opcode::assert_true:

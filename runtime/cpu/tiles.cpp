@@ -65,7 +65,7 @@ Elements multiply(const ir::Op& mma, const Elements& a, const Elements& b,
 
 Tuple reduce(const ir::Op& op, Tuple xs, Combine combine) {
   for (size_t bit = xs[0].size() / 2; bit; bit /= 2)
-    if (op.number & bit) xs = combine(half(xs, bit, false), half(xs, bit, true));
+    if (op.get<ir::IndexBits>().mask & bit) xs = combine(half(xs, bit, false), half(xs, bit, true));
   return xs;
 }
 

@@ -25,22 +25,21 @@ CUkernel load_once(const Driver& driver, const Binary& binary, const std::string
 class LoadedKernel : public detail::Executable {
 public:
   LoadedKernel(const Gpu& gpu, std::shared_ptr<Variant> variant)
-      : gpu_(gpu), variant_(std::move(variant)), lowered_(variant_->lowered()),
-        threads_(lowered_.plan.threads + lowered_.plan.producer_threads) {
+      : gpu_(gpu), variant_(std::move(variant)), config_(variant_->lowered().config) {
     const Driver& driver = gpu.driver;
-    const Location at = lowered_.function->at;
+    const Location at = variant_->function().at;
     const Binary& binary = variant_->binary();
     const ContextScope scope = gpu.enter();
     const CaptureGuard guard(driver);
 
-    kernel_ = load_once(driver, binary, lowered_.symbol, at);
+    kernel_ = load_once(driver, binary, variant_->lowered().symbol, at);
     CUfunction function = nullptr;
     driver.check(driver.KernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                           lowered_.plan.shared_bytes, kernel_, gpu.device),
+                                           config_.shared_bytes, kernel_, gpu.device),
                  "reserving shared memory", at);
     driver.check(driver.KernelGetFunction(&function, kernel_), "loading the kernel", at);
-    driver.check(driver.OccupancyMaxActiveBlocksPerMultiprocessor(&resident_, function, threads_,
-                                                                  lowered_.plan.shared_bytes),
+    driver.check(driver.OccupancyMaxActiveBlocksPerMultiprocessor(
+                     &resident_, function, config_.threads, config_.shared_bytes),
                  "finding the occupancy", at);
     resident_ = std::max(resident_, 1) * gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
   }
@@ -48,13 +47,13 @@ public:
   void launch(void* stream, const Launch& launch) override {
     const Driver& driver = gpu_.driver;
     const ContextScope scope = gpu_.enter();
-    PackedParameters parameters(lowered_, launch, [&](void* map, const TensorMapFields& fields) {
+    PackedParameters parameters(config_, launch, [&](void* map, const TensorMapFields& fields) {
       driver.check(encode(static_cast<CUtensorMap*>(map), fields), "making a tensor map",
                    launch.at);
     });
     driver.check(driver.LaunchKernel(reinterpret_cast<CUfunction>(kernel_),
-                                     blocks_to_launch(lowered_.plan.grid, launch, resident_), 1, 1,
-                                     threads_, 1, 1, lowered_.plan.shared_bytes,
+                                     blocks_to_launch(config_.grid, launch, resident_), 1, 1,
+                                     config_.threads, 1, 1, config_.shared_bytes,
                                      static_cast<CUstream>(stream), parameters.pointers(), nullptr),
                  "launching", launch.at);
   }
@@ -79,8 +78,7 @@ private:
 
   const Gpu& gpu_;
   std::shared_ptr<Variant> variant_;
-  const codegen::Lowered& lowered_;
-  int threads_;
+  const codegen::LaunchConfig& config_;
   CUkernel kernel_ = nullptr;
   int resident_ = 0;
 };

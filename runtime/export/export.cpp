@@ -89,21 +89,22 @@ void export_kernel(const std::string& folder, const std::string& name,
   const auto variant = [&](int i) -> runtime::Variant& {
     return *detail::Access::compilation(variants[i]).variant;
   };
-  const ArrayRef<ArgumentFacts> arguments = variant(0).lowered().plan.facts.arguments;
+  const ArrayRef<ArgumentFacts> arguments = variant(0).request().facts.arguments;
 
   std::vector<std::pair<std::string, std::string>> files;
   std::string tables, initializers;
   size_t most_parameters = 1, most_maps = 1;
   for (int i = 0; i < count_of(variants); ++i) {
     const codegen::Lowered& lowered = variant(i).lowered();
-    if (prototype(name, lowered.plan.facts.arguments) != prototype(name, arguments))
+    if (prototype(name, variant(i).request().facts.arguments) != prototype(name, arguments))
       fail(at, "variant {} has other parameters than variant 0; export it under another name", i);
     const runtime::VariantText text = runtime::variant_in_c(variant(i), i);
     tables += text.tables;
     initializers += text.initializer;
-    most_parameters = std::max(most_parameters, lowered.parameters.size());
-    most_maps = std::max(most_maps, lowered.plan.tensor_maps.size());
-    files.emplace_back(fmt::format("{}.{}.{}.cu", name, i, lowered.plan.arch.name), lowered.cuda);
+    most_parameters = std::max(most_parameters, lowered.config.parameters.size());
+    most_maps = std::max(most_maps, lowered.config.tensor_maps.size());
+    files.emplace_back(fmt::format("{}.{}.{}.cu", name, i, variant(i).request().target.name),
+                       lowered.cuda);
   }
   files.emplace_back(name + ".h", header_text(name, arguments));
   files.emplace_back(

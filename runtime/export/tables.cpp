@@ -16,9 +16,10 @@ std::string input_in_c(const ir::Input& input, const std::string& more = "") {
                      kinds[static_cast<int>(input.kind)], input.argument, input.axis, more);
 }
 
-std::string parameter_in_c(const codegen::KernelParameter& parameter, const codegen::Plan& plan) {
+std::string parameter_in_c(const codegen::KernelParameter& parameter,
+                           const codegen::LaunchConfig& config) {
   if (parameter.tensor_map < 0) return input_in_c(parameter.input);
-  const codegen::TensorMapPlan& map = plan.tensor_maps[parameter.tensor_map];
+  const codegen::TensorMapPlan& map = config.tensor_maps[parameter.tensor_map];
   return fmt::format(
       "{{.kind = TJ_MAP, .argument = {}, .map_axes = {{{}}}, .box_columns = {}, .box_rows = {}}}",
       map.argument, fmt::join(map.axes, ", "), map.box_columns, map.box_rows);
@@ -26,8 +27,8 @@ std::string parameter_in_c(const codegen::KernelParameter& parameter, const code
 
 std::string facts_in_c(Variant& variant, int position) {
   using Kind = detail::Parameter::Kind;
-  const codegen::Plan& plan = variant.lowered().plan;
-  const codegen::ArgumentFacts& facts = plan.facts.arguments[position];
+  const codegen::Facts& all = variant.request().facts;
+  const codegen::ArgumentFacts& facts = all.arguments[position];
   if (facts.kind == Kind::scalar) return "{.is_constant = false}";
   if (facts.kind != Kind::view)
     return fmt::format("{{.is_constant = true, .constant = (int64_t){:#x}u}}",
@@ -36,16 +37,15 @@ std::string facts_in_c(Variant& variant, int position) {
   // Tensors that are only read may overlap as they like.
   uint64_t apart_from = 0;
   for (int other = 0; other < position; ++other)
-    if (plan.facts.arguments[other].kind == Kind::view &&
-        !plan.facts.may_overlap(position, other) &&
+    if (all.arguments[other].kind == Kind::view && !all.may_overlap(position, other) &&
         (variant.writes(position) || variant.writes(other)))
       apart_from |= uint64_t{1} << other;
   bool is_written = false;
-  for (int other = 0; other < count_of(plan.facts.arguments); ++other)
-    is_written |= plan.facts.may_overlap(position, other) && variant.writes(other);
-  const bool has_map = llvm::any_of(plan.tensor_maps, [&](const codegen::TensorMapPlan& map) {
-    return map.argument == position;
-  });
+  for (int other = 0; other < count_of(all.arguments); ++other)
+    is_written |= all.may_overlap(position, other) && variant.writes(other);
+  const bool has_map =
+      llvm::any_of(variant.lowered().config.tensor_maps,
+                   [&](const codegen::TensorMapPlan& map) { return map.argument == position; });
   const auto each_axis = [&](const auto& divisors) {
     const std::vector<int> used(divisors.begin(), divisors.begin() + std::max<int>(facts.rank, 1));
     return fmt::format("{{{}}}", fmt::join(used, ", "));
@@ -70,10 +70,9 @@ std::string image_in_c(const Binary& binary) {
   return text + "0"; // PTX must end in one
 }
 
-std::string grid_in_c(const codegen::Plan& plan) {
-  const codegen::GridPlan& grid = plan.grid;
+std::string grid_in_c(const codegen::GridPlan& grid, const codegen::GridFacts& facts) {
   std::array<int, 3> most = {};
-  for (int axis = 0; axis < 3; ++axis) most[axis] = plan.facts.grid.axis_bits[axis] ? INT32_MAX : 1;
+  for (int axis = 0; axis < 3; ++axis) most[axis] = facts.axis_bits[axis] ? INT32_MAX : 1;
   std::string text = fmt::format(
       ".most_grid = {{{}}}, .pack = {{{}}}, .parts = {}, .cluster = {}, .is_persistent = {}",
       fmt::join(most, ", "), fmt::join(grid.pack, ", "), grid.parts, grid.cluster, grid.persistent);
@@ -88,18 +87,19 @@ std::string grid_in_c(const codegen::Plan& plan) {
 
 VariantText variant_in_c(Variant& variant, int number) {
   const codegen::Lowered& lowered = variant.lowered();
-  const codegen::Plan& plan = lowered.plan;
+  const codegen::LaunchConfig& config = lowered.config;
+  const auto& [target, options, all] = variant.request();
   std::string facts, parameters, assumptions;
-  for (int i = 0; i < count_of(plan.facts.arguments); ++i)
+  for (int i = 0; i < count_of(all.arguments); ++i)
     facts += fmt::format("  {},\n", facts_in_c(variant, i));
-  for (const codegen::KernelParameter& parameter : lowered.parameters)
-    parameters += fmt::format("  {},\n", parameter_in_c(parameter, plan));
+  for (const codegen::KernelParameter& parameter : config.parameters)
+    parameters += fmt::format("  {},\n", parameter_in_c(parameter, config));
   for (const auto& [input, op] : variant.assumptions())
-    assumptions += fmt::format(
-        "  {},\n", input_in_c(input, fmt::format(", .divisor = {}, .is_unsigned = {}", op->number,
-                                                 op->result()->type.dtype == u64)));
+    assumptions +=
+        fmt::format("  {},\n", input_in_c(input, fmt::format(", .divisor = {}, .is_unsigned = {}",
+                                                             op->get<ir::Divisor>().value,
+                                                             op->result()->type.dtype == u64)));
 
-  const codegen::Arch target = codegen::Arch::named(plan.arch.name);
   return {
       fmt::format("\n// Variant {0}: {1} for {2}.\n"
                   "static const tj_facts tj_facts{0}[] = {{\n{3}  {{0}}}};\n"
@@ -113,8 +113,8 @@ VariantText variant_in_c(Variant& variant, int number) {
                   "   .facts = tj_facts{0}, .parameters = tj_parameters{0}, .assumptions = "
                   "tj_assumptions{0},\n"
                   "   {6}}},\n",
-                  number, target.sm, target.name.back() == 'a', lowered.symbol,
-                  plan.threads + plan.producer_threads, plan.shared_bytes, grid_in_c(plan))};
+                  number, target.capability, target.name.back() == 'a', lowered.symbol,
+                  config.threads, config.shared_bytes, grid_in_c(config.grid, all.grid))};
 }
 
 } // namespace tilejit::runtime

@@ -54,9 +54,9 @@ public:
         entry_(compile_for_host(edit ? edit(lowered_.cuda) : lowered_.cuda, lowered_.symbol)) {}
 
   void launch(void*, const tj::runtime::Launch& launch) override {
-    const tj::codegen::Plan& plan = lowered_.plan;
+    const tj::codegen::LaunchConfig& config = lowered_.config;
     tj::runtime::PackedParameters parameters(
-        lowered_, launch, [](void* map, const tj::runtime::TensorMapFields& fields) {
+        config, launch, [](void* map, const tj::runtime::TensorMapFields& fields) {
           static_assert(sizeof fields <= 128);
           check_tensor_map(fields);
           std::memcpy(map, &fields, sizeof fields);
@@ -64,10 +64,10 @@ public:
     // Few enough that a persistent kernel has to loop.
     constexpr int resident_blocks = 2;
     static int launches = 0;
-    Setup setup{tj::runtime::blocks_to_launch(plan.grid, launch, resident_blocks),
-                plan.threads + plan.producer_threads,
-                plan.grid.cluster,
-                plan.shared_bytes,
+    Setup setup{tj::runtime::blocks_to_launch(config.grid, launch, resident_blocks),
+                config.threads,
+                config.grid.cluster,
+                config.shared_bytes,
                 static_cast<Order>(launches++ % 3),
                 {}};
     for (const tj::Argument& argument : launch.arguments)

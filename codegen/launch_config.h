@@ -1,0 +1,52 @@
+// What a launch needs to know of a generated kernel.
+#pragma once
+
+#include "ir/ir.h"
+
+namespace tilejit::codegen {
+
+/// How logical blocks map to CUDA blocks, which are numbered in one dimension.
+struct GridPlan {
+  /// The `block_id` axis that counts the parts of a split tile.
+  static constexpr int part_axis = 3;
+
+  std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
+  int parts = 1;                       ///< CUDA blocks a packed tile
+  int cluster = 1;                     ///< how many of those share a cluster
+  /// For a tile that may be much longer than its tensor: every `parts` parts cover `elements` more
+  /// of this extent, and those past its end are not launched.
+  struct Overhang {
+    ir::Input extent;
+    int64_t elements;
+    int parts;
+  };
+  std::optional<Overhang> overhang;
+  SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
+  /// Whether each CUDA block loops over the work, so that any number of blocks will do.
+  bool persistent = false;
+};
+
+/// The tensor map that a launch makes of one argument.
+struct TensorMapPlan {
+  int argument = 0;
+  SmallVector<int> axes; ///< of the tensor: along a box's rows, across them, then the rest
+  int box_columns = 0;
+  int box_rows = 0;
+  bool operator==(const TensorMapPlan&) const = default;
+};
+
+/// One parameter of the generated kernel: an input of the function, or a tensor map.
+struct KernelParameter {
+  ir::Input input;
+  int tensor_map = -1;
+};
+
+struct LaunchConfig {
+  GridPlan grid;
+  int threads = 0;
+  int shared_bytes = 0;
+  std::vector<TensorMapPlan> tensor_maps;
+  std::vector<KernelParameter> parameters;
+};
+
+} // namespace tilejit::codegen

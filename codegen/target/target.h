@@ -1,0 +1,54 @@
+// What a GPU has, and which of its instructions a kernel may use. Nothing else in the compiler
+// knows an sm number.
+#pragma once
+
+#include "support.h"
+
+namespace tilejit::codegen {
+
+constexpr int warp_size = 32;
+constexpr int lane_bits = 5;
+constexpr int warpgroup_size = 128;
+constexpr int max_vector_bytes = 16;
+constexpr int sector_bytes = 32;
+constexpr int line_bytes = 128;
+constexpr int registers_per_sm = 65536;
+constexpr int max_registers = 255;
+
+/// One row of the table of GPUs.
+struct Chip {
+  int capability; ///< 90 for sm_90a
+  int sms;        ///< of a typical card
+  int shared_per_block;
+  int threads_per_sm;
+  int blocks_per_sm;
+
+  /// The driver keeps some shared memory for each block, and allots it in units.
+  int shared_reserved() const { return capability >= 80 ? 1024 : 0; }
+  int shared_unit() const { return capability >= 80 ? 128 : 256; }
+  int shared_per_sm() const { return shared_per_block + shared_reserved(); }
+};
+
+class Target : public Chip {
+public:
+  /// `name` is "sm_90a" or the like. `max_sm`, unless 0, rules out newer instructions.
+  static Target named(const std::string& name, int max_sm = 0, Location at = {});
+
+  std::string name;
+  /// False for a GPU that the table lacks, which gets the modest sizes that every recent one has.
+  bool is_listed = true;
+
+  bool has_cp_async() const { return newest_ >= 80; }
+  bool has_stmatrix() const { return newest_ >= 90; }
+  bool has_tma() const { return newest_ == 90; }
+  bool has_clusters() const { return newest_ >= 90 && newest_ < 110; }
+  bool has_wgmma() const { return newest_ == 90 && name == "sm_90a"; }
+  bool has_tensor_cores(DType dtype) const;
+  /// Whether an mma.sync of this type is really done in f16, which takes more registers.
+  bool emulates_mma_sync(DType dtype) const;
+
+private:
+  int newest_ = 0; ///< the capability whose instructions are in use
+};
+
+} // namespace tilejit::codegen
