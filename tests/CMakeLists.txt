@@ -10,6 +10,11 @@ target_include_directories(tilejit_test_harness SYSTEM PUBLIC ${TILEJIT_CUDA_INC
 target_link_libraries(tilejit_test_harness PUBLIC ${tilejit_layers} doctest::doctest)
 target_compile_definitions(tilejit_test_harness PUBLIC TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}" TILEJIT_CUDA_HEADERS="${TILEJIT_CUDA_INCLUDE_DIR}")
+set_source_files_properties(host/host_device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_DEFINITIONS TILEJIT_HOST_FLAGS="$<$<CXX_COMPILER_ID:GNU>:-fstack-reuse=none>")
+# A fortified longjmp refuses to change stacks.
+set_source_files_properties(host/fibers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS -U_FORTIFY_SOURCE)
 
 add_executable(tilejit_tests ${suites})
 target_link_libraries(tilejit_tests PRIVATE tilejit_test_harness ${tilejit_layers})
@@ -48,6 +53,8 @@ set_tests_properties(export.mock driver.mock PROPERTIES
   ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/mock)
 add_suite(fuzz.host fuzz/* host)
 add_suite(fuzz.gpu fuzz/* gpu)
+add_suite(empty_filter nothing/* cpu)
+set_tests_properties(empty_filter PROPERTIES WILL_FAIL ON)
 
 # The examples, the tools and the installed package, as users run them.
 find_package(Python3 COMPONENTS Interpreter)

@@ -7,119 +7,165 @@ namespace simulated {
 
 using tilejit::runtime::TensorMapFields;
 
-const char* Simulator::read_async(unsigned address, int bytes) {
-  const char* data = shared(block(), address, bytes, bytes);
-  const History& byte = block().history[address - shared_start];
-  if (byte.writer >= 0 && threads_[byte.writer].fences == byte.fences)
-    stop("an asynchronous read of a write that was not fenced");
-  return data;
-}
-
-Simulator::Barrier& Simulator::barrier_at(unsigned address) {
-  const auto found = block().barriers.find(address);
-  if (found == block().barriers.end()) stop("the mbarrier at {} was never initialised", address);
-  return found->second;
+void Simulator::fence_async() {
+  needs(90, "fence.proxy.async");
+  thread().observer.fence();
 }
 
 void Simulator::barrier_init(unsigned barrier, unsigned count) {
-  shared(block(), barrier, 8, 8);
+  needs(80, "mbarrier");
+  if (count == 0 || count >= 1 << 20) stop("an mbarrier cannot count {} arrivals", count);
+  touch(block(), barrier, 8, Access::barrier_init, thread(), thread().observer.now);
   block().barriers[barrier] = {count, count};
 }
 
-void Simulator::settle(Barrier& barrier) {
-  for (const auto& land : std::exchange(barrier.in_flight, {})) land();
-  if (barrier.pending > 0 || barrier.bytes != 0) return;
-  barrier.pending = barrier.count;
-  barrier.phase ^= 1;
+Simulator::Barrier& Simulator::barrier_at(unsigned address, Access access) {
+  shared(block(), address, 8, 8);
+  const Observer& by = thread().observer;
+  if (std::string fault =
+          block().shadow.use_barrier(address - shared_start, {access, by.now.agent, by.now}, by);
+      !fault.empty())
+    fibers_.stop(std::move(fault));
+  return block().barriers.at(address);
 }
 
-void Simulator::barrier_arrive(unsigned barrier, unsigned expected_bytes) {
+void Simulator::settle(Barrier& barrier) {
+  if (barrier.pending > 0 || barrier.bytes != 0) return;
+  barrier.pending = barrier.count;
+  ++barrier.phases;
+  barrier.known = barrier.handover.total();
+}
+
+void Simulator::count_arrival(Barrier& barrier, unsigned address) {
+  if (barrier.pending == 0)
+    stop("too many arrivals at the mbarrier at shared + {}, which waits for {} bytes",
+         address - shared_start, barrier.bytes);
+  --barrier.pending;
+  settle(barrier);
+}
+
+void Simulator::barrier_expect(unsigned barrier, unsigned bytes) {
+  needs(90, "expect_tx");
+  if ((barrier_at(barrier).bytes += bytes) >= 1 << 20) stop("an mbarrier expects too many bytes");
+}
+
+void Simulator::barrier_arrive(unsigned barrier) {
   Barrier& state = barrier_at(barrier);
-  if (state.pending == 0) settle(state);
-  if (state.pending == 0) stop("too many arrivals at an mbarrier");
-  state.bytes += expected_bytes;
-  --state.pending;
+  state.handover.release(thread().observer);
+  count_arrival(state, barrier);
+}
+
+bool Simulator::barrier_test(unsigned barrier, unsigned parity) {
+  Barrier& state = barrier_at(barrier);
+  if (state.phases % 2 == parity) return false;
+  state.loads.finished = state.phases;
+  learn(thread(), state.known);
+  return true;
 }
 
 void Simulator::barrier_wait(unsigned barrier, unsigned parity) {
-  Barrier& state = barrier_at(barrier);
-  fibers_.wait_until([&] {
-    settle(state);
-    return state.phase != parity;
-  });
+  const Barrier& state = barrier_at(barrier);
+  fibers_.wait_until([&] { return state.phases % 2 != parity; }, "the mbarrier at shared + {}",
+                     barrier - shared_start);
+  barrier_test(barrier, parity);
 }
 
 void Simulator::copy_async(unsigned to, const void* from, int bytes, int valid) {
-  char* destination = shared(block(), to, bytes, bytes);
+  needs(80, "cp.async");
+  if (bytes < 4 || valid < 0 || valid > bytes) stop("a cp.async of {} in {} bytes", valid, bytes);
   if (reinterpret_cast<std::uintptr_t>(from) % (valid ? bytes : 1)) stop("a misaligned cp.async");
   if (valid) global(from, 1);
   if (valid) global(static_cast<const char*>(from) + valid - 1, 1);
-  std::memset(destination, -1, bytes);
-  thread().copies.emplace_back([=] {
-    std::memset(destination, 0, bytes);
-    if (valid) std::memcpy(destination, from, valid);
-  });
+  Queue& copies = thread().copies;
+  char* destination =
+      touch(block(), to, bytes, Access::cp_async, thread(), stamp_in(copies, copies.committed + 1));
+  std::memset(destination, 0, bytes);
+  if (valid) std::memcpy(destination, from, valid);
 }
 
-void Simulator::arrive_after_copies(unsigned barrier) {
-  barrier_arrive(barrier, 0);
-  llvm::append_range(barrier_at(barrier).in_flight, std::exchange(thread().copies, {}));
+void Simulator::arrive_after_copies(unsigned barrier, bool noinc) {
+  Barrier& state = barrier_at(barrier);
+  Queue& copies = thread().copies;
+  state.handover.add(stamp_in(copies, ++copies.committed));
+  if (noinc) count_arrival(state, barrier);
 }
 
-/// Gives the shared address of each element, and its place in the tensor or null.
-void Simulator::for_each_in_box(const TensorMapFields& map, const int* start, unsigned address,
-                                tilejit::function_ref<void(unsigned, char*)> visit) {
-  const unsigned row_bytes = map.box[0] * map.element_bytes;
-  if (address % 128 || start[0] * map.element_bytes % 16) stop("a misaligned TMA box");
-  for (unsigned i = 0; i < map.box[0] * map.box[1]; ++i) {
-    char* element = static_cast<char*>(map.base);
-    for (int axis = 0; axis < map.rank && element; ++axis) {
-      const long coordinate = long{start[axis]} + (axis == 0   ? i % map.box[0]
-                                                   : axis == 1 ? i / map.box[0]
-                                                               : 0);
-      const bool inside = coordinate >= 0 && coordinate < static_cast<long>(map.extents[axis]);
-      element = inside ? element + coordinate * (axis ? map.byte_strides[axis] : map.element_bytes)
-                       : nullptr;
+void Simulator::commit_copies() { thread().copy_groups.push_back(++thread().copies.committed); }
+
+void Simulator::wait_for_copies(int pending) {
+  Thread& own = thread();
+  for (; tilejit::count_of(own.copy_groups) > pending;
+       own.copy_groups.erase(own.copy_groups.begin()))
+    learn(own, finish(own.copies, own.copy_groups.front()));
+}
+
+std::vector<Simulator::Chunk> Simulator::chunks_of(const TensorMapFields& map, const int* start,
+                                                   unsigned address) {
+  needs(90, "TMA");
+  const long size = map.element_bytes, row_bytes = map.box[0] * size,
+             extent = static_cast<long>(map.extents[0]) * size;
+  if (address % 128 || start[0] * size % 16) stop("a misaligned TMA box");
+  const unsigned swizzle = std::has_single_bit(map.box[0]) ? row_bytes / 16 : 1;
+  long rows = 1;
+  for (int axis = 1; axis < map.rank; ++axis) rows *= map.box[axis];
+
+  std::vector<Chunk> chunks;
+  for (long row = 0; row < rows; ++row) {
+    long offset = 0, rest = row;
+    bool inside = true;
+    for (int axis = 1; axis < map.rank; rest /= map.box[axis++]) {
+      const long coordinate = start[axis] + rest % map.box[axis];
+      inside &= coordinate >= 0 && coordinate < static_cast<long>(map.extents[axis]);
+      if (inside) offset += coordinate * static_cast<long>(map.byte_strides[axis]);
     }
-    const unsigned plain = address + i * map.element_bytes;
-    visit(plain ^ plain / 128 % (row_bytes / 16) * 16, element);
+    for (long byte = start[0] * size; byte < start[0] * size + row_bytes; byte += 16) {
+      const int valid = inside && byte >= 0 ? std::clamp<long>(extent - byte, 0, 16) : 0;
+      char* place = valid ? static_cast<char*>(map.base) + offset + byte : nullptr;
+      if (valid) global(place, 1), global(place + valid - 1, 1);
+      chunks.push_back({address ^ address / 128 % swizzle * 16, place, valid});
+      address += 16;
+    }
   }
+  return chunks;
 }
 
 void Simulator::tma_load(unsigned to, const void* map, unsigned barrier, const int* start) {
-  const auto& fields = *static_cast<const TensorMapFields*>(map);
-  const int size = fields.element_bytes;
-  std::vector<std::pair<char*, const char*>> moves;
-  for_each_in_box(fields, start, to, [&](unsigned address, char* element) {
-    moves.emplace_back(shared(block(), address, size, size), element);
-    std::memset(moves.back().first, -1, size);
-  });
-  Barrier& state = barrier_at(barrier);
-  state.in_flight.emplace_back([&state, size, moves = std::move(moves)] {
-    static constexpr char zeros[8] = {};
-    for (const auto& [destination, source] : moves)
-      std::memcpy(destination, source ? source : zeros, size);
-    state.bytes -= static_cast<long>(moves.size()) * size;
-  });
+  Barrier& state = barrier_at(barrier, Access::tma_load);
+  const Stamp stamp = stamp_in(state.loads, state.loads.committed = state.phases + 1);
+  for (const Chunk& chunk : chunks_of(*static_cast<const TensorMapFields*>(map), start, to)) {
+    char* destination = touch(block(), chunk.address, 16, Access::tma_load, thread(), stamp);
+    std::memset(destination, 0, 16);
+    if (chunk.valid) std::memcpy(destination, chunk.global, chunk.valid);
+    state.bytes -= 16;
+  }
+  state.handover.add(stamp);
+  settle(state);
 }
 
 void Simulator::tma_store(const void* map, unsigned from, const int* start) {
-  const auto fields = *static_cast<const TensorMapFields*>(map);
-  const std::vector<int> corner(start, start + fields.rank);
+  const auto& fields = *static_cast<const TensorMapFields*>(map);
   if (fields.extents[0] * fields.element_bytes % 16) stop("a TMA store clips in units of 16 bytes");
-  if (llvm::any_of(corner, [](int coordinate) { return coordinate < 0; }))
+  if (std::any_of(start, start + fields.rank, [](int coordinate) { return coordinate < 0; }))
     stop("a TMA store at a negative coordinate");
-  thread().stores.emplace_back([this, fields, corner, from] {
-    for_each_in_box(fields, corner.data(), from, [&](unsigned address, char* element) {
-      if (element)
-        std::memcpy(element, read_async(address, fields.element_bytes), fields.element_bytes);
-    });
+  Thread& own = thread();
+  const Stamp stamp = stamp_in(own.stores, ++own.stores.committed);
+  std::vector<std::pair<char*, const char*>> moves;
+  for (const Chunk& chunk : chunks_of(fields, start, from)) {
+    const char* source = touch(block(), chunk.address, 16, Access::tma_store, own, stamp);
+    if (chunk.valid) moves.emplace_back(chunk.global, source);
+  }
+  own.store_writes.emplace_back([moves = std::move(moves)] {
+    for (const auto& [destination, source] : moves) std::memcpy(destination, source, 16);
   });
 }
 
 void Simulator::tma_store_wait(int pending) {
-  for (auto& stores = thread().stores; tilejit::count_of(stores) > pending; stores.pop_front())
-    stores.front()();
+  Thread& own = thread();
+  for (; tilejit::count_of(own.store_writes) > pending;
+       own.store_writes.erase(own.store_writes.begin())) {
+    own.store_writes.front()();
+    learn(own, finish(own.stores, own.stores.finished + 1));
+  }
 }
 
 } // namespace simulated

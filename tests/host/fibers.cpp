@@ -21,11 +21,25 @@ void* stack_for(size_t fiber) {
 
 } // namespace
 
+// swapcontext makes a system call each time, but it is the only switch that sanitizers can follow.
+void Fibers::pass(Context& from, Context& to) {
+#ifdef TILEJIT_SANITIZED
+  swapcontext(&from.whole, &to.whole);
+#else
+  from.can_jump = true;
+  if (_setjmp(from.jump)) return;
+  if (to.can_jump) _longjmp(to.jump, 1);
+  setcontext(&to.whole);
+#endif
+}
+
 void Fibers::enter() {
+  Fiber& fiber = running->fibers_[running->current_];
   // AddressSanitizer wipes its record of this much stack on every switch; once is enough.
-  running->fibers_[running->current_].context.uc_stack.ss_size = 0;
+  fiber.context.whole.uc_stack.ss_size = 0;
   (*running->body_)();
-  running->fibers_[running->current_].is_done = true;
+  fiber.is_done = true;
+  pass(fiber.context, running->scheduler_);
 }
 
 void Fibers::run(int count, Order order, const std::function<void()>& body) {
@@ -33,10 +47,9 @@ void Fibers::run(int count, Order order, const std::function<void()>& body) {
   body_ = &body;
   fibers_.assign(count, {});
   for (int i = 0; i < count; ++i) {
-    ucontext_t& context = fibers_[i].context;
+    ucontext_t& context = fibers_[i].context.whole;
     getcontext(&context);
     context.uc_stack = {stack_for(i), 0, stack_bytes};
-    context.uc_link = &scheduler_;
     makecontext(&context, enter, 0);
   }
 
@@ -54,7 +67,23 @@ void Fibers::run(int count, Order order, const std::function<void()>& body) {
     }
   }
   if (!llvm::all_of(fibers_, [](const Fiber& fiber) { return fiber.is_done; }))
-    tilejit::fail({}, "deadlock: every thread that is left is waiting");
+    tilejit::fail({}, "deadlock{}", waiters());
+}
+
+std::string Fibers::waiters() const {
+  const auto state = [&](size_t i) {
+    return i == fibers_.size() || fibers_[i].is_done
+               ? ""
+               : fmt::format(fmt::runtime(fibers_[i].what), fibers_[i].number);
+  };
+  std::string text;
+  for (size_t first = 0, i = 1; i <= fibers_.size(); ++i) {
+    if (state(i) == state(first)) continue;
+    if (!fibers_[first].is_done)
+      text += fmt::format("; threads {} to {} wait for {}", first, i - 1, state(first));
+    first = i;
+  }
+  return text;
 }
 
 bool Fibers::run_warp(tilejit::ArrayRef<int> lanes) {
@@ -63,23 +92,25 @@ bool Fibers::run_warp(tilejit::ArrayRef<int> lanes) {
     Fiber& fiber = fibers_[current_ = lane];
     if (fiber.is_done || (fiber.ready && !fiber.ready())) continue;
     progressed = true;
-    swapcontext(&scheduler_, &fiber.context);
+    pass(scheduler_, fiber.context);
     if (!failure_.empty()) tilejit::fail({}, "{}", failure_);
   }
   return progressed;
 }
 
-void Fibers::wait_until(tilejit::function_ref<bool()> ready) {
+void Fibers::wait_until(tilejit::function_ref<bool()> ready, const char* what, unsigned number) {
   if (ready()) return;
   Fiber& fiber = fibers_[current_];
   fiber.ready = ready;
-  swapcontext(&fiber.context, &scheduler_);
+  fiber.what = what;
+  fiber.number = number;
+  pass(fiber.context, scheduler_);
   fiber.ready = {};
 }
 
 void Fibers::stop(std::string reason) {
   failure_ = std::move(reason);
-  setcontext(&scheduler_);
+  pass(fibers_[current_].context, scheduler_);
   std::abort();
 }
 

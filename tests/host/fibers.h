@@ -6,6 +6,7 @@
 
 #include <ucontext.h>
 
+#include <csetjmp>
 #include <functional>
 #include <random>
 
@@ -19,21 +20,31 @@ public:
   void run(int count, Order order, const std::function<void()>& body);
 
   int current() const { return current_; }
-  void wait_until(tilejit::function_ref<bool()> ready);
+  /// A deadlock names `what` each fiber waits for, with `number` in place of its braces.
+  void wait_until(tilejit::function_ref<bool()> ready, const char* what, unsigned number = 0);
   [[noreturn]] void stop(std::string reason);
 
 private:
+  struct Context {
+    ucontext_t whole;
+    std::jmp_buf jump;
+    bool can_jump = false;
+  };
   struct Fiber {
-    ucontext_t context;
+    Context context;
     tilejit::function_ref<bool()> ready;
+    const char* what = "";
+    unsigned number = 0;
     bool is_done = false;
   };
 
+  static void pass(Context& from, Context& to);
   static void enter();
+  std::string waiters() const;
   bool run_warp(tilejit::ArrayRef<int> lanes);
 
   std::vector<Fiber> fibers_;
-  ucontext_t scheduler_ = {};
+  Context scheduler_ = {};
   const std::function<void()>* body_ = nullptr;
   int current_ = 0;
   std::string failure_;

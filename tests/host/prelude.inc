@@ -29,6 +29,22 @@ double fma(double, double, double);
 static unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return ((unsigned long long)high << 32 | low) >> shift % 32;
 }
+// A selector's top bit spreads the byte's sign, which __byte_perm ignores.
+static unsigned prmt(unsigned low, unsigned high, unsigned selectors) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i, selectors >>= 4) {
+    const signed char byte = ((unsigned long long)high << 32 | low) >> selectors % 8 * 8;
+    result |= ((selectors & 8 ? byte >> 7 : byte) & 255u) << 8 * i;
+  }
+  return result;
+}
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) { return prmt(low, high, selectors & 0x7777); }
+template <int Table> unsigned lop3(unsigned a, unsigned b, unsigned c) {
+  unsigned result = 0;
+  for (int i = 0; i < 8; ++i)
+    if (Table >> i & 1) result |= (i & 4 ? a : ~a) & (i & 2 ? b : ~b) & (i & 1 ? c : ~c);
+  return result;
+}
 static int __popc(unsigned x) { return __builtin_popcount(x); }
 
 namespace tj {
@@ -80,9 +96,9 @@ static void __syncthreads() { machine->sync_threads(0, 0); }
 template <int Threads> void sync_threads() { machine->sync_threads(1, Threads); }
 static u32 __shfl_sync(u32, u32 word, int lane) { return machine->shuffle(word, lane); }
 static u32 __shfl_xor_sync(u32, u32 word, int lanes) { return machine->shuffle(word, threadIdx.x % 32 ^ lanes); }
-static void __syncwarp() { machine->shuffle(0, 0); }
-static void cluster_arrive() { machine->cluster_arrive(); }
-static void cluster_arrive_relaxed() { machine->cluster_arrive(); }
+static void __syncwarp() { machine->sync_warp(); }
+static void cluster_arrive() { machine->cluster_arrive(true); }
+static void cluster_arrive_relaxed() { machine->cluster_arrive(false); }
 static void cluster_wait() { machine->cluster_wait(); }
 static void fail_assertion(const char* message, const char* file, u32 line) { machine->fail_assertion(message, file, line); }
 
@@ -123,34 +139,35 @@ static void __threadfence_block() {}
 static void __threadfence_system() {}
 
 static void barrier_init(u32 barrier, u32 count) { machine->barrier_init(barrier, count); }
-static void barrier_arrive(u32 barrier) { machine->barrier_arrive(barrier, 0); }
-static void barrier_expect(u32 barrier, u32 bytes) { machine->barrier_arrive(barrier, bytes); }
-static u32 barrier_test(u32, u32) { return 0; }
+static void barrier_arrive(u32 barrier) { machine->barrier_arrive(barrier); }
+static void barrier_expect(u32 barrier, u32 bytes) { machine->barrier_expect(barrier, bytes), machine->barrier_arrive(barrier); }
+static u32 barrier_test(u32 barrier, u32 parity) { return machine->barrier_test(barrier, parity); }
 static void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrier, parity); }
 template <int Bytes> void copy_async(u32 to, const void* from, u32 valid) { machine->copy_async(to, from, Bytes, valid); }
-static void arrive_after_copies(u32 barrier) { machine->arrive_after_copies(barrier); }
-static void wait_for_copies() {}
+static void arrive_after_copies(u32 barrier) { machine->arrive_after_copies(barrier, true); }
+static void wait_for_copies() { machine->commit_copies(), machine->wait_for_copies(0); }
 static void fence_async() { machine->fence_async(); }
 static void prefetch_map(const TensorMap*) {}
 template <int Rank> void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_load(to, map, barrier, c); }
 template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c); }
 template <int Pending> void tma_store_wait() { machine->tma_store_wait(Pending); }
-template <int> void give_up_registers() {}
-template <int> void claim_registers() {}
+template <int Count> void give_up_registers() { machine->set_registers(Count, false); }
+template <int Count> void claim_registers() { machine->set_registers(Count, true); }
 template <int> void hold_here(u32*) {}
 
 template <class T> constexpr simulated::Element element_of = simulated::Element::u8;
 template <> constexpr simulated::Element element_of<signed char> = simulated::Element::i8;
 #define ELEMENT(T) template <> constexpr simulated::Element element_of<T> = simulated::Element::T;
 ELEMENT(f16) ELEMENT(bf16) ELEMENT(tf32) ELEMENT(f8e4m3) ELEMENT(f8e5m2)
-template <class T> void mma_sync(void* d, const u32* a, const u32* b) { machine->mma_sync(element_of<T>, d, a, b); }
+template <class T> u32 fma_pairs(u32 a, u32 b, u32 c) { return machine->fma_pairs(element_of<T>, a, b, c); }
+template <class A, class B = A> void mma_sync(void* d, const u32* a, const u32* b) { machine->mma_sync(element_of<A>, element_of<B>, d, a, b); }
 template <int N, class T, bool A, bool B> void wgmma(Wgmma<N, T, A, B>, void* d, u64 a, u64 b, bool accumulate) {
-  machine->wgmma({element_of<T>, N, A, B, accumulate, d, nullptr, a, b});
+  machine->wgmma({element_of<T>, element_of<T>, N, A, B, accumulate, d, nullptr, a, b});
 }
 template <int N, class T, bool A, bool B> void wgmma(Wgmma<N, T, A, B>, void* d, const u32* a, u64 b, bool accumulate) {
-  machine->wgmma({element_of<T>, N, A, B, accumulate, d, a, 0, b});
+  machine->wgmma({element_of<T>, element_of<T>, N, A, B, accumulate, d, a, 0, b});
 }
-static void wgmma_fence() {}
+static void wgmma_fence() { machine->wgmma_fence(); }
 static void wgmma_commit() { machine->wgmma_commit(); }
 template <int Pending> void wgmma_wait() { machine->wgmma_wait(Pending); }
 template <int> void pin(void*) {}
