@@ -1,1 +1,1 @@
-"""tilejit beside PyTorch, cuBLAS, Triton and CUTLASS, in one process on one GPU."""
+"""tilejit beside cuBLAS, cuDNN, PyTorch, Triton and CUTLASS; docs/benchmark.md has the method."""

@@ -17,9 +17,14 @@ def tilejit() -> ctypes.CDLL:
     if not path.exists():
         raise FileNotFoundError(f"{path} is missing; run ./dev build, or set TILEJIT_BUILD_DIR")
     library = ctypes.CDLL(str(path))
-    for function in ("tj_make", "tj_launch", "tj_report", "tj_dual_gemm_on_host"):
+    for function in ("tj_make", "tj_launch", "tj_compile", "tj_show", "tj_dual_gemm_on_host"):
         getattr(library, function).restype = ctypes.c_char_p
+    library.tj_has_option.restype = ctypes.c_bool
     return library
+
+
+def has_option(name: str) -> bool:
+    return bool(tilejit().tj_has_option(name.encode()))
 
 
 def check(message: bytes | None) -> None:

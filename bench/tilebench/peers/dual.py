@@ -1,41 +1,18 @@
-"""The peers for matrix products and attention."""
+"""The dual GEMM's peers in CUTLASS and Triton."""
 
 import ctypes
+from collections.abc import Sequence
 
 import torch
 import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from . import libraries
-from .race import Contestant
+from .. import libraries
+from ..case import Contestant
 
 
-def scaled_mm(fast_accumulation: bool) -> Contestant:
-    """cuBLASLt's fp8 product."""
-    one = torch.ones((), device="cuda")
-
-    def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
-        torch._scaled_mm(
-            a, b, one, one, out_dtype=out.dtype, use_fast_accum=fast_accumulation, out=out
-        )
-
-    return launch
-
-
-def dual_eager(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
-    total = a @ b + a @ c
-    return total * total
-
-
-def dual_inductor() -> Contestant:
-    # One compile for each size of a sweep.
-    torch._dynamo.config.recompile_limit = 64
-    compiled = torch.compile(dual_eager, dynamic=False)
-    return lambda a, b, c, _: compiled(a, b, c)
-
-
-def dual_cutlass() -> list[Contestant]:
+def cutlass() -> list[Contestant]:
     """Empty unless the optional library has been built."""
     path = libraries.path_of("tilejit_cutlass")
     if not path.exists():
@@ -98,7 +75,9 @@ GEMM_CONFIGURATIONS = (
 )
 
 
-def triton_gemm(largest_tile: int) -> list[Contestant]:
+def triton_gemm(
+    largest_tile: int, configurations: Sequence[Sequence[int]] = GEMM_CONFIGURATIONS
+) -> list[Contestant]:
     """A persistent kernel with tensor descriptors. Given four tensors, it is the dual GEMM."""
 
     def configured(tm: int, tn: int, tk: int, warps: int, stages: int) -> Contestant:
@@ -114,12 +93,4 @@ def triton_gemm(largest_tile: int) -> list[Contestant]:
 
         return launch
 
-    return [configured(*c) for c in GEMM_CONFIGURATIONS if max(c[:3]) <= largest_tile]
-
-
-def sdpa(backend: str, causal: bool) -> Contestant:
-    def launch(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, *_: torch.Tensor) -> torch.Tensor:
-        with torch.nn.attention.sdpa_kernel(getattr(torch.nn.attention.SDPBackend, backend)):
-            return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=causal)
-
-    return launch
+    return [configured(*c) for c in configurations if max(c[:3]) <= largest_tile]

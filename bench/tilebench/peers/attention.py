@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from triton.tools.tensor_descriptor import TensorDescriptor
 
-from .race import Contestant
+from ..case import Contestant
 
 
 @triton.jit
