@@ -12,14 +12,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .. import peers
 from ..case import Case, Contestant, Peers, Sized, each, in_f32, inductor, sized, times
-from ..inputs import (
-    BF16,
-    Tensors,
-    arrays,
-    empty,
-    listed,
-    random,
-)
+from ..inputs import BF16, Tensors, arrays, empty, listed, random
 from ..ours import Ours, tiles
 
 CUDNN, FLASH = SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION

@@ -8,15 +8,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Sized, each, in_f32, sized, type_name
-from ..inputs import (
-    BF16,
-    F16,
-    F32,
-    F64,
-    arrays,
-    empty,
-    random,
-)
+from ..inputs import BF16, F16, F32, F64, arrays, empty, random
 from ..ours import Ours, tiles
 
 

@@ -8,17 +8,7 @@ from torch.nn.attention import SDPBackend
 
 from .. import peers
 from ..case import Case, Sized, each, sized
-from ..inputs import (
-    BF16,
-    E4M3,
-    Tensors,
-    arrays,
-    cdiv,
-    listed,
-    place,
-    random,
-    shuffled,
-)
+from ..inputs import BF16, E4M3, Tensors, arrays, cdiv, listed, place, random, shuffled
 from ..ours import Ours, tiles
 from .attention import CUDNN, FLASH, sdpa
 

@@ -8,16 +8,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Sized, each, in_f32, inductor, sized
-from ..inputs import (
-    BF16,
-    F16,
-    F32,
-    Tensors,
-    arrays,
-    empty,
-    random,
-    shuffled,
-)
+from ..inputs import BF16, F16, F32, Tensors, arrays, empty, random, shuffled
 from ..ours import Ours
 
 

@@ -9,16 +9,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Sized, each, in_f32, inductor, sized
-from ..inputs import (
-    BF16,
-    F32,
-    Tensors,
-    arrays,
-    cdiv,
-    empty,
-    listed,
-    random,
-)
+from ..inputs import BF16, F32, Tensors, arrays, cdiv, empty, listed, random
 from ..ours import Ours, tiles
 
 

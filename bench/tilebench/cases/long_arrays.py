@@ -7,16 +7,7 @@ import torch
 
 from .. import peers
 from ..case import Case, Sized, sized
-from ..inputs import (
-    F32,
-    F64,
-    I32,
-    arrays,
-    empty,
-    integers,
-    random,
-    uniform,
-)
+from ..inputs import F32, F64, I32, arrays, empty, integers, random, uniform
 from ..ours import tiles
 
 

@@ -10,11 +10,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Contestant, Peers, Sized, each, in_f32, sized
-from ..inputs import (
-    F16,
-    F32,
-    arrays,
-)
+from ..inputs import F16, F32, arrays
 from ..ours import Ours
 
 Shapes = Sequence[tuple[int, ...]]

@@ -11,18 +11,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Sized, each, sized
-from ..inputs import (
-    BF16,
-    F32,
-    F64,
-    Tensors,
-    arrays,
-    empty,
-    integers,
-    place,
-    random,
-    uniform,
-)
+from ..inputs import BF16, F32, F64, Tensors, arrays, empty, integers, place, random, uniform
 from ..ours import Ours, tiles
 
 warnings.filterwarnings("ignore", "Sparse")

@@ -12,16 +12,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Peers, Sized, each, inductor, sized, times
-from ..inputs import (
-    BF16,
-    E4M3,
-    F16,
-    F32,
-    Tensors,
-    empty,
-    place,
-    random,
-)
+from ..inputs import BF16, E4M3, F16, F32, Tensors, empty, place, random
 from ..ours import Ours
 from . import attention, products
 from .products import cublas, exact_product, operands, product

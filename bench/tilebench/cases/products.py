@@ -8,19 +8,7 @@ from torch import Tensor
 
 from .. import peers
 from ..case import Case, Sized, each, in_f32, inductor, sized, times, type_name
-from ..inputs import (
-    BF16,
-    E4M3,
-    F16,
-    F32,
-    F64,
-    Tensors,
-    arrays,
-    empty,
-    place,
-    random,
-    round_up,
-)
+from ..inputs import BF16, E4M3, F16, F32, F64, Tensors, arrays, empty, place, random, round_up
 from ..ours import Ours, tiles
 
 READY = Ours("matmul")

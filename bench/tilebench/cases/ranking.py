@@ -7,14 +7,7 @@ from torch import Tensor
 
 from .. import peers
 from ..case import Case, Sized, each, sized
-from ..inputs import (
-    F32,
-    I32,
-    Tensors,
-    arrays,
-    empty,
-    random,
-)
+from ..inputs import F32, I32, Tensors, arrays, empty, random
 from ..ours import Ours, tiles
 
 

@@ -8,14 +8,7 @@ from torch.nn import functional
 
 from .. import peers
 from ..case import Case, Peers, Sized, each, in_f32, inductor, sized
-from ..inputs import (
-    BF16,
-    F32,
-    Tensors,
-    arrays,
-    empty,
-    round_up,
-)
+from ..inputs import BF16, F32, Tensors, arrays, empty, round_up
 from ..ours import Ours, tiles
 
 
