@@ -61,15 +61,36 @@ template <class T, class Float> DEV T to_integer(Float x) {
   return x != x ? T(0) : x >= bound ? largest : x <= (is_signed ? -bound : 0) ? T(~largest) : T(x);
 }
 
-// Rounds to odd, so that rounding again to a narrower float is as good as rounding once.
+// The same number. Without this addition, ptxas 13.0 may convert a choice between two constants
+// once, and give the result to the next element too.
+DEV f64 settled(f64 x) {
+#ifndef TILEJIT_HOST
+  asm("add.rn.f64 %0, %0, 0d8000000000000000;" : "+d"(x));
+#endif
+  return x;
+}
+
+// Rounds to odd, so that rounding again to a narrow float is as good as rounding once. A large
+// integer keeps 13 to 24 of its bits, which f32 then holds exactly.
 template <class T> DEV f32 to_odd(T x) {
-  if constexpr (sizeof(T) == 8 && !is_same<T, f64>)
-    if (u64(abs(x)) >> 53 && x & 0x7ff) x = (x & ~T(0x7ff)) | 0x800;
-  const f64 exact = f64(x);
-  const f32 nearest = f32(exact);
-  const u32 bits = bitcast<u32>(nearest);
-  if (nearest == exact || exact != exact || bits & 1) return nearest;
-  return bitcast<f32>(fabsf(nearest) < fabs(exact) ? bits + 1 : bits - 1);
+  T dropped = 0;
+  UNROLL for (int bits = 24; bits < 8 * sizeof(T); bits += 12) {
+    const T limit = T(1) << bits;
+    if (x >= limit || (T(-1) < T(1) && x < neg(limit))) dropped = (limit >> 12) - 1;
+  }
+  return f32((x | ((x & dropped) + dropped)) & ~dropped);
+}
+
+// With integers alone, so that there is no conversion for ptxas to reuse.
+DEV f32 to_odd(f64 x) {
+  const u32 high = u32(bitcast<u64>(x) >> 32), low = u32(bitcast<u64>(x));
+  const i32 field = high >> 20 & 0x7ff, exponent = field - 1023 + 127;
+  const u32 digits = u32(field > 0) << 23 | (high & 0xfffff) << 3 | low >> 29 | (low << 3 != 0);
+  const i32 shift = min(max(1 - exponent, 0), 24);
+  const u32 kept = digits >> shift, size = (u32(max(exponent - 1, 0)) << 23) + kept;
+  const u32 beyond = field < 0x7ff ? 0x7f7fffff : digits == 1 << 23 ? 0x7f800000 : 0x7fffffff;
+  return bitcast<f32>((high & 0x80000000) |
+                      (exponent < 255 ? size | (kept << shift != digits) : beyond));
 }
 
 // The bits of `x` with its last `Dropped` rounded away, to nearest even.

@@ -124,8 +124,10 @@ std::string cast_text(const std::string& x, DType from, DType to) {
     return fmt::format("to_{}({})", to,
                        may_round_twice ? call("to_odd", x) : cast_text(x, from, f32));
   }
-  if (ir::is_float(from) && ir::is_integer(to)) return fmt::format("to_integer<{}>({})", to, x);
-  return fmt::format("{}({})", to, x);
+  const std::string source = from == f64 && to != bool_ ? call("settled", x) : x;
+  if (ir::is_float(from) && ir::is_integer(to))
+    return fmt::format("to_integer<{}>({})", to, source);
+  return fmt::format("{}({})", to, source);
 }
 
 std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,

@@ -80,4 +80,43 @@ TEST_CASE("bitcast keeps the bits") {
                {1, -2});
 }
 
+TEST_CASE("a cast to a narrow float sees the lowest bit, at every size") {
+  // Just below, at and just above a tie of bf16 and of tf32, from subnormals to overflow.
+  std::vector<int64_t> integers;
+  Numbers floats = {NAN, INFINITY, -INFINITY, -0.0, 5e-324, 1e300, 0x1p128, 0x1.ffp127};
+  for (const int64_t sign : {1, -1})
+    for (const int64_t nudge : {-1, 0, 1})
+      for (const int64_t tie : {0x1010, 0x1030, 0x1002, 0x1006}) {
+        for (int shift = 8; shift < 51; ++shift)
+          integers.push_back(sign * ((tie << shift) + nudge));
+        for (const int power : {-150, -140, -136, -134, -133, -127, -126, -25, -14, 0, 127})
+          floats.push_back(std::ldexp(double(sign * ((tie << 40) + nudge)), power - 52));
+      }
+  integers.resize(2048);
+  floats.resize(2048);
+  const Tensor out = poisoned({3, 2048}, tj::f64);
+  for (const Tensor& x : {Tensor::from_host(device(), integers, {2048}), tensor(floats, tj::f64),
+                          Tensor::from_host(device(), integers, {2048}, tj::i32),
+                          Tensor::from_host(device(), integers, {2048}, tj::u64)}) {
+    const tj::DType targets[] = {tj::bf16, tj::tf32, tj::f16};
+    run(
+        {1},
+        [&](View x, View out) {
+          for (int i = 0; i < 3; ++i)
+            tj::scatter(out, {i, tj::arange(2048)},
+                        tj::astype(tj::load(x, {0}, {2048}), targets[i]));
+        },
+        x, out);
+    for (int i = 0; i < 3; ++i) {
+      const auto through = [&](auto values) {
+        return numbers(Tensor::from_host(tj::Device::cpu(), values, {2048}, targets[i]));
+      };
+      INFO(x.dtype(), " to ", targets[i]);
+      CHECK_VALUES(out.slice(0, i, i + 1), x.dtype() == tj::f64   ? through(floats)
+                                           : x.dtype() == tj::u64 ? through(x.to_host<uint64_t>())
+                                                                  : through(x.to_host<int64_t>()));
+    }
+  }
+}
+
 } // namespace
