@@ -15,6 +15,9 @@ struct Access {
   static ir::Value* read(const Variable& variable, const char* what, Location at);
   static void write(Variable& variable, ir::Value* value);
 
+  /// Whether it was declared outside the loop or branch that is being traced.
+  static bool is_outer(const Tile& tile);
+
   static ir::Value* value(const Tile& tile, Location at) {
     return read(tile.variable_, "tile", at);
   }

@@ -12,8 +12,8 @@
 namespace tilejit {
 namespace {
 
-constexpr std::array<std::string_view, 8> kind_names = {"axis",    "discard", "fit",    "overflow",
-                                                        "product", "region",  "unroll", "variants"};
+constexpr std::array<std::string_view, 6> kind_names = {"fit",    "product", "range",
+                                                        "region", "unroll",  "variants"};
 static_assert(kind_names.size() == static_cast<size_t>(Notice::variants) + 1);
 
 enum class Action : std::uint8_t { print, ignore, raise };

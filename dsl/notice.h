@@ -3,17 +3,13 @@
 
 #include "support.h"
 
-#include <string_view>
-
 namespace tilejit {
 
 /// docs/language.md lists them, under these names.
 enum class Notice : std::uint8_t {
-  axis,     ///< a float or a bool stands for an axis
-  discard,  ///< a result is never used
   fit,      ///< a kernel runs on the interpreter, but would fit no GPU
-  overflow, ///< an integer result may not fit its type
-  product,  ///< an mma leaves the tensor cores, or spoils the compiler's plan
+  product,  ///< an mma leaves the tensor cores
+  range,    ///< a number may not fit its type
   region,   ///< host state changes in a body that is traced once
   unroll,   ///< a long native loop
   variants, ///< one kernel has been compiled dozens of times
@@ -30,8 +26,5 @@ void notice(Location at, Notice kind, fmt::format_string<Args...> format, Args&&
 
 /// False if the user has silenced `kind`, so that a costly check can be left out.
 bool wants_notice(Notice kind);
-
-/// As TILEJIT_NOTICES, which it overrides: "off", "error", "error,variants=off". "" undoes it.
-void set_notices(std::string_view settings);
 
 } // namespace tilejit

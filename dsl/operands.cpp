@@ -1,5 +1,7 @@
 #include "operands.h"
 
+#include "notice.h"
+
 #include <cmath>
 
 namespace tilejit::dsl {
@@ -12,10 +14,10 @@ int category(DType dtype) { return ir::is_float(dtype) ? 2 : ir::is_integer(dtyp
 std::optional<DType> promoted(DType a, DType b) {
   if (a == b) return a;
   if (category(a) != category(b)) return category(a) > category(b) ? a : b;
-  const bool tf32_and_f32 = std::min(a, b) == tf32;
-  if (ir::is_signed(a) != ir::is_signed(b) || (size_of(a) == size_of(b) && !tf32_and_f32))
-    return std::nullopt;
-  return std::max(a, b);
+  if (a == tf32 && b == f32) return b;
+  if (a == f32 && b == tf32) return a;
+  if (ir::is_signed(a) != ir::is_signed(b) || size_of(a) == size_of(b)) return std::nullopt;
+  return size_of(a) > size_of(b) ? a : b;
 }
 
 Value* only_element(Value* value, const char* what, Location at) {
@@ -42,7 +44,21 @@ ir::Bits literal_bits(detail::Literal literal, DType dtype, Location at) {
   if (!holds)
     fail(at, "{} cannot hold {}; use another value, or astype to a type that can", dtype,
          ir::number_text(literal.bits, literal.dtype));
+  check_not_lost(literal, dtype, at);
   return bits;
+}
+
+void check_not_lost(detail::Literal literal, DType dtype, Location at) {
+  const double given = ir::to_double(literal.bits, literal.dtype);
+  if (given != 0 && ir::to_double(ir::convert(literal.bits, literal.dtype, dtype), dtype) == 0)
+    notice(at, Notice::range, "{} is 0 in {}; astype the tile to a wider type first", given, dtype);
+}
+
+Value* host_number(detail::Literal literal, DType dtype, Location at) {
+  if (dtype != f32) return builder(at).constant(dtype, literal_bits(literal, dtype, at));
+  Value* value = builder(at).constant(f32, ir::convert(literal.bits, literal.dtype, f32));
+  Tracer::current(at).host_numbers[value] = ir::convert(literal.bits, literal.dtype, f64);
+  return value;
 }
 
 Value* value_of(const Operand& operand) {
@@ -53,9 +69,8 @@ Value* value_of(const Operand& operand) {
 
 Value* widened(const Operand& operand, DType dtype, const char* what) {
   ir::Builder b = builder(operand);
-  if (const auto& literal = Access::literal(operand))
-    return b.constant(dtype, literal_bits(*literal, dtype, b.at));
-  Value* value = value_of(operand);
+  if (const auto& literal = Access::literal(operand)) return host_number(*literal, dtype, b.at);
+  Value* value = Tracer::current(b.at).reconciled(b, value_of(operand), dtype);
   if (promoted(value->type.dtype, dtype) != dtype)
     fail(b.at, "{} holds {}, and {} does not widen to that; convert it with astype", what, dtype,
          value->type.dtype);
@@ -93,7 +108,8 @@ DType common_type(ArrayRef<const Operand*> operands, DType floor) {
   DType common = bool_, literals = floor;
   for (const Operand* operand : operands) {
     if (const auto& literal = Access::literal(*operand)) {
-      literals = std::max(literals, default_type(*literal));
+      const DType own = default_type(*literal);
+      literals = promoted(literals, own).value_or(u64);
       continue;
     }
     const DType dtype = value_of(*operand)->type.dtype;
@@ -144,6 +160,11 @@ ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at) {
 DType checked_dtype(DType dtype, Location at) {
   if (!ir::is_valid(dtype)) fail(at, "{} is not a DType", static_cast<int>(dtype));
   return dtype;
+}
+
+DType integer_type(int bytes, bool is_signed) {
+  static constexpr DType types[2][4] = {{u8, u16, u32, u64}, {i8, i16, i32, i64}};
+  return types[is_signed][log2_of(bytes)];
 }
 
 } // namespace tilejit::dsl

@@ -19,6 +19,10 @@ inline Tile tile(Value* value) { return detail::Access::tile(value); }
 DType default_type(detail::Literal literal);
 /// Throws if `dtype` cannot hold the number. Floats may round.
 ir::Bits literal_bits(detail::Literal literal, DType dtype, Location at);
+/// Gives a notice if `dtype` has only 0 for the number.
+void check_not_lost(detail::Literal literal, DType dtype, Location at);
+/// A constant. One of f32 keeps the number's other digits, in case it should meet f64.
+Value* host_number(detail::Literal literal, DType dtype, Location at);
 
 Value* value_of(const Operand& operand);
 /// Converts to `dtype`, and throws if that would narrow. `what` names the destination.
@@ -38,6 +42,7 @@ ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at)
 ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at);
 DType checked_dtype(DType dtype, Location at);
 
+DType integer_type(int bytes, bool is_signed);
 using ir::arithmetic_type;
 
 } // namespace tilejit::dsl

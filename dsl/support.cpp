@@ -4,6 +4,8 @@
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Path.h>
 
+#include <typeinfo>
+
 namespace tilejit {
 
 Error::Error(const std::string& message, Location at)
@@ -17,6 +19,12 @@ void throw_error(Location at, fmt::string_view format, fmt::format_args args) {
 void internal_error(const std::string& what, Location at) {
   fail({}, "internal error in tilejit ({}): {}. Please report it, with the kernel.",
        location_text(at), what);
+}
+
+void rethrow_from(const Error& error, Location caller) {
+  if (!caller.file || typeid(error) != typeid(Error)) throw;
+  const size_t prefix = StringRef(Error("", error.location()).what()).size();
+  fail(error.location(), "{} (called from {})", error.what() + prefix, location_text(caller));
 }
 
 std::string shape_text(ArrayRef<int64_t> shape) {

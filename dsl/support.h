@@ -32,6 +32,9 @@ using std::uint64_t;
 [[noreturn]] void throw_error(Location at, fmt::string_view format, fmt::format_args args);
 [[noreturn]] void internal_error(const std::string& what, Location at = Location::here());
 
+/// Throws `error` again, and adds the line that called the helper function in which it arose.
+[[noreturn]] void rethrow_from(const Error& error, Location caller);
+
 /// The user's mistake, at the user's line.
 template <class... Args>
 [[noreturn]] void fail(Location at, fmt::format_string<Args...> format, Args&&... args) {

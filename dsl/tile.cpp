@@ -1,5 +1,7 @@
 #include "operands.h"
 
+#include <memory>
+
 namespace tilejit {
 namespace detail {
 namespace {
@@ -12,6 +14,15 @@ dsl::Content content_of(Tracer& tracer, uint64_t trace, dsl::Slot slot) {
   return {nullptr, "belongs to another kernel, or to another variant of this one"};
 }
 
+bool has_outer(const Tiles& tiles) { return llvm::any_of(tiles, Access::is_outer); }
+
+/// What a vector's own move assignment does.
+void take_buffer(Tiles& to, Tiles& from) {
+  Tiles taken(std::move(from));
+  std::destroy_at(&to);
+  std::construct_at(&to, std::move(taken));
+}
+
 } // namespace
 
 Variable::Variable() {
@@ -21,7 +32,10 @@ Variable::Variable() {
   }
 }
 
-Variable::Variable(const Variable& other) { *this = other; }
+Variable::Variable(const Variable& other, Location at) {
+  *this = other;
+  if (Tracer* tracer = Tracer::active()) tracer->note_copy(slot_, at);
+}
 
 Variable::Variable(Variable&& other) noexcept : trace_(other.trace_), slot_(other.slot_) {
   Tracer* tracer = Tracer::active();
@@ -56,13 +70,48 @@ void Access::write(Variable& variable, ir::Value* value) {
   variable.slot_ = Tracer::current({}).write(variable.slot_, {value});
 }
 
+bool Access::is_outer(const Tile& tile) {
+  const Tracer* tracer = Tracer::active();
+  return tracer && tile.variable_.trace_ == tracer->id && tracer->is_outer(tile.variable_.slot_);
+}
+
+Location location_of(const Tile& x) { return Access::value(x, {})->location(); }
+
+void move_tiles(Tiles& to, Tiles& from) noexcept {
+  if (to.size() == from.size() && (has_outer(to) || has_outer(from))) {
+    llvm::copy(from, to.begin());
+    // Tiles from outside must stay, for the times that the region does not run.
+    if (!has_outer(from)) from.clear();
+    return;
+  }
+  if (has_outer(from)) Tracer::active()->note_container_change();
+  take_buffer(to, from);
+}
+
+void swap_tiles(Tiles& a, Tiles& b) noexcept {
+  if (has_outer(a) || has_outer(b)) {
+    if (a.size() == b.size()) return void(std::swap_ranges(a.begin(), a.end(), b.begin()));
+    Tracer::active()->note_container_change();
+  }
+  Tiles first(std::move(a));
+  take_buffer(a, b);
+  take_buffer(b, first);
+}
+
 } // namespace detail
 
 using detail::Access;
 
-Tile::Tile(detail::Literal value, Location at) {
-  const DType dtype = dsl::default_type(value);
-  Access::write(variable_, dsl::builder(at).constant(dtype, dsl::literal_bits(value, dtype, at)));
+Tile::Tile(detail::Literal value, bool is_wide, Location at) {
+  DType dtype = dsl::default_type(value);
+  if (is_wide && dtype == i32) {
+    dtype = i64;
+    dsl::Tracer::current(at).note_grown_type(at);
+  }
+  // A float has no digits to lose, and is an f32 from the start.
+  Access::write(variable_, is_wide || dtype != f32
+                               ? dsl::host_number(value, dtype, at)
+                               : dsl::builder(at).constant(f32, ir::convert(value.bits, f64, f32)));
 }
 
 DType Tile::dtype(Location at) const { return Access::value(*this, at)->type.dtype; }

@@ -41,7 +41,11 @@ std::unique_ptr<ir::Function> trace(const std::string& name, Location at,
     tracer.parameters.push_back(declare(b, count_of(tracer.parameters), type));
   for (int axis = 0; axis < 3; ++axis)
     function->add_input({Input::Kind::num_blocks, 0, axis}, {signature.grid_type});
-  body();
+  try {
+    body();
+  } catch (const Error& error) {
+    rethrow_from(error, tracer.callers.of_exception(error.location()));
+  }
   tracer.finish();
   return function;
 }

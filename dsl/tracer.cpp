@@ -1,5 +1,7 @@
 #include "tracer.h"
 
+#include "notice.h"
+
 #include <atomic>
 
 namespace tilejit::dsl {
@@ -25,7 +27,7 @@ void check_merge(const ir::Op& region, const ir::Value* before, const ir::Value*
 } // namespace
 
 Tracer::Tracer(ir::Function& function)
-    : id(++traces_started), function(function),
+    : id(++traces_started), function(function), callers(function.at),
       outer_(std::exchange(active_tracer, this)), scopes_{{function.body, 0}} {}
 
 Tracer::~Tracer() { active_tracer = outer_; }
@@ -42,6 +44,7 @@ ir::Builder Tracer::builder(Location at) {
   if (function.ops_created() > limits::operations)
     fail(at, "the kernel has more than {} operations; a native loop unrolls, so use tj::range",
          limits::operations);
+  callers.reached(at);
   return {function, *scopes_.back().block, at};
 }
 
@@ -49,6 +52,25 @@ void Tracer::finish() {
   current(function.at);
   if (scopes_.size() > 1) fail(scopes_.back().block->parent->at, "this region was never closed");
   ir::follow_replacements(function);
+  keep_digits(function, host_numbers);
+  widen_indices(function);
+  for (const auto& [value, exact] : host_numbers)
+    if (value->type.dtype == f32 && exact << 1 != 0 && ir::to_double(*value->constant(), f32) == 0)
+      notice(value->location(), Notice::range, "{} is 0 in f32; astype the tile to f64 first",
+             ir::to_double(exact, f64));
+}
+
+ir::Value* Tracer::reconciled(ir::Builder b, ir::Value* value, DType dtype) const {
+  const DType from = value->type.dtype;
+  if (!grown_at_.file || value->type.kind != ir::Type::Kind::tile || !ir::is_integer(from) ||
+      !ir::is_integer(dtype) || ir::is_signed(from) != ir::is_signed(dtype))
+    return value;
+  if (size_of(from) > size_of(dtype))
+    notice(b.at, Notice::range,
+           "this {} becomes {}, and wraps if it is too large; say so with astype, or give the "
+           "value at {} another type",
+           from, dtype, location_text(grown_at_));
+  return b.cast(value, dtype);
 }
 
 void Tracer::defer(Location at, const char* message) noexcept {
@@ -128,8 +150,17 @@ Slot Tracer::move_from(Slot source) {
   return heir;
 }
 
+bool Tracer::is_outer(Slot slot) const {
+  slot = resolve(slot);
+  return slot != none &&
+         (variables_[slot].depth < count_of(scopes_) - 1 || inherited(slot) != none);
+}
+
 void Tracer::destroy(Slot slot) {
+  callers.destroyed(slot);
+  variables_[slot].is_destroyed = true;
   if (variables_[slot].heir != none || !is_alive(slot) || std::uncaught_exceptions() > 0) return;
+  if (variables_[slot].depth < count_of(scopes_) - 1) note_container_change();
   for (const Scope& scope : llvm::drop_begin(scopes_, variables_[slot].depth + 1))
     if (scope.bindings.lookup(slot).argument)
       defer(scope.block->parent->at,
@@ -140,7 +171,8 @@ void Tracer::destroy(Slot slot) {
 ir::Block& Tracer::open(ir::Op& op) {
   if (count_of(scopes_) > limits::nesting)
     fail(op.at, "loops and branches nest more than {} deep", limits::nesting);
-  scopes_.push_back({function.new_block(&op), ++scopes_opened_});
+  scopes_.push_back(
+      {function.new_block(&op), ++scopes_opened_, {}, static_cast<Slot>(variables_.size())});
   return *scopes_.back().block;
 }
 
@@ -150,8 +182,25 @@ Scope Tracer::pop() {
   return scope;
 }
 
+void Tracer::check_containers(const Scope& scope) const {
+  const ir::Op& op = *scope.block->parent;
+  if (scope.changes_container)
+    notice(op.at, Notice::region,
+           "tiles from before this {} are destroyed or change containers inside it. Its body is "
+           "traced once, so that happens however often it runs; assign to the elements instead",
+           op.is_loop() ? "loop" : "branch");
+  for (Slot slot = scope.first_slot; op.is_loop() && slot < variables_.size(); ++slot)
+    if (const Variable& variable = variables_[slot];
+        variable.scope == scope.id && !variable.is_destroyed && variable.origin == none)
+      return notice(op.at, Notice::region,
+                    "a tile that is made in this loop outlives it, in a vector or an optional. The "
+                    "body is traced once, so no trip sees the one before; make the tile before "
+                    "the loop, and assign to it");
+}
+
 void Tracer::close_loop() {
   const Scope scope = pop();
+  check_containers(scope);
   ir::Block& body = *scope.block;
   ir::Op& loop = *body.parent;
   builder(loop.at).append(loop);
@@ -176,6 +225,7 @@ void Tracer::close_loop() {
                            "before the loop"});
       continue;
     }
+    last[0] = reconciled({function, body, loop.at}, last[0], initial->type.dtype);
     check_merge(loop, initial, last[0]);
     loop.operands.push_back(initial);
     if (binding.argument)
@@ -190,7 +240,10 @@ void Tracer::close_loop() {
   body.yields.append(condition);
 }
 
-Scope Tracer::close_branch() { return pop(); }
+Scope Tracer::close_branch() {
+  check_containers(scopes_.back());
+  return pop();
+}
 
 void Tracer::join_branches(const Scope& then, const Scope& otherwise) {
   ir::Op& branch = *then.block->parent;
@@ -212,6 +265,10 @@ void Tracer::join_branches(const Scope& then, const Scope& otherwise) {
                                   "value before the branch"}});
       continue;
     }
+    if (size_of(first->type.dtype) < size_of(second->type.dtype))
+      first = reconciled({function, *then.block, branch.at}, first, second->type.dtype);
+    else
+      second = reconciled({function, *otherwise.block, branch.at}, second, first->type.dtype);
     if (then.bindings.count(slot))
       check_merge(branch, second, first);
     else

@@ -5,7 +5,8 @@
 // the loop; closing the loop carries the slots that changed and forwards the rest.
 #pragma once
 
-#include "ir/builder.h"
+#include "callers.h"
+#include "widen.h"
 
 #include <llvm/ADT/MapVector.h>
 
@@ -29,6 +30,8 @@ struct Scope {
   ir::Block* block;
   int id;
   llvm::MapVector<Slot, Binding> bindings = {};
+  Slot first_slot = 0;
+  bool changes_container = false; ///< a variable from outside was destroyed or moved unseen
 };
 
 class Tracer {
@@ -53,6 +56,16 @@ public:
   /// The slot for a variable that is move-constructed from `source`.
   Slot move_from(Slot source);
   void destroy(Slot slot);
+  /// Whether it was declared outside the innermost open region.
+  bool is_outer(Slot slot) const;
+  void note_copy(Slot slot, Location at) { callers.copied(slot, at, *scopes_.back().block); }
+  void note_container_change() { scopes_.back().changes_container = true; }
+
+  /// Sums of narrow integers and tiles of 64-bit host integers were once narrower. After one of
+  /// them, an integer that is wider than its place gets a notice, where it would get an error.
+  void note_grown_type(Location at) { grown_at_ = at; }
+  /// `value` as a `dtype` if that rule lets it be, and otherwise unchanged.
+  ir::Value* reconciled(ir::Builder b, ir::Value* value, DType dtype) const;
 
   /// Starts a new region of `op`, which is appended when its last region closes.
   ir::Block& open(ir::Op& op);
@@ -66,6 +79,9 @@ public:
   const uint64_t id;
   ir::Function& function;
   ir::Values parameters;
+  Callers callers;
+  HostNumbers host_numbers;
+  DenseMap<std::pair<const char*, int>, int> products; ///< how many each line has made
 
 private:
   static constexpr Slot none = ~Slot{0};
@@ -75,6 +91,7 @@ private:
     /// A variable that was moved inside a region, as a growing vector moves them, still stands for
     /// the one outside: `heir` and `origin` link the two until the original is assigned again.
     Slot heir = none, origin = none;
+    bool is_destroyed = false;
   };
 
   bool is_alive(Slot slot) const;
@@ -83,6 +100,7 @@ private:
   Content read_at(Slot slot, int depth);
   void bind(Slot slot, Content content);
   Scope pop();
+  void check_containers(const Scope& scope) const;
   void defer(Location at, const char* message) noexcept;
 
   Tracer* outer_;
@@ -91,7 +109,7 @@ private:
   int scopes_opened_ = 0;
   /// A mistake noticed in a destructor, which cannot throw.
   const char* deferred_ = nullptr;
-  Location deferred_at_;
+  Location deferred_at_, grown_at_;
 };
 
 } // namespace tilejit::dsl

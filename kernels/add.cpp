@@ -5,7 +5,9 @@ namespace {
 
 void add_tile(const View& a, const View& b, const View& out, const Indices& index,
               const Shape& shape) {
-  store(out, index, astype(load(a, index, shape) + load(b, index, shape), out.dtype()));
+  const Tile first = load(a, index, shape);
+  const auto [x, y] = widened_for(out, first, load(b, index, shape));
+  store(out, index, astype(x + y, out.dtype()));
 }
 
 void check_alike(const Checks& check, const Tensor& a, const Tensor& b, const Tensor& out) {

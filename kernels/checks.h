@@ -34,14 +34,31 @@ inline int64_t covering(int64_t extent) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(extent)));
 }
 
+inline bool is_float(DType dtype) {
+  return dtype == f8e4m3 || dtype == f8e5m2 || dtype == f16 || dtype == bf16 || dtype == tf32 ||
+         dtype == f32 || dtype == f64;
+}
+
 /// The type that sums of `dtype` are kept in.
 inline DType accumulator_for(DType dtype) {
-  if (dtype >= f8e4m3) return dtype == f64 ? f64 : f32;
+  if (is_float(dtype)) return dtype == f64 ? f64 : f32;
   return size_of(dtype) < 4 ? i32 : dtype;
 }
 
+/// The same, but wide enough to lose nothing that `out` could hold.
+inline DType accumulator_for(DType dtype, DType out) {
+  if (is_float(dtype)) return size_of(out) == 8 ? f64 : accumulator_for(dtype);
+  return size_of(dtype) < 8 && (size_of(out) == 8 || is_float(out)) ? i64 : accumulator_for(dtype);
+}
+
+/// `a` and `b` in the type that arithmetic on them needs, if its result goes to `out`.
+inline std::pair<Tile, Tile> widened_for(const View& out, const Tile& a, const Tile& b) {
+  const DType dtype = accumulator_for((a + b).dtype(), out.dtype());
+  return {astype(a, dtype), astype(b, dtype)};
+}
+
 inline bool uses_tensor_cores(DType dtype) {
-  return dtype == i8 || dtype == u8 || (dtype >= f8e4m3 && dtype <= tf32);
+  return dtype == i8 || dtype == u8 || (is_float(dtype) && dtype != f32 && dtype != f64);
 }
 
 } // namespace tilejit::kernels

@@ -1,19 +1,27 @@
 #include "checks.h"
 
 namespace tilejit::kernels {
+namespace {
+
+Tile scaled(const View& out, const Tile& a, const Tile& scale) {
+  const auto [x, y] = widened_for(out, a, scale);
+  return astype(x * y, out.dtype());
+}
+
+} // namespace
 
 Call diagonal_scale(const Tensor& a, const Tensor& d, const Tensor& out, Shape tile, int64_t rows,
                     Location at) {
   static const Kernel by_tiles("scale_tile", [](View a, View d, View out, int64_t tm, int64_t tn) {
     const Tile i = bid(0), j = bid(1);
-    store(out, {i, j}, astype(load(a, {i, j}, {tm, tn}) * load(d, {j}, {tn}), out.dtype()));
+    store(out, {i, j}, scaled(out, load(a, {i, j}, {tm, tn}), load(d, {j}, {tn})));
   });
   static const Kernel by_lines(
       "scale_line", [](View a, View d, View out, Scalar<int> tiles, int64_t tm, int64_t tn) {
         const Tile j = bid(1), scale = load(d, {j}, {tn});
         for (const Tile step : range(tiles)) {
           const Tile i = bid(0) * tiles + step;
-          store(out, {i, j}, astype(load(a, {i, j}, {tm, tn}) * scale, out.dtype()));
+          store(out, {i, j}, scaled(out, load(a, {i, j}, {tm, tn}), scale));
         }
       });
 

@@ -4,12 +4,14 @@
 namespace tilejit::kernels {
 namespace {
 
-Tile load_row(const View& x, int64_t width, double padding = 0) {
-  return astype(load(x, {bid(0), 0}, {1, width}, {.padding = padding}), f32);
+/// In f32, or in f64 if `out` holds that.
+Tile load_row(const View& x, const View& out, int64_t width, double padding = 0) {
+  return astype(load(x, {bid(0), 0}, {1, width}, {.padding = padding}),
+                accumulator_for(f32, out.dtype()));
 }
 
-Tile load_vector(const View& vector, int64_t width) {
-  return astype(load(vector, {0}, {width}), f32);
+Tile load_like(const Tile& row, const View& vector) {
+  return astype(load(vector, {0}, {row.shape(1)}), row.dtype());
 }
 
 void store_row(const View& out, const Tile& row) {
@@ -33,9 +35,10 @@ int64_t checked_width(const Checks& check, const Tensor& x, const Tensor& out) {
 
 Call softmax(const Tensor& x, const Tensor& out, Location at) {
   static const Kernel kernel("softmax", [](View x, View out, int64_t width) {
-    const Tile row = load_row(x, width, -std::numeric_limits<double>::infinity());
+    const Tile row = load_row(x, out, width, -std::numeric_limits<double>::infinity());
+    const bool is_f32 = row.dtype() == f32;
     const Tile powers =
-        exp(row - max(row, 1, {.keepdims = true}), {.approx = true, .flush_to_zero = true});
+        exp(row - max(row, 1, {.keepdims = true}), {.approx = is_f32, .flush_to_zero = is_f32});
     store_row(out, powers * (1 / sum(powers, 1, {.keepdims = true})));
   });
 
@@ -47,11 +50,11 @@ Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const
                 float epsilon, Location at) {
   static const Kernel kernel("layer_norm", [](View x, View weight, View bias, View out,
                                               Scalar<float> epsilon, int64_t width) {
-    const Tile row = load_row(x, width);
+    const Tile row = load_row(x, out, width);
     // Padding less the mean is not zero, and would count toward the variance.
     const Tile centred = where(arange(width) < x.shape(1), row - row_mean(x, row), 0);
     const Tile normal = centred * rsqrt(row_mean(x, centred * centred) + epsilon);
-    store_row(out, fma(normal, load_vector(weight, width), load_vector(bias, width)));
+    store_row(out, fma(normal, load_like(row, weight), load_like(row, bias)));
   });
 
   const Checks check("layer_norm", at);
@@ -65,8 +68,8 @@ Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float ep
               Location at) {
   static const Kernel kernel(
       "rms_norm", [](View x, View weight, View out, Scalar<float> epsilon, int64_t width) {
-        const Tile row = load_row(x, width);
-        store_row(out, row * rsqrt(row_mean(x, row * row) + epsilon) * load_vector(weight, width));
+        const Tile row = load_row(x, out, width);
+        store_row(out, row * rsqrt(row_mean(x, row * row) + epsilon) * load_like(row, weight));
       });
 
   const Checks check("rms_norm", at);

@@ -5,7 +5,7 @@ namespace tilejit::kernels {
 Call row_sum(const Tensor& x, const Tensor& out, int tile_k, Location at) {
   static const Kernel kernel("row_sum", [](View x, View out, int tile_k) {
     const Tile row = bid(0);
-    Tile acc = zeros({1, tile_k}, accumulator_for(x.dtype()));
+    Tile acc = zeros({1, tile_k}, accumulator_for(x.dtype(), out.dtype()));
     for (const Tile k : range(num_tiles(x, 1, tile_k)))
       acc = acc + astype(load(x, {row, k}, {1, tile_k}), acc.dtype());
     store(out, {row}, astype(sum(acc, 1), out.dtype()));
@@ -25,10 +25,10 @@ Call row_cumsum(const Tensor& x, const Tensor& out, Location at) {
   static const Kernel kernel("row_cumsum", [](View x, View out, int64_t width, bool is_whole) {
     const Tile row = bid(0);
     const auto piece = [&](const Tile& k) {
-      return astype(load(x, {row, k}, {1, width}), accumulator_for(x.dtype()));
+      return astype(load(x, {row, k}, {1, width}), accumulator_for(x.dtype(), out.dtype()));
     };
     if (is_whole) return store(out, {row, 0}, astype(cumsum(piece(0), 1), out.dtype()));
-    Tile before = zeros({1, 1}, accumulator_for(x.dtype()));
+    Tile before = zeros({1, 1}, accumulator_for(x.dtype(), out.dtype()));
     for (const Tile k : range(num_tiles(x, 1, width))) {
       const Tile values = piece(k);
       store(out, {row, k}, astype(before + cumsum(values, 1), out.dtype()));

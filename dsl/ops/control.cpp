@@ -70,7 +70,8 @@ Range::Iterator::Iterator(const Range& range) {
   Values bounds = {scalar_index(range.start_), scalar_index(range.stop_),
                    scalar_index(range.step_)};
   DType dtype = i32;
-  for (const Value* bound : bounds) dtype = std::max(dtype, bound->type.dtype);
+  for (const Value* bound : bounds)
+    if (bound->type.dtype == i64) dtype = i64;
   for (Value*& bound : bounds) bound = b.cast(bound, dtype);
   const bool plain = is_literal(range.start_, 0) && is_literal(range.step_, 1);
 

@@ -2,19 +2,39 @@
 
 #include "operands.h"
 
+#include <cmath>
+
 namespace tilejit {
 namespace {
 
 using namespace dsl;
 using ir::Opcode;
 
+/// A host number beside a narrow float, in f32. It is not rounded to `dtype` on the way.
+Value* beside_narrow_float(Opcode opcode, detail::Literal literal, DType dtype, Location at) {
+  const auto is_any = [&](ArrayRef<Opcode> list) { return llvm::is_contained(list, opcode); };
+  if (is_any({Opcode::add, Opcode::sub, Opcode::min, Opcode::max}))
+    check_not_lost(literal, dtype, at);
+  if (is_any({Opcode::eq, Opcode::ne, Opcode::lt, Opcode::le})) {
+    // But a tile that was given 0.1 must equal 0.1, so within its range a comparison does round.
+    const auto held = [&](double x) { return ir::to_double(ir::from_double(x, dtype), dtype); };
+    const double given = ir::to_double(literal.bits, literal.dtype);
+    if (held(given) != 0 && std::abs(given) <= held(1e300)) literal = held(given);
+  }
+  return builder(at).constant(f32, literal_bits(literal, f32, at));
+}
+
 /// Promotes to at least `floor`, broadcasts, and computes narrow floats in f32.
 Tile apply(Opcode opcode, ArrayRef<const Operand*> operands, DType floor, ir::MathMode mode = {}) {
   ir::Builder b = builder(*operands[0]);
-  const DType dtype = common_type(operands, floor), wide = arithmetic_type(dtype);
+  const DType dtype = common_type(operands, floor);
   Values values;
-  for (const Operand* operand : operands)
-    values.push_back(b.cast(widened(*operand, dtype, "the result"), wide));
+  for (const Operand* operand : operands) {
+    const auto& literal = detail::Access::literal(*operand);
+    values.push_back(!ir::is_narrow_float(dtype) ? widened(*operand, dtype, "the result")
+                     : literal ? beside_narrow_float(opcode, *literal, dtype, location(*operand))
+                               : b.cast(value_of(*operand), f32));
+  }
   broadcast_together(b, values);
   Value* result = b.elementwise(opcode, values, mode);
   return tile(result->type.dtype == bool_ ? result : b.cast(result, dtype));
@@ -31,7 +51,10 @@ Tile on_bits(Opcode opcode, const Operand& a, const Operand& b, DType floor = bo
 }
 
 ir::MathMode checked_mode(Opcode opcode, DType dtype, MathOptions options, Location at) {
-  const bool exact = opcode <= Opcode::sqrt, directed = options.rounding != Rounding::nearest;
+  const bool exact = llvm::is_contained(ArrayRef<Opcode>({Opcode::add, Opcode::sub, Opcode::mul,
+                                                          Opcode::div, Opcode::fma, Opcode::sqrt}),
+                                        opcode);
+  const bool directed = options.rounding != Rounding::nearest;
   const char* name = ir::name_of(opcode);
   if (directed && (!exact || options.approx))
     fail(at, "{}{} has no directed rounding", options.approx ? "approximate " : "", name);
@@ -54,14 +77,15 @@ Tile rounded(Opcode opcode, const Operand& x) {
   return ir::is_float(common_type(&x)) ? math(opcode, &x) : tile(value_of(x));
 }
 
-/// The rounding divisions of floats: `round` applied to the quotient, before any narrowing.
+/// For an operation of several steps, which rounds only its result to `dtype`.
+Operand unrounded(const Operand& x, DType dtype) {
+  return detail::Access::literal(x) ? x : Operand(astype(x, arithmetic_type(dtype)), location(x));
+}
+
 Tile rounded_quotient(Opcode on_integers, Opcode round, const Operand& a, const Operand& b) {
   const DType dtype = common_type({&a, &b});
   if (!ir::is_float(dtype)) return arithmetic(on_integers, a, b);
-  const Operand wide(astype({tile(widened(a, dtype, "")), location(a)}, arithmetic_type(dtype)),
-                     location(a));
-  const Operand divisor(tile(widened(b, dtype, "")), location(b));
-  return astype(rounded(round, {wide / divisor, location(a)}), dtype);
+  return astype(rounded(round, {unrounded(a, dtype) / unrounded(b, dtype), location(a)}), dtype);
 }
 
 Tile& update(Tile& a, Tile (*operation)(const Operand&, const Operand&), const Operand& b) {
@@ -81,8 +105,11 @@ Tile astype(const Operand& x, DType dtype) {
 Tile bitcast(const Operand& x, DType dtype) {
   ir::Builder b = builder(x);
   Value* value = value_of(x);
+  if (size_of(value->type.dtype) > size_of(checked_dtype(dtype, b.at)))
+    value = Tracer::current(b.at).reconciled(
+        b, value, integer_type(size_of(dtype), ir::is_signed(value->type.dtype)));
   const DType from = value->type.dtype;
-  if (size_of(from) != size_of(checked_dtype(dtype, b.at)) || (from == bool_) != (dtype == bool_))
+  if (size_of(from) != size_of(dtype) || (from == bool_) != (dtype == bool_))
     fail(b.at, "cannot bitcast {} to {}: they must be numbers of one size", from, dtype);
   return tile(from == dtype ? value : b.value(Opcode::bitcast, value->type.with(dtype), value));
 }
@@ -124,6 +151,10 @@ Tile operator||(const Operand& a, const Operand& b) {
 
 Tile operator!(const Operand& x) { return ~Operand(tile(mask_value(x)), location(x)); }
 
+Tile operator&&(const Tile& a, const Operand& b) { return Operand(a, location(b)) && b; }
+Tile operator||(const Tile& a, const Operand& b) { return Operand(a, location(b)) || b; }
+Tile operator!(const Tile& x) { return !Operand(x, detail::location_of(x)); }
+
 Tile operator~(const Operand& x) {
   const DType dtype = common_type(&x);
   return x ^ Operand(tile(builder(x).constant(dtype, ir::wrap(~ir::Bits{0}, dtype))), location(x));
@@ -149,9 +180,13 @@ Tile cdiv(const Operand& a, const Operand& b) {
 }
 
 Tile mod(const Operand& a, const Operand& b) {
-  if (!ir::is_float(common_type({&a, &b}))) return arithmetic(Opcode::mod, a, b);
-  const Tile remainder = a % b;
-  return where(remainder != 0 && (remainder < 0) != (b < 0), remainder + b, remainder);
+  const DType dtype = common_type({&a, &b});
+  if (!ir::is_float(dtype)) return arithmetic(Opcode::mod, a, b);
+  const Operand divisor = unrounded(b, dtype);
+  const Tile remainder = unrounded(a, dtype) % divisor;
+  return astype(
+      where(remainder != 0 && (remainder < 0) != (divisor < 0), remainder + divisor, remainder),
+      dtype);
 }
 
 Tile minimum(const Operand& a, const Operand& b, NanOptions options) {

@@ -1,3 +1,4 @@
+#include "notice.h"
 #include "operands.h"
 #include "tilejit/reduce.h"
 
@@ -12,6 +13,24 @@ DType accumulator_type(DType operands) {
 }
 
 ArrayRef<int64_t> batch_of(const Value* x) { return ArrayRef<int64_t>(x->type.shape).drop_back(2); }
+
+bool suits_tensor_cores(DType dtype) {
+  return ir::is_narrow_float(dtype) || dtype == i8 || dtype == u8;
+}
+
+void give_notices(DType left, DType right, DType common, Location at) {
+  if (!suits_tensor_cores(common) && (suits_tensor_cores(left) || suits_tensor_cores(right)))
+    notice(at, Notice::product,
+           "an mma of {} and {} is done in {}, off the tensor cores; astype both to {} for speed, "
+           "or both to {} if that is meant",
+           left, right, common, suits_tensor_cores(left) ? left : right, common);
+  constexpr int most_unrolled = 16;
+  if (++Tracer::current(at).products[{at.file, at.line}] == most_unrolled + 1)
+    notice(at, Notice::unroll,
+           "this mma is traced more than {} times: a native loop unrolls, compiles slowly and is "
+           "not pipelined; write for (Tile k : tj::range(n))",
+           most_unrolled);
+}
 
 } // namespace
 
@@ -39,6 +58,7 @@ Tile mma(const Operand& a, const Operand& b, const Operand& acc) {
     fail(build.at, "the accumulator of this mma must have shape {}, not {}",
          shape_text(batched(m, n)), shape_text(sum->type.shape));
 
+  give_notices(value_of(a)->type.dtype, value_of(b)->type.dtype, dtype, build.at);
   sum = build.cast(sum, wide);
   Value* product = build.value(
       ir::Opcode::mma, sum->type,

@@ -27,10 +27,10 @@ struct Folded {
   ir::Dims shape;
 };
 
-Values same_shaped(const Tiles& xs, Location at) {
+Values same_shaped(const Tiles& xs, std::optional<DType> dtype, Location at) {
   if (xs.empty()) fail(at, "there are no tiles to combine");
   Values values;
-  for (const Tile& x : xs) values.push_back(value_of({x, at}));
+  for (const Tile& x : xs) values.push_back(value_of({dtype ? astype({x, at}, *dtype) : x, at}));
   ir::Builder b = builder(at);
   const ir::Dims shape = broadcast_together(b, values);
   for (Value*& value : values) value = b.broadcast(value, shape);
@@ -47,7 +47,8 @@ void trace_combiner(Tracer& tracer, ir::Op& op, const TupleCombiner& combine) {
   if (combined.size() != op.operands.size())
     fail(op.at, "the combiner returns {} values for {} tiles", combined.size(), op.operands.size());
   for (auto [result, x] : llvm::zip(combined, op.operands)) {
-    Value* yield = value_of({result, op.at});
+    Value* yield =
+        tracer.reconciled(tracer.builder(op.at), value_of({result, op.at}), x->type.dtype);
     if (yield->type != ir::Type{x->type.dtype})
       fail(op.at, "the combiner returns {} where it was given {}", yield->type.text(),
            x->type.dtype);
@@ -84,29 +85,38 @@ Combiner applying(Opcode opcode, Location at, bool propagate_nan = false) {
   };
 }
 
-/// Runs `operation` in f32 if `x` is a narrow float, and rounds once at the end.
-Tile accumulating(const Operand& x, DType floor, function_ref<Tile(const Operand&)> operation) {
-  const DType dtype = common_type(&x, floor);
-  const Location at = location(x);
-  return astype({operation({astype(x, arithmetic_type(dtype)), at}), at}, dtype);
+/// Sums and products of bools and of narrow integers have 32 bits.
+DType result_type(Opcode opcode, const Operand& x, std::optional<DType> given) {
+  const bool counts = opcode == Opcode::add || opcode == Opcode::mul;
+  if (counts && given == bool_)
+    fail(location(x), "a sum or product cannot be bool; see max and min");
+  if (given) return checked_dtype(*given, location(x));
+  const DType dtype = common_type(&x, counts ? i32 : bool_);
+  if (!counts || !ir::is_integer(dtype) || size_of(dtype) >= 4) return dtype;
+  Tracer::current(location(x)).note_grown_type(location(x));
+  return integer_type(4, ir::is_signed(dtype));
 }
 
+// Narrow floats are combined in f32, and rounded once at the end.
 Tile reduce_by(Opcode opcode, const Operand& x, const Axes& axes, ReduceOptions options) {
-  const bool counts = opcode == Opcode::add || opcode == Opcode::mul;
-  return accumulating(x, counts ? i32 : bool_, [&](const Operand& wide) {
-    return reduce(wide, axes, applying(opcode, location(x), options.propagate_nan && !counts),
-                  options);
-  });
+  const DType dtype = result_type(opcode, x, options.dtype);
+  const bool propagates = options.propagate_nan && (opcode == Opcode::min || opcode == Opcode::max);
+  const Operand wide(astype(x, arithmetic_type(dtype)), location(x));
+  const Tile result =
+      reduce(wide, axes, applying(opcode, location(x), propagates), {options.keepdims});
+  return astype({result, location(x)}, dtype);
 }
 
 Tile scan_by(Opcode opcode, const Operand& x, int axis, ScanOptions options) {
-  return accumulating(x, i32, [&](const Operand& wide) {
-    return scan(wide, axis, applying(opcode, location(x)), options);
-  });
+  const DType dtype = result_type(opcode, x, options.dtype);
+  const Operand wide(astype(x, arithmetic_type(dtype)), location(x));
+  return astype({scan(wide, axis, applying(opcode, location(x)), {options.reverse}), location(x)},
+                dtype);
 }
 
 Tile position_of_extreme(bool largest, const Operand& x, const Axes& axes, ReduceOptions options) {
   ir::Builder b = builder(x);
+  if (options.dtype) fail(b.at, "argmax and argmin give i32, and take no dtype; see astype");
   Value* values = value_of(x);
   values = b.cast(values, arithmetic_type(values->type.dtype));
   Value* positions =
@@ -127,9 +137,13 @@ Tile position_of_extreme(bool largest, const Operand& x, const Axes& axes, Reduc
 
 Tiles reduce(const Tiles& xs, const Axes& axes, const TupleCombiner& combine, ReduceOptions options,
              Location at) {
-  const Values values = same_shaped(xs, at);
+  const Values values = same_shaped(xs, options.dtype, at);
   const Folded folded(values[0]->type, axes, options.keepdims, at);
-  if (values[0]->type.is_scalar()) return xs;
+  if (values[0]->type.is_scalar()) {
+    Tiles unchanged;
+    for (Value* value : values) unchanged.push_back(tile(value));
+    return unchanged;
+  }
   return combine_along(Opcode::reduce, values, folded.shape, ir::IndexBits{folded.bits}, combine,
                        at);
 }
@@ -140,7 +154,7 @@ Tile reduce(const Operand& x, const Axes& axes, const Combiner& combine, ReduceO
 
 Tiles scan(const Tiles& xs, int axis, const TupleCombiner& combine, ScanOptions options,
            Location at) {
-  const Values values = same_shaped(xs, at);
+  const Values values = same_shaped(xs, options.dtype, at);
   const ir::Type& type = values[0]->type;
   return combine_along(Opcode::scan, values, type.shape,
                        ir::ScanAxis{checked_axis(axis, type.rank(), at), options.reverse}, combine,

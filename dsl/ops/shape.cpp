@@ -44,8 +44,9 @@ Value* within(ir::Builder& b, Value* index, int64_t count) {
 Tile full(const Shape& shape, const Operand& value, DType dtype) {
   ir::Builder b = builder(value);
   checked_dtype(dtype, b.at);
-  Value* element =
-      detail::Access::literal(value) ? widened(value, dtype, "") : b.cast(value_of(value), dtype);
+  const auto& literal = detail::Access::literal(value);
+  Value* element = literal ? b.constant(dtype, literal_bits(*literal, dtype, b.at))
+                           : b.cast(value_of(value), dtype);
   return broadcast_to({tile(element), b.at}, shape);
 }
 

@@ -10,8 +10,8 @@
 namespace tilejit {
 
 /// This block's position along axis 0, 1 or 2 of the grid.
-Tile bid(int axis, Location at = Location::here());
-Tile num_blocks(int axis, Location at = Location::here());
+[[nodiscard]] Tile bid(int axis, Location at = Location::here());
+[[nodiscard]] Tile num_blocks(int axis, Location at = Location::here());
 
 /// What `range` returns. A range-for over it traces the body once, as a loop on the device.
 class Range {
@@ -44,8 +44,8 @@ private:
   Operand start_, stop_, step_;
 };
 
-Range range(const Operand& stop);
-Range range(const Operand& start, const Operand& stop, const Operand& step = 1);
+[[nodiscard]] Range range(const Operand& stop);
+[[nodiscard]] Range range(const Operand& start, const Operand& stop, const Operand& step = 1);
 
 void if_then(const Operand& condition, const std::function<void()>& then);
 void if_else(const Operand& condition, const std::function<void()>& then,

@@ -48,7 +48,7 @@ public:
                   {detail::dtype_of<Parameters>()...},
                   erase(std::move(on_host), std::index_sequence_for<Parameters...>())} {}
 
-  Tile operator()(detail::OperandFor<Parameters>... arguments) const {
+  [[nodiscard]] Tile operator()(detail::OperandFor<Parameters>... arguments) const {
     return detail::call(function_, {arguments...});
   }
 

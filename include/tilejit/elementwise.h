@@ -1,4 +1,4 @@
-// Elementwise operations. Operands broadcast as in NumPy, and a host number takes the tile's type.
+// Elementwise operations. Operands broadcast as in NumPy, and a host number leaves the type alone.
 #pragma once
 
 #include "tilejit/tile.h"
@@ -7,33 +7,46 @@
 namespace tilejit {
 
 /// Floats round to nearest even; a float becomes an integer by truncating and saturating.
-Tile astype(const Operand& x, DType dtype);
+[[nodiscard]] Tile astype(const Operand& x, DType dtype);
 /// The same bits as another type of the same size.
-Tile bitcast(const Operand& x, DType dtype);
-Tile where(const Operand& condition, const Operand& if_true, const Operand& if_false);
+[[nodiscard]] Tile bitcast(const Operand& x, DType dtype);
+[[nodiscard]] Tile where(const Operand& condition, const Operand& if_true, const Operand& if_false);
 
-Tile operator+(const Operand& a, const Operand& b);
-Tile operator-(const Operand& a, const Operand& b);
-Tile operator*(const Operand& a, const Operand& b);
-Tile operator/(const Operand& a, const Operand& b);
-Tile operator%(const Operand& a, const Operand& b);
-Tile operator&(const Operand& a, const Operand& b);
-Tile operator|(const Operand& a, const Operand& b);
-Tile operator^(const Operand& a, const Operand& b);
-Tile operator<<(const Operand& a, const Operand& b);
-Tile operator>>(const Operand& a, const Operand& b);
-Tile operator==(const Operand& a, const Operand& b);
-Tile operator!=(const Operand& a, const Operand& b);
-Tile operator<(const Operand& a, const Operand& b);
-Tile operator<=(const Operand& a, const Operand& b);
-Tile operator>(const Operand& a, const Operand& b);
-Tile operator>=(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator+(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator-(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator*(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator/(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator%(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator&(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator|(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator^(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator<<(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator>>(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator==(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator!=(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator<(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator<=(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator>(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator>=(const Operand& a, const Operand& b);
 /// Both sides are always evaluated.
-Tile operator&&(const Operand& a, const Operand& b);
-Tile operator||(const Operand& a, const Operand& b);
-Tile operator-(const Operand& x);
-Tile operator~(const Operand& x);
-Tile operator!(const Operand& x);
+[[nodiscard]] Tile operator&&(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator||(const Operand& a, const Operand& b);
+[[nodiscard]] Tile operator-(const Operand& x);
+[[nodiscard]] Tile operator~(const Operand& x);
+[[nodiscard]] Tile operator!(const Operand& x);
+
+// Closer matches than the built-in operators, which Tile's `operator bool` brings into play.
+[[nodiscard]] Tile operator&&(const Tile& a, const Operand& b);
+[[nodiscard]] Tile operator||(const Tile& a, const Operand& b);
+[[nodiscard]] Tile operator!(const Tile& x);
+template <detail::Number T> [[nodiscard]] Tile operator&&(const Tile& a, T b) {
+  return a && Operand(b, detail::location_of(a));
+}
+template <detail::Number T> [[nodiscard]] Tile operator||(const Tile& a, T b) {
+  return a || Operand(b, detail::location_of(a));
+}
+template <detail::Number T> [[nodiscard]] Tile operator&&(T a, const Tile& b) { return b && a; }
+template <detail::Number T> [[nodiscard]] Tile operator||(T a, const Tile& b) { return b || a; }
 
 Tile& operator+=(Tile& a, const Operand& b);
 Tile& operator-=(Tile& a, const Operand& b);
@@ -47,9 +60,9 @@ Tile& operator<<=(Tile& a, const Operand& b);
 Tile& operator>>=(Tile& a, const Operand& b);
 
 /// Division that rounds down, its remainder, and division that rounds up.
-Tile floordiv(const Operand& a, const Operand& b);
-Tile mod(const Operand& a, const Operand& b);
-Tile cdiv(const Operand& a, const Operand& b);
+[[nodiscard]] Tile floordiv(const Operand& a, const Operand& b);
+[[nodiscard]] Tile mod(const Operand& a, const Operand& b);
+[[nodiscard]] Tile cdiv(const Operand& a, const Operand& b);
 
 /// `cdiv` on the host, for grids.
 template <class A, class B>
@@ -66,8 +79,8 @@ struct NanOptions {
   bool propagate_nan = false;
 };
 
-Tile minimum(const Operand& a, const Operand& b, NanOptions options = {});
-Tile maximum(const Operand& a, const Operand& b, NanOptions options = {});
+[[nodiscard]] Tile minimum(const Operand& a, const Operand& b, NanOptions options = {});
+[[nodiscard]] Tile maximum(const Operand& a, const Operand& b, NanOptions options = {});
 
 enum class Rounding { nearest, zero, down, up };
 
@@ -78,39 +91,41 @@ struct MathOptions {
   bool flush_to_zero = false;
 };
 
-Tile add(const Operand& a, const Operand& b, MathOptions options = {});
-Tile sub(const Operand& a, const Operand& b, MathOptions options = {});
-Tile mul(const Operand& a, const Operand& b, MathOptions options = {});
-Tile div(const Operand& a, const Operand& b, MathOptions options = {});
+[[nodiscard]] Tile add(const Operand& a, const Operand& b, MathOptions options = {});
+[[nodiscard]] Tile sub(const Operand& a, const Operand& b, MathOptions options = {});
+[[nodiscard]] Tile mul(const Operand& a, const Operand& b, MathOptions options = {});
+[[nodiscard]] Tile div(const Operand& a, const Operand& b, MathOptions options = {});
 /// a * b + c with one rounding. `a * b + c` itself always rounds twice.
-Tile fma(const Operand& a, const Operand& b, const Operand& c, MathOptions options = {});
-Tile sqrt(const Operand& x, MathOptions options = {});
-Tile rsqrt(const Operand& x, MathOptions options = {});
-Tile exp(const Operand& x, MathOptions options = {});
-Tile exp2(const Operand& x, MathOptions options = {});
-Tile log(const Operand& x, MathOptions options = {});
-Tile log2(const Operand& x, MathOptions options = {});
-Tile sin(const Operand& x, MathOptions options = {});
-Tile cos(const Operand& x, MathOptions options = {});
-Tile tanh(const Operand& x, MathOptions options = {});
-Tile tan(const Operand& x);
-Tile sinh(const Operand& x);
-Tile cosh(const Operand& x);
-Tile erf(const Operand& x);
-Tile pow(const Operand& base, const Operand& exponent);
-Tile atan2(const Operand& y, const Operand& x);
-Tile abs(const Operand& x);
-Tile floor(const Operand& x);
-Tile ceil(const Operand& x);
-Tile isnan(const Operand& x);
+[[nodiscard]] Tile fma(const Operand& a, const Operand& b, const Operand& c,
+                       MathOptions options = {});
+[[nodiscard]] Tile sqrt(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile rsqrt(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile exp(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile exp2(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile log(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile log2(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile sin(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile cos(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile tanh(const Operand& x, MathOptions options = {});
+[[nodiscard]] Tile tan(const Operand& x);
+[[nodiscard]] Tile sinh(const Operand& x);
+[[nodiscard]] Tile cosh(const Operand& x);
+[[nodiscard]] Tile erf(const Operand& x);
+[[nodiscard]] Tile pow(const Operand& base, const Operand& exponent);
+[[nodiscard]] Tile atan2(const Operand& y, const Operand& x);
+[[nodiscard]] Tile abs(const Operand& x);
+[[nodiscard]] Tile floor(const Operand& x);
+[[nodiscard]] Tile ceil(const Operand& x);
+[[nodiscard]] Tile isnan(const Operand& x);
 
 /// Promises that every element is a multiple of `divisor`, which can widen memory accesses.
-Tile assume_div_by(const Operand& x, std::int64_t divisor);
+[[nodiscard]] Tile assume_div_by(const Operand& x, std::int64_t divisor);
 
 /// Philox4x32-10: the same seed and counter always give the same number.
-Tile random_bits(const Operand& seed, const Operand& counter);    ///< u32
-Tile random_uniform(const Operand& seed, const Operand& counter); ///< f32 in [0, 1)
-Tile random_normal(const Operand& seed, const Operand& counter);  ///< f32, mean 0, variance 1
+[[nodiscard]] Tile random_bits(const Operand& seed, const Operand& counter);    ///< u32
+[[nodiscard]] Tile random_uniform(const Operand& seed, const Operand& counter); ///< f32 in [0, 1)
+[[nodiscard]] Tile random_normal(const Operand& seed,
+                                 const Operand& counter); ///< f32, mean 0, variance 1
 
 } // namespace tilejit
 #pragma GCC visibility pop

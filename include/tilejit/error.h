@@ -1,8 +1,9 @@
-// How tilejit reports failure.
+// How tilejit reports failure, and what only looks like a mistake.
 #pragma once
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
 
 #pragma GCC visibility push(default)
 namespace tilejit {
@@ -26,6 +27,10 @@ public:
 private:
   Location at_;
 };
+
+/// What becomes of notices, written as for TILEJIT_NOTICES, which it overrides: "off", "error", or
+/// "error,variants=off". An empty string undoes an earlier call.
+void set_notices(std::string_view settings);
 
 } // namespace tilejit
 #pragma GCC visibility pop

@@ -10,7 +10,8 @@ namespace tilejit::kernels {
 
 using tilejit::Call;
 
-// Wherever a tile is optional, leaving it out lets the library choose.
+// Wherever a tile is optional, leaving it out lets the library choose. Sums and products are
+// computed in a type at least as wide as that of `out`.
 
 /// out = a + b, for one or two axes.
 Call add(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile = {},
@@ -40,7 +41,8 @@ Call row_sum(const Tensor& x, const Tensor& out, int tile_k = 0, Location at = L
 /// The running sum along each row of a matrix.
 Call row_cumsum(const Tensor& x, const Tensor& out, Location at = Location::here());
 
-/// These three work on the rows of a matrix, of up to 262,144 columns, and compute in f32.
+/// These three work on the rows of a matrix, of up to 262,144 columns, and compute in f32
+/// unless `out` is wider.
 Call softmax(const Tensor& x, const Tensor& out, Location at = Location::here());
 Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& out,
                 float epsilon = 1e-5F, Location at = Location::here());

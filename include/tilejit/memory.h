@@ -20,23 +20,24 @@ struct StoreOptions {
 };
 
 /// `index` counts tiles. An empty `shape` loads one element as a scalar.
-Tile load(const View& view, const Indices& index, const Shape& shape,
-          const LoadOptions& options = {}, Location at = Location::here());
+[[nodiscard]] Tile load(const View& view, const Indices& index, const Shape& shape,
+                        const LoadOptions& options = {}, Location at = Location::here());
 void store(const View& view, const Indices& index, const Operand& tile,
            const StoreOptions& options = {});
 
 /// As `load` and `store`, but `offset` counts elements.
-Tile load_at(const View& view, const Indices& offset, const Shape& shape,
-             const LoadOptions& options = {}, Location at = Location::here());
+[[nodiscard]] Tile load_at(const View& view, const Indices& offset, const Shape& shape,
+                           const LoadOptions& options = {}, Location at = Location::here());
 void store_at(const View& view, const Indices& offset, const Operand& tile,
               const StoreOptions& options = {});
 
 /// True where the same `load` reads the tensor, false where it pads.
-Tile in_bounds(const View& view, const Indices& index, const Shape& shape,
-               const LoadOptions& options = {}, Location at = Location::here());
+[[nodiscard]] Tile in_bounds(const View& view, const Indices& index, const Shape& shape,
+                             const LoadOptions& options = {}, Location at = Location::here());
 
 /// How many tiles of `extent` elements cover `axis`.
-Tile num_tiles(const View& view, int axis, std::int64_t extent, Location at = Location::here());
+[[nodiscard]] Tile num_tiles(const View& view, int axis, std::int64_t extent,
+                             Location at = Location::here());
 
 struct GatherOptions {
   std::optional<Tile> mask = {};
@@ -48,8 +49,8 @@ struct ScatterOptions {
 };
 
 /// `indices` count elements. They broadcast against each other, the mask and the values.
-Tile gather(const View& view, const Indices& indices, const GatherOptions& options = {},
-            Location at = Location::here());
+[[nodiscard]] Tile gather(const View& view, const Indices& indices,
+                          const GatherOptions& options = {}, Location at = Location::here());
 void scatter(const View& view, const Indices& indices, const Operand& values,
              const ScatterOptions& options = {});
 

@@ -1,7 +1,7 @@
 // Operations that combine elements along axes: reductions, scans, sorting and matrix products.
 #pragma once
 
-#include "tilejit/tile.h"
+#include "tilejit/elementwise.h"
 
 #include <functional>
 
@@ -15,6 +15,11 @@ public:
   Axes(std::initializer_list<int> list) : list_(list) {}
   Axes(std::vector<int> list) : list_(std::move(list)) {}
   Axes(std::nullopt_t) {}
+  template <std::floating_point T>
+  [[deprecated("an axis is an integer")]] Axes(T axis) : Axes(static_cast<int>(axis)) {}
+  template <std::same_as<bool> T>
+  [[deprecated("this is taken as an axis; options go last, as in {.keepdims = true}")]] Axes(T axis)
+      : Axes(static_cast<int>(axis)) {}
 
 private:
   friend detail::Access;
@@ -27,37 +32,54 @@ struct ReduceOptions {
   bool keepdims = false;
   /// For max, min, argmax and argmin, which otherwise skip NaN.
   bool propagate_nan = false;
+  /// The type of the result, which the elements are combined in. Not for argmax and argmin.
+  std::optional<DType> dtype = {};
 };
 
-Tile sum(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
-Tile prod(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
-Tile max(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
-Tile min(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
+[[nodiscard]] Tile sum(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
+[[nodiscard]] Tile prod(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
+[[nodiscard]] Tile max(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
+[[nodiscard]] Tile min(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
 /// The i32 row-major position among the reduced axes. Ties take the lowest.
-Tile argmax(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
-Tile argmin(const Operand& x, const Axes& axes = all_axes, ReduceOptions options = {});
+[[nodiscard]] Tile argmax(const Operand& x, const Axes& axes = all_axes,
+                          ReduceOptions options = {});
+[[nodiscard]] Tile argmin(const Operand& x, const Axes& axes = all_axes,
+                          ReduceOptions options = {});
 
-using Tiles = std::vector<Tile>;
+/// A float is no axis, so these can only mean the elementwise functions.
+template <std::floating_point T>
+[[deprecated("max reduces along an axis; to compare elements, use maximum")]] Tile
+max(const Operand& x, T bound) {
+  return maximum(x, bound);
+}
+template <std::floating_point T>
+[[deprecated("min reduces along an axis; to compare elements, use minimum")]] Tile
+min(const Operand& x, T bound) {
+  return minimum(x, bound);
+}
+
 /// Combiners take scalars and use elementwise operations only.
 using Combiner = std::function<Tile(Tile, Tile)>;
 using TupleCombiner = std::function<Tiles(const Tiles&, const Tiles&)>;
 
 /// `combine` must be associative and commutative.
-Tile reduce(const Operand& x, const Axes& axes, const Combiner& combine,
-            ReduceOptions options = {});
-Tiles reduce(const Tiles& xs, const Axes& axes, const TupleCombiner& combine,
-             ReduceOptions options = {}, Location at = Location::here());
+[[nodiscard]] Tile reduce(const Operand& x, const Axes& axes, const Combiner& combine,
+                          ReduceOptions options = {});
+[[nodiscard]] Tiles reduce(const Tiles& xs, const Axes& axes, const TupleCombiner& combine,
+                           ReduceOptions options = {}, Location at = Location::here());
 
 struct ScanOptions {
   bool reverse = false;
+  std::optional<DType> dtype = {};
 };
 
 /// Inclusive. `combine(earlier, later)` must be associative.
-Tile scan(const Operand& x, int axis, const Combiner& combine, ScanOptions options = {});
-Tiles scan(const Tiles& xs, int axis, const TupleCombiner& combine, ScanOptions options = {},
-           Location at = Location::here());
-Tile cumsum(const Operand& x, int axis, ScanOptions options = {});
-Tile cumprod(const Operand& x, int axis, ScanOptions options = {});
+[[nodiscard]] Tile scan(const Operand& x, int axis, const Combiner& combine,
+                        ScanOptions options = {});
+[[nodiscard]] Tiles scan(const Tiles& xs, int axis, const TupleCombiner& combine,
+                         ScanOptions options = {}, Location at = Location::here());
+[[nodiscard]] Tile cumsum(const Operand& x, int axis, ScanOptions options = {});
+[[nodiscard]] Tile cumprod(const Operand& x, int axis, ScanOptions options = {});
 
 struct SortOptions {
   bool descending = false;
@@ -69,13 +91,15 @@ struct Ranked {
 };
 
 /// Stable. NaN comes last in either direction.
-Tile sort(const Operand& x, int axis, SortOptions options = {});
-Tile argsort(const Operand& x, int axis, SortOptions options = {});
+[[nodiscard("tiles are immutable: write x = sort(x, axis)")]] Tile sort(const Operand& x, int axis,
+                                                                        SortOptions options = {});
+[[nodiscard]] Tile argsort(const Operand& x, int axis, SortOptions options = {});
 /// The `k` largest, largest first. `k` is a power of two.
-Ranked topk(const Operand& x, std::int64_t k, int axis);
+[[nodiscard]] Ranked topk(const Operand& x, std::int64_t k, int axis);
 
 /// a·b + acc over the last two axes. Leading axes are batches, and broadcast.
-Tile mma(const Operand& a, const Operand& b, const Operand& acc);
+[[nodiscard("tiles are immutable: write acc = mma(a, b, acc)")]] Tile
+mma(const Operand& a, const Operand& b, const Operand& acc);
 
 } // namespace tilejit
 #pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include "tilejit/dtype.h"
 #include "tilejit/error.h"
 
+#include <concepts>
 #include <initializer_list>
 #include <optional>
 
@@ -18,7 +19,8 @@ struct Access;
 class Variable {
 public:
   Variable();
-  Variable(const Variable& other);
+  /// `at` may be a call that passes the variable to a helper function.
+  Variable(const Variable& other, Location at = {});
   Variable(Variable&& other) noexcept;
   Variable& operator=(const Variable& other);
   ~Variable();
@@ -29,15 +31,31 @@ private:
   std::uint32_t slot_ = 0;
 };
 
+/// False, but only once the template around it is used.
+template <class> constexpr bool never = false;
+
 } // namespace detail
 
 /// An immutable array whose extents are powers of two. A scalar is a tile of rank 0.
 class Tile {
 public:
   Tile() = default;
-  /// A scalar constant: bool, i32 (i64 if it does not fit) or f32.
+  /// A scalar constant: bool, i32, i64 for a 64-bit integer or a value that needs it, or f32.
+  /// A double keeps its digits for as long as it meets no f32 tile.
   template <detail::Number T>
-  Tile(T value, Location at = Location::here()) : Tile(detail::Literal(value), at) {}
+  Tile(T value, Location at = Location::here())
+      : Tile(detail::Literal(value), sizeof(T) >= 8, at) {}
+  Tile(const Tile& other, Location at = Location::here()) : variable_(other.variable_, at) {}
+  Tile(Tile&&) = default;
+  Tile& operator=(const Tile&) = default;
+
+  template <std::same_as<bool> T> explicit operator T() const {
+    static_assert(detail::never<T>,
+                  "a Tile has no value on the host. For if and while, use tj::if_then and "
+                  "tj::while_loop; for ?:, tj::where; for std::max and std::min, tj::maximum and "
+                  "tj::minimum");
+    return false;
+  }
 
   DType dtype(Location at = Location::here()) const;
   Shape shape(Location at = Location::here()) const;
@@ -46,9 +64,42 @@ public:
 
 private:
   friend detail::Access;
-  Tile(detail::Literal value, Location at);
+  Tile(detail::Literal value, bool is_wide, Location at);
   detail::Variable variable_;
 };
+
+template <class Char, class Traits>
+std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out, const Tile&) {
+  static_assert(detail::never<Char>, "a Tile has no value on the host; use tj::print(\"{}\", {x})");
+  return out;
+}
+
+using Tiles = std::vector<Tile>;
+
+namespace detail {
+
+/// The line that computed `x`, for operators that cannot ask for their own.
+Location location_of(const Tile& x);
+void move_tiles(Tiles& to, Tiles& from) noexcept;
+void swap_tiles(Tiles& a, Tiles& b) noexcept;
+
+} // namespace detail
+} // namespace tilejit
+
+// A vector hands over its buffer without a word to its elements, so a loop or branch around that
+// would carry nothing. These two let the tracer know.
+#if defined(__GLIBCXX__) && defined(__cpp_lib_constexpr_vector) && !defined(_GLIBCXX_DEBUG)
+template <>
+constexpr tilejit::Tiles& std::vector<tilejit::Tile>::operator=(vector&& from) noexcept {
+  if (!std::is_constant_evaluated()) tilejit::detail::move_tiles(*this, from);
+  return *this;
+}
+template <> constexpr void std::vector<tilejit::Tile>::swap(vector& other) noexcept {
+  if (!std::is_constant_evaluated()) tilejit::detail::swap_tiles(*this, other);
+}
+#endif
+
+namespace tilejit {
 
 /// A kernel parameter whose value arrives with each launch.
 template <detail::Number T> class Scalar : public Tile {
@@ -88,12 +139,16 @@ private:
 /// A tensor inside a kernel: a pointer, extents and strides.
 class View {
 public:
+  View(const View& other, Location at = Location::here()) : variable_(other.variable_, at) {}
+  View(View&&) = default;
+  View& operator=(const View&) = default;
+
   DType dtype(Location at = Location::here()) const;
   int rank(Location at = Location::here()) const;
   /// The extent, as a scalar: i32, or i64 for a tensor with an extent of 2^31 or more.
   Tile shape(int axis, Location at = Location::here()) const;
   /// Elements [start, stop) along `axis`. The bounds are clamped to the view.
-  View slice(int axis, const Operand& start, const Operand& stop) const;
+  [[nodiscard]] View slice(int axis, const Operand& start, const Operand& stop) const;
 
 private:
   friend detail::Access;

@@ -4,6 +4,7 @@
 #include "cpu/tiles.h"
 #include "ir/evaluate.h"
 
+#include <mutex>
 #include <unordered_map>
 
 namespace tilejit::runtime {
@@ -12,6 +13,9 @@ namespace {
 using ir::Bits;
 using ir::Op;
 using ir::Opcode;
+
+/// Launches from several host threads may meet in one tensor.
+std::mutex atomics_mutex;
 
 Bits updated_by(const ir::Atomic& atomic, DType dtype, Bits old, Bits value) {
   if (atomic.kind == ir::Atomic::Kind::xchg || atomic.kind == ir::Atomic::Kind::cas) return value;
@@ -55,12 +59,17 @@ private:
         set(op->results, control(*op));
       else if (op->has_combiner())
         set(op->results, combine_along(*op));
-      else if (op->results.empty())
-        compute(*op);
       else
-        values_[op->result()] = compute(*op);
+        step(*op);
     }
     return get(block.yields);
+  }
+
+  void step(const Op& op) try {
+    Elements result = compute(op);
+    if (!op.results.empty()) values_[op.result()] = std::move(result);
+  } catch (const Error& error) {
+    rethrow_from(error, op.caller);
   }
 
   Tuple control(const Op& op) {
@@ -144,6 +153,7 @@ private:
     const std::vector<std::byte*> places = addresses(access);
     const Elements* given = access.writes() ? &values_[access.value()] : nullptr;
     Elements old(places.size(), access.op.opcode == Opcode::tile_load ? access.padding() : 0);
+    const auto lock = atomic ? std::unique_lock(atomics_mutex) : std::unique_lock<std::mutex>();
     for (size_t i = 0; i < places.size(); ++i) {
       if (!places[i]) continue;
       if (!given || atomic) old[i] = ir::read_element(places[i], dtype);

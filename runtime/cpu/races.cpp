@@ -12,7 +12,7 @@ void RaceDetector::note_atomic(const ir::Atomic& atomic) {
 void RaceDetector::touch(const void* element, const ir::Op& op) {
   static constexpr const char* kinds[] = {"load", "store", "atomic"};
   const auto kind_of = [](const ir::Op& access) {
-    return static_cast<int>(access.opcode) - static_cast<int>(ir::Opcode::tile_load);
+    return access.opcode == ir::Opcode::atomic ? 2 : int{access.opcode == ir::Opcode::tile_store};
   };
   const size_t block = blocks_.size() - 1;
   std::array<Touch, 3>& earlier = touches_[element];

@@ -4,6 +4,8 @@
 
 #include "ir/memory_op.h"
 
+#include <unordered_map>
+
 namespace tilejit::runtime {
 
 /// Blocks run one after another. An earlier block's access is taken as ordered if that block went
@@ -29,7 +31,8 @@ private:
 
   std::vector<BlockState> blocks_;
   /// For each element, the first load, store and atomic that are not known to be ordered.
-  DenseMap<const void*, std::array<Touch, 3>> touches_;
+  /// Not a DenseMap, whose hash sends neighbouring addresses to one bucket.
+  std::unordered_map<const void*, std::array<Touch, 3>> touches_;
 };
 
 } // namespace tilejit::runtime

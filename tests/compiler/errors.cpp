@@ -1,6 +1,14 @@
 // Each mistake is reported with the line that made it.
 #include "support/testing.h"
 
+#include <ctime>
+#include <thread>
+
+// The mistakes are written as statements.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wunused-result"
+#pragma GCC diagnostic ignored "-Wunused-value"
+
 namespace {
 
 using namespace test;
@@ -27,6 +35,8 @@ TEST_CASE("types") {
   CHECK_TRACE_ERROR("an index must be an integer, not f32", tj::load(x, {0.5, 0}, {2, 2}));
   CHECK_TRACE_ERROR("exp has no directed rounding", tj::exp(1.0, {.rounding = tj::Rounding::up}));
   CHECK_TRACE_ERROR("add has no approximate form", tj::add(1.0, 2.0, {.approx = true}));
+  CHECK_TRACE_ERROR("take no dtype", tj::argmax(halves({2}), 0, {.dtype = tj::i64}));
+  CHECK_TRACE_ERROR("a condition must be bool, not i32", !tj::bid(0) || true);
   CHECK_TRACE_ERROR("atomic_xor does not take f16", tj::atomic_xor(x, {0, 0}, 1));
   CHECK_TRACE_ERROR("accumulates in f32, not i32",
                     tj::mma(halves({2, 2}), halves({2, 2}), tj::zeros({2, 2}, tj::i32)));
@@ -73,6 +83,7 @@ TEST_CASE("limits are refused at once") {
 }
 
 TEST_CASE("tracing") {
+  const ScopedVariable quiet("TILEJIT_NOTICES", "region=off");
   CHECK_TRACE_ERROR("a native break", for (const Tile i : tj::range(4)) if (i.rank() == 0) break);
   CHECK_TRACE_ERROR("changes from i32 to f32 in the loop", Tile s = 0;
                     for (const Tile i
@@ -87,7 +98,7 @@ TEST_CASE("tracing") {
                     v[0] + 1);
   CHECK_TRACE_ERROR("destroyed inside it", tj::Tiles v = {0};
                     for (const Tile i
-                         : tj::range(4)) v = tj::Tiles{v[0] + i});
+                         : tj::range(4)) v = tj::Tiles{v[0] + i, i});
   CHECK_TRACE_ERROR("a view declared outside", View v = x;
                     for (const Tile i
                          : tj::range(4)) v = v.slice(0, i, 8));
@@ -161,15 +172,28 @@ TEST_CASE("the interpreter finds races between blocks, on request") {
   }));
 }
 
-TEST_CASE("a float parameter points to Scalar<float>") {
-  const TemporaryFolder folder;
-  write_file(folder / "k.cpp",
-             "#include <tilejit/tilejit.h>\ntilejit::Kernel k(\"k\", [](float) {});");
-  const Outcome outcome =
-      run_shell(fmt::format("'{}' -std=c++20 -fsyntax-only -I'{}/include' '{}'",
-                            TILEJIT_HOST_COMPILER, TILEJIT_SOURCE_DIR, folder / "k.cpp"));
-  CHECK(outcome.status != 0);
-  CHECK_CONTAINS(outcome.errors, "declare it as tj::Scalar<float>");
+TEST_CASE("checking for races takes time in step with the elements") {
+  const auto seconds = [](int64_t n) {
+    const Tensor x = Tensor::zeros(device(), {n}, tj::u8);
+    const tj::Kernel fill("fill",
+                          [](View x) { tj::store(x, {tj::bid(0)}, tj::ones({1024}, tj::u8)); },
+                          {.check_races = true});
+    const std::clock_t start = std::clock();
+    fill.launch(stream(), {n / 1024}, x);
+    return static_cast<double>(std::clock() - start);
+  };
+  CHECK(seconds(1 << 18) < 100 * seconds(1 << 14));
+}
+
+TEST_CASE("the interpreter's atomics hold across host threads") {
+  const Tensor count = Tensor::zeros(device(), {1}, tj::i32);
+  const tj::Kernel add("add",
+                       [](View count) { tj::atomic_add(count, {0}, tj::ones({256}, tj::i32)); });
+  std::vector<std::thread> threads;
+  for (int i = 0; i < 4; ++i) threads.emplace_back([&] { add.launch(stream(), {500}, count); });
+  for (std::thread& thread : threads) thread.join();
+  CHECK_VALUES(count, {4 * 500 * 256});
 }
 
 } // namespace
+#pragma GCC diagnostic pop

@@ -87,6 +87,28 @@ TEST_CASE("row_sum and row_cumsum") {
   }
 }
 
+TEST_CASE("a wider output gets the digits that it can hold") {
+  const Tensor x = tensor({2e9, 2e9}, {1, 2}, tj::i32), y = tensor({1, 0x1p-40}, {1, 2});
+  const auto result = [](const tj::Shape& shape, tj::DType dtype, const auto& make) {
+    const Tensor out = poisoned(shape, dtype);
+    make(out).launch(stream());
+    return numbers(out);
+  };
+  const Tensor scales = tensor({3, 4}, tj::i32), small = tensor({0x1p-12}, tj::f16);
+  CHECK(result({1}, tj::i64, [&](Tensor out) { return kernels::row_sum(x, out); }) == Numbers{4e9});
+  CHECK(result({1, 2}, tj::f64, [&](Tensor out) { return kernels::row_cumsum(y, out); }) ==
+        Numbers{1, 1 + 0x1p-40});
+  CHECK(result({1, 2}, tj::i64, [&](Tensor out) {
+          return kernels::diagonal_scale(x, scales, out);
+        }) == Numbers{6e9, 8e9});
+  CHECK(result({1}, tj::f32, [&](Tensor out) {
+          return kernels::add(tensor({1}, tj::f16), small, out);
+        }) == Numbers{1 + 0x1p-12});
+  const double share = 1 / (1 + std::exp(0x1p-40 - 1));
+  CHECK(mismatch(result({1, 2}, tj::f64, [&](Tensor out) { return kernels::softmax(y, out); }),
+                 {share, 1 - share}, 1e-14) == "");
+}
+
 TEST_CASE("softmax") {
   for (const tj::Shape& shape : {tj::Shape{5, 1000}, {2100, 24}, {2, 70001}}) {
     const Tensor x = random(shape, tj::f16, -8, 8), out = poisoned(shape);

@@ -92,6 +92,7 @@ TEST_CASE("std::swap works in a loop") {
 }
 
 TEST_CASE("a vector of tiles may grow in a loop") {
+  const ScopedVariable quiet("TILEJIT_NOTICES", "region=off");
   const Tensor result = compute(counting({4}, tj::i32), [](const Tile& x) {
     Tiles state = {x};
     for (const Tile trip : tj::range(3)) {

@@ -272,6 +272,7 @@ TEST_CASE("logical operators and compound assignment") {
 }
 
 TEST_CASE("constants are exact") {
+  const ScopedVariable quiet("TILEJIT_NOTICES", "range=off");
   for (const double value : {std::numbers::pi, 5e-324, -1e-310, double(INFINITY), -double(INFINITY),
                              1e22, -0.0, double(NAN)})
     for (const tj::DType dtype : {tj::f64, tj::f32}) {

@@ -11,7 +11,7 @@ from support import BUILD, ON_GPU, ROOT, ProgramTest, code_blocks
 class Docs(ProgramTest):
     def build(self, text):
         (self.folder / "main.cpp").write_text(text)
-        (library,) = (BUILD / "lib").glob("libtilejit.so.?")
+        library = BUILD / "lib/libtilejit.so"
         self.run_command(
             *(
                 os.environ.get("CXX", "c++"),
