@@ -1,14 +1,12 @@
 find_package(doctest REQUIRED)
 
-# The suites need little speed, and are many; the simulator needs all it can get.
-file(GLOB harness CONFIGURE_DEPENDS support/*.cpp host/*.cpp)
-file(GLOB suites CONFIGURE_DEPENDS main.cpp
-  language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp gpu/*.cpp mock/*.cpp export/*.cpp)
-add_library(tilejit_test_harness OBJECT ${harness})
-target_include_directories(tilejit_test_harness PUBLIC .)
-target_include_directories(tilejit_test_harness SYSTEM PUBLIC ${TILEJIT_CUDA_INCLUDE_DIR})
-target_link_libraries(tilejit_test_harness PUBLIC ${tilejit_layers} doctest::doctest)
-target_compile_definitions(tilejit_test_harness PUBLIC TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+# The simulator needs all the speed that it can get. The generators and the suites need little.
+file(GLOB simulator CONFIGURE_DEPENDS host/*.cpp support/files.cpp support/mismatch.cpp)
+add_library(tilejit_simulator OBJECT ${simulator})
+target_include_directories(tilejit_simulator PUBLIC .)
+target_include_directories(tilejit_simulator SYSTEM PUBLIC ${TILEJIT_CUDA_INCLUDE_DIR})
+target_link_libraries(tilejit_simulator PUBLIC ${tilejit_layers})
+target_compile_definitions(tilejit_simulator PUBLIC TILEJIT_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   TILEJIT_HOST_COMPILER="${CMAKE_CXX_COMPILER}" TILEJIT_CUDA_HEADERS="${TILEJIT_CUDA_INCLUDE_DIR}")
 set_source_files_properties(host/host_device.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_DEFINITIONS TILEJIT_HOST_FLAGS="$<$<CXX_COMPILER_ID:GNU>:-fstack-reuse=none>")
@@ -16,8 +14,22 @@ set_source_files_properties(host/host_device.cpp PROPERTIES SKIP_UNITY_BUILD_INC
 set_source_files_properties(host/fibers.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS -U_FORTIFY_SOURCE)
 
+file(GLOB generators CONFIGURE_DEPENDS fuzz/generators/*.cpp)
+add_library(tilejit_generators OBJECT ${generators})
+target_link_libraries(tilejit_generators PUBLIC tilejit_simulator)
+target_compile_options(tilejit_generators PRIVATE -O0)
+set_source_files_properties(fuzz/generators/program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set(test_libraries tilejit_generators tilejit_simulator ${tilejit_layers})
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
+list(REMOVE_ITEM support ${simulator})
+add_library(tilejit_test_support OBJECT ${support})
+target_link_libraries(tilejit_test_support PUBLIC tilejit_simulator doctest::doctest)
+
+file(GLOB suites CONFIGURE_DEPENDS main.cpp
+  language/*.cpp kernels/*.cpp compiler/*.cpp runtime/*.cpp fuzz/*.cpp gpu/*.cpp mock/*.cpp export/*.cpp)
 add_executable(tilejit_tests ${suites})
-target_link_libraries(tilejit_tests PRIVATE tilejit_test_harness ${tilejit_layers})
+target_link_libraries(tilejit_tests PRIVATE tilejit_test_support ${test_libraries})
 target_compile_options(tilejit_tests PRIVATE -O0)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

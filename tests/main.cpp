@@ -1,4 +1,5 @@
-// doctest's main, with one more flag: --device=cpu, host or gpu.
+// doctest's main, with one more flag: --device=cpu, host or gpu. The host harness simulates the
+// target that TILEJIT_ARCH names.
 #define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 
@@ -37,7 +38,7 @@ tj::Device test::device() { return chosen.value_or(tj::Device::cpu()); }
 
 int main(int argc, char** argv) {
   for (const std::string_view flag : std::span(argv, argc)) {
-    if (flag == "--device=host") chosen = simulated::host_device();
+    if (flag == "--device=host") chosen = simulated::host_device(tj::Device::cpu().arch());
     if (flag.starts_with("--device=") && !chosen && flag != "--device=cpu" &&
         flag != "--device=gpu") {
       fmt::print("--device takes cpu, host or gpu.\n");

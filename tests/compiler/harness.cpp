@@ -102,6 +102,8 @@ TEST_CASE("a product's proxy fences are missed when they are taken out") {
   }
 }
 
+namespace written_by_hand {
+
 using simulated::Element;
 using simulated::Machine;
 
@@ -284,4 +286,5 @@ TEST_CASE("warpgroups cannot claim more registers than others gave up") {
   CHECK_CONTAINS(trade(36, 216), "cannot go from 128 to 36");
 }
 
+} // namespace written_by_hand
 } // namespace

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "support/files.h"
+#include "support/mismatch.h"
 #include "tilejit/tilejit.h"
 
 #include <doctest/doctest.h>
@@ -12,7 +13,6 @@ namespace tj = tilejit;
 
 namespace test {
 
-using Numbers = std::vector<double>;
 using std::int64_t;
 using tj::Tensor;
 using tj::Tile;
@@ -35,8 +35,6 @@ Tensor poisoned(const tj::Shape& shape, tj::DType dtype = tj::f32);
 inline Numbers numbers(const Tensor& tensor) { return tensor.to_host<double>(); }
 Numbers generate(int64_t count, const std::function<double(int64_t)>& element);
 
-/// Empty if each element is within `tolerance` times the larger of 1 and its size. NaN matches NaN.
-std::string mismatch(const Numbers& actual, const Numbers& expected, double tolerance = 0);
 #define CHECK_VALUES(tensor, ...) CHECK(test::mismatch(test::numbers(tensor), __VA_ARGS__) == "")
 
 /// Launches a kernel made on the spot.

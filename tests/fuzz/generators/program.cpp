@@ -1,11 +1,23 @@
-#include "fuzz/program.h"
+#include "fuzz/generators/program.h"
 
 #include <fmt/ranges.h>
 
 namespace fuzz {
 namespace {
 
+using tj::Tensor;
 using tj::Tile;
+using tj::View;
+
+struct Views {
+  tj::View inputs[3], scratch, counts, outputs[2];
+  tj::Tile scalar;
+};
+
+struct Listing {
+  std::string text;
+  std::vector<int> steps;
+};
 
 bool is_float(const Tile& x) { return x.dtype() >= tj::f8e4m3; }
 
@@ -281,6 +293,34 @@ private:
   size_t depth_ = 0;
 };
 
+/// A ragged matrix inside a larger one, at some offset and with some strides.
+struct Embedded {
+  Embedded(tj::Device on, Dice& dice, const Program& program, tj::DType dtype, bool is_small)
+      : whole(Tensor::empty(on, {0}, dtype)), view(whole) {
+    const auto extent = [&](int64_t full) {
+      return std::max<int64_t>(full - dice.pick({0, 0, 1, 3, 8, -8}), 1);
+    };
+    const int64_t least = is_small ? 80 : 1;
+    const int64_t rows = extent(std::max(program.rows * program.grid_rows,
+                                         std::min(least, 80 * 128 / program.columns))),
+                  columns = extent(std::max(program.columns * program.grid_columns,
+                                            std::min(least, 80 * 128 / program.rows)));
+    const bool transposed = dice.one_in(4);
+    const int64_t outer = transposed ? columns : rows, inner = transposed ? rows : columns;
+    const int64_t step = dice.pick({1, 1, 1, 1, 1, 2}), start = dice.pick({0, 0, 0, 1, 2, 16});
+    const int64_t width =
+        dice.one_in(4) ? start + inner * step : tj::cdiv(start + inner * step, 16) * 16;
+    std::vector<double> values(outer * width);
+    for (double& value : values) value = is_small ? dice.below(4) : (dice.below(2000) - 600) / 16.0;
+    whole = Tensor::from_host(on, values, {outer, width}, dtype);
+    view = whole.slice(1, start, start + inner * step, step);
+    if (dice.one_in(10)) view = view.slice(0, outer - 1, -1, -1);
+    if (transposed) view = view.permute({1, 0});
+  }
+
+  Tensor whole, view;
+};
+
 } // namespace
 
 Program::Program(uint64_t seed) : seed(seed) {
@@ -301,8 +341,39 @@ Program::Program(uint64_t seed) : seed(seed) {
              .max_sm = dice.pick({0, 0, 0, 80, 75})};
 }
 
-Listing trace(const Program& program, const Views& views) {
-  return Generator(program, views).listing;
+Trial general_trial(const Program& program, tj::Device on, std::vector<int>* steps) {
+  const tj::KernelOptions& options = program.options;
+  std::string notes = fmt::format(
+      "// grid {} x {}, scalar 1, regroup {}, hints {}, warps {}, max_sm {}\n", program.grid_rows,
+      program.grid_columns, options.regroup, options.hints, options.warps, options.max_sm);
+  Dice dice(program.seed * 31);
+  const tj::DType factors = dice.dtype();
+  std::vector<Embedded> t;
+  for (const char* name : {"in0", "in1", "in2", "scratch", "out0", "out1"}) {
+    const bool is_factor = t.size() == 1 || t.size() == 2;
+    const Embedded& made =
+        t.emplace_back(on, dice, program, is_factor ? factors : dice.dtype(), is_factor);
+    notes +=
+        fmt::format("// {}: {} {}, strides {}, {} bytes in\n", name, tj::name_of(made.view.dtype()),
+                    made.view.shape(), made.view.strides(),
+                    static_cast<char*>(made.view.data()) - static_cast<char*>(made.whole.data()));
+  }
+  const Tensor counts = Tensor::zeros(on, {60}, tj::i32);
+  const auto listing = std::make_shared<std::string>();
+  const tj::Kernel kernel(
+      "random",
+      [=](View a, View b, View c, View scratch, View counts, View x, View y,
+          tj::Scalar<int> scalar) {
+        const Views views = {{a, b, c}, scratch, counts, {x, y}, scalar};
+        const Listing traced = Generator(program, views).listing;
+        *listing = notes + traced.text;
+        if (steps) *steps = traced.steps;
+      },
+      options);
+  return {tj::Call(kernel, {program.grid_rows, program.grid_columns}, t[0].view, t[1].view,
+                   t[2].view, t[3].view, counts, t[4].view, t[5].view, 1),
+          {{"scratch", t[3].whole}, {"out0", t[4].whole}, {"out1", t[5].whole}, {"counts", counts}},
+          listing};
 }
 
 } // namespace fuzz
