@@ -33,6 +33,10 @@ target_link_libraries(tilejit_tests PRIVATE tilejit_test_support ${test_librarie
 target_compile_options(tilejit_tests PRIVATE -O0)
 set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
+file(GLOB soak CONFIGURE_DEPENDS soak/*.cpp)
+add_executable(soak ${soak})
+target_link_libraries(soak PRIVATE ${test_libraries})
+
 # A libcuda.so.1 with two GPUs that run nothing.
 add_library(tilejit_mock_driver SHARED mock/driver/libcuda.cpp)
 target_include_directories(tilejit_mock_driver SYSTEM PRIVATE ${TILEJIT_CUDA_INCLUDE_DIR})
@@ -67,6 +71,14 @@ add_suite(fuzz.host fuzz/* host)
 add_suite(fuzz.gpu fuzz/* gpu)
 add_suite(empty_filter nothing/* cpu)
 set_tests_properties(empty_filter PROPERTIES WILL_FAIL ON)
+
+add_test(NAME soak.gpu COMMAND soak --programs 50 --launches 1000)
+add_test(NAME soak.host COMMAND soak --device=host --programs 5 --launches 10 --only products)
+add_test(NAME soak.catches COMMAND soak --device=host --programs 1 --launches 2 --only products
+  --without "fence_async()\;")
+set_tests_properties(soak.gpu soak.host soak.catches PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
+set_tests_properties(soak.host soak.catches PROPERTIES ENVIRONMENT TILEJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
+set_tests_properties(soak.catches PROPERTIES PASS_REGULAR_EXPRESSION "seed 0: a missing proxy fence")
 
 # The examples, the tools and the installed package, as users run them.
 find_package(Python3 COMPONENTS Interpreter)
