@@ -75,7 +75,7 @@ set_tests_properties(empty_filter PROPERTIES WILL_FAIL ON)
 add_test(NAME soak.gpu COMMAND soak --programs 50 --launches 1000)
 add_test(NAME soak.host COMMAND soak --device=host --programs 5 --launches 10 --only products)
 add_test(NAME soak.catches COMMAND soak --device=host --programs 1 --launches 2 --only products
-  --without "fence_async()\;")
+  --without "fence_async();")
 set_tests_properties(soak.gpu soak.host soak.catches PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900)
 set_tests_properties(soak.host soak.catches PROPERTIES ENVIRONMENT TILEJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 set_tests_properties(soak.catches PROPERTIES PASS_REGULAR_EXPRESSION "seed 0: a missing proxy fence")

@@ -98,6 +98,8 @@ private:
   }
   /// Brings a product back to the size of an operand.
   static Term small(const Term& x, DType dtype) { return cast(cast(x, tj::i32) & 3, dtype); }
+  /// For adding to the accumulator, which a later fp8 product would round if it grew large.
+  Term modest(const Term& x) const { return cast(is_fp8(a_) ? cast(x, tj::i32) & 63 : x, sum_); }
   Term mma(const Term& a, const Term& b, const Term& sums) const {
     if (a_ == b_) return CALL(mma, a, b, sums);
     // `mma` takes one type for both.
@@ -191,7 +193,7 @@ private:
       const Term a = a_of(k);
       if (form == "Gram") {
         const Term square = script_.let("gram", mma(a, CALL(transpose, a), zeros(m_, m_)));
-        script_.assign(acc_, acc_ + along_rows(square * cast(row(m) & 1, sum_), true));
+        script_.assign(acc_, acc_ + modest(along_rows(square * cast(row(m) & 1, sum_), true)));
       }
       const Term b = b_of(k);
       if (form == "rescaled")
@@ -220,8 +222,7 @@ private:
         store(operands_.output(m_.extent, n_.tiles() * n * (trips + 1), sum_), m_.index,
               k.index * n_.tiles() + n_.index, acc_, m, n);
     });
-    if (extra && form != "carried" && form != "state")
-      script_.assign(acc_, acc_ - cast(*extra, sum_));
+    if (extra && form != "carried" && form != "state") script_.assign(acc_, acc_ - modest(*extra));
   }
 
   /// A running maximum, and weights that follow from it exactly.
@@ -257,9 +258,8 @@ private:
         script_.assign(*extra,
                        mma(cast(p, a_), operands_.operand("w", k, once(32), b_), *extra * decay));
     });
-    // An fp8 product that follows would round larger sums.
     const Term rest = more == "two results" ? total + along_rows(*extra, true) : total;
-    script_.assign(acc_, acc_ + cast(cast(rest, tj::i32) & 63, sum_));
+    script_.assign(acc_, acc_ + modest(rest));
   }
 
   void store(const ViewTerm& out, const Term& i, const Term& j, const Term& tile, int64_t rows,
