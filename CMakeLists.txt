@@ -16,6 +16,10 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 endif()
+# Inside a project that has no build type, the compiler would be several times slower.
+if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  add_compile_options("$<$<CONFIG:>:-O2;-DNDEBUG>")
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -76,8 +80,7 @@ target_compile_features(tilejit PUBLIC cxx_std_20)
 # Our copy of LLVM stays private, so that a process can hold another.
 target_link_options(tilejit PRIVATE
   LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map LINKER:--gc-sections)
-set_target_properties(tilejit PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+include(cmake/soname.cmake)
 
 include(cmake/install.cmake)
 if(TILEJIT_BUILD_EXAMPLES)

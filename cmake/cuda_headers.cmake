@@ -11,4 +11,5 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/device_attributes.inc CONTE
 
 target_include_directories(tilejit_runtime PRIVATE ${PROJECT_BINARY_DIR}/embedded)
 target_include_directories(tilejit_runtime SYSTEM PRIVATE ${TILEJIT_CUDA_INCLUDE_DIR})
-target_compile_definitions(tilejit_runtime PRIVATE TILEJIT_CUDA_ROOT="${TILEJIT_CUDA_ROOT}")
+target_compile_definitions(tilejit_runtime PRIVATE TILEJIT_CUDA_ROOT="${TILEJIT_CUDA_ROOT}"
+  TILEJIT_NVRTC_12_ROOT="${PROJECT_SOURCE_DIR}/.deps/cu12/nvidia/cuda_nvrtc") # see ./dev setup

@@ -38,22 +38,41 @@ struct Access {
   static bool is_dtype(const Argument& argument) { return argument.is_dtype_; }
   static KernelState& state(const Kernel& kernel) { return *kernel.state_; }
   static Compilation& compilation(const CompiledKernel& built) { return *built.compilation_; }
-  static const std::vector<Step>& steps(const Call& call) { return call.steps_; }
-  static std::vector<Step>& steps(Call& call) { return call.steps_; }
-  static const Tensor& form(const Temporary& temporary) { return *temporary.form_; }
+  static const std::shared_ptr<Chain>& chain(const Call& call) { return call.chain_; }
+  static std::shared_ptr<Chain>& chain(Call& call) { return call.chain_; }
+  template <class C = Chain> static auto& steps(Call& call) { return C::edit(call.chain_); }
 
-  /// Points `tensor` at other memory.
-  static void move(Tensor& tensor, Device device, void* data, std::shared_ptr<void> owner) {
+  /// A tensor with no memory yet.
+  static Tensor form(const Shape& shape, const Shape& strides, DType dtype) {
+    return {Device::cpu(), nullptr, shape, strides, dtype};
+  }
+  /// Points `tensor` at other memory, which may have no owner.
+  static void move(Tensor& tensor, Device device, void* data, const std::shared_ptr<void>& owner) {
     tensor.device_ = device;
     tensor.data_ = data;
-    tensor.owner_ = std::move(owner);
+    tensor.memory_ = Tensor::Memory::plain;
+    tensor.owner_ = owner ? owner : std::shared_ptr<void>(owner, data);
   }
+  /// Makes `view` one of `whole`, this many bytes from its first element.
+  static void move_into(Tensor& view, const Tensor& whole, std::ptrdiff_t offset) {
+    move(view, whole.device_, static_cast<std::byte*>(whole.data_) + offset, whole.owner_);
+    view.memory_ = whole.memory_;
+    view.is_read_only_ = whole.is_read_only_;
+  }
+  static void* owner(const Tensor& tensor) { return tensor.owner_.get(); }
+  static bool was_moved_from(const Tensor& tensor) { return !tensor.owner_ && tensor.size() > 0; }
 
+  static bool is_pinned(const Tensor& tensor) { return tensor.memory_ == Tensor::Memory::pinned; }
+  static void make_pinned(Tensor& tensor) { tensor.memory_ = Tensor::Memory::pinned; }
+  static bool is_temporary(const Tensor& tensor) {
+    return tensor.memory_ == Tensor::Memory::temporary && tensor.owner_;
+  }
+  static void make_temporary(Tensor& tensor) { tensor.memory_ = Tensor::Memory::temporary; }
   static bool is_read_only(const Tensor& tensor) { return tensor.is_read_only_; }
   static void make_read_only(Tensor& tensor) { tensor.is_read_only_ = true; }
 
   static Backend& backend(Device device) { return *device.backend_; }
-  static Device device(Backend& backend) { return Device(&backend); }
+  static Device device(Backend& backend) { return Device(backend); }
 
 private:
   template <class Handle> static Handle holding(ir::Value* value) {

@@ -10,10 +10,10 @@ int main(int argc, char** argv) {
         .finish();
     const tj::Device device = tj::Device::best();
     fmt::print("{}, target {}\n", device.name(), device.arch());
-    if (!device.is_gpu()) return fmt::print("The interpreter has no device attributes.\n");
 
     const std::string leading[] = {"L2CacheSize", "MaxSharedMemoryPerMultiprocessor", "ClockRate"};
-    for (const std::string& name : leading) fmt::print("{}: {}\n", name, attribute(name));
+    if (device.is_gpu())
+      for (const std::string& name : leading) fmt::print("{}: {}\n", name, attribute(name));
     for (const auto& [name, value] : device.attributes())
       if (std::find(std::begin(leading), std::end(leading), name) == std::end(leading))
         fmt::print("{}: {}\n", name, value);

@@ -99,12 +99,12 @@ void find_overlaps(const Launch& launch, codegen::Facts& facts) {
     bytes[i] = addresses_of(tensor);
     facts.arguments[i].same_as = static_cast<std::uint8_t>(i);
     for (int j = i - 1; j >= 0; --j) {
-      if (facts.arguments[j].kind != Kind::view || !bytes[i].overlaps(bytes[j])) continue;
+      if (facts.arguments[j].kind != Kind::view || !bytes[i].overlaps(bytes[j]) ||
+          interleave(tensor, launch.tensor(j)))
+        continue;
       facts.arguments[i].bits |= uint64_t{1} << j;
       facts.arguments[j].bits |= uint64_t{1} << i;
-      const Tensor& other = launch.tensor(j);
-      if (other.data() == tensor.data() && other.dtype() == tensor.dtype() &&
-          other.shape() == tensor.shape() && other.strides() == tensor.strides())
+      if (are_one_view(tensor, launch.tensor(j)))
         facts.arguments[i].same_as = static_cast<std::uint8_t>(j);
     }
   }
@@ -120,23 +120,6 @@ void check_grid(const Launch& launch) {
 }
 
 } // namespace
-
-std::pair<int64_t, int64_t> span_of(const Tensor& tensor) {
-  int64_t first = 0, last = 0;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.shape()[axis] == 0) return {0, 0};
-    const int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-    (reach < 0 ? first : last) += reach;
-  }
-  return {first, last + 1};
-}
-
-Addresses addresses_of(const Tensor& tensor) {
-  const auto [first, end] = span_of(tensor);
-  const auto address = reinterpret_cast<std::uintptr_t>(tensor.data());
-  const int element_bytes = size_of(tensor.dtype());
-  return {address + first * element_bytes, address + end * element_bytes};
-}
 
 ir::Bits Launch::input(const ir::Input& input) const {
   switch (input.kind) {
@@ -166,7 +149,10 @@ codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device
     }
     const Tensor* tensor = Access::tensor(launch.arguments[i]);
     if (!tensor) reject(launch, i, "must be a tensor, not a number");
-    if (device && tensor->device() != *device)
+    if (Access::was_moved_from(*tensor)) reject(launch, i, "is a tensor that was moved from");
+    if (device && Access::is_temporary(*tensor))
+      reject(launch, i, "is a Temporary, which has memory only in a Call; launch one of those");
+    if (device && !can_reach(*device, *tensor))
       reject(launch, i, "is on {}, but the stream is on {}; make the tensor on the stream's device",
              tensor->device().name(), device->name());
     describe(*tensor, hints, argument);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "access.h"
+#include "extents.h"
 #include "facts.h"
 
 namespace tilejit::runtime {
@@ -22,17 +23,13 @@ struct Launch {
 /// nothing.
 codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device> device);
 
-/// The elements from the lowest that a tensor touches to just past the highest, from its first.
-std::pair<int64_t, int64_t> span_of(const Tensor& tensor);
+/// Whether kernels on `device` may use the tensor.
+inline bool can_reach(Device device, const Tensor& tensor) {
+  return tensor.device() == device || (detail::Access::is_pinned(tensor) && device.is_gpu());
+}
 
-/// The bytes of that span.
-struct Addresses {
-  std::uintptr_t first, end;
-  bool overlaps(const Addresses& other) const {
-    return std::max(first, other.first) < std::min(end, other.end);
-  }
-};
-Addresses addresses_of(const Tensor& tensor);
+/// Throws for a temporary, or for what a move left behind.
+void check_has_memory(const Tensor& tensor, Location at);
 
 /// Checks the shape first.
 Shape row_major_strides(const Shape& shape, Location at);

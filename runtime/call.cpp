@@ -1,84 +1,129 @@
-#include "backend.h"
-#include "steps.h"
-#include "temporaries.h"
+#include "chain.h"
+#include "kernel_state.h"
+#include "parallel.h"
 
 namespace tilejit {
-namespace {
 
 using detail::Access;
-using detail::Step;
+using detail::Chain;
+using runtime::Step;
 
-void for_each_step(const Call& call, const runtime::Temporaries& temporaries,
-                   runtime::StepVisitor visit) {
-  for (const Step& step : Access::steps(call)) {
-    SmallVector<Argument, limits::parameters> arguments;
-    for (const Step::Held& held : step.arguments) {
-      if (const auto* tensor = std::get_if<Tensor>(&held))
-        arguments.emplace_back(*tensor);
-      else if (const auto* temporary = std::get_if<Temporary>(&held))
-        arguments.emplace_back(*temporaries.find(*temporary));
-      else
-        arguments.push_back(std::get<Argument>(held));
-    }
-    visit(step, arguments);
+struct detail::Recording {
+  Call call;
+  Device device;
+  std::shared_ptr<void> temporaries = {};
+  Replay replay = {};
+};
+
+Call Call::from_list(const Kernel& kernel, const Grid& grid, std::span<const Argument> args) {
+  Chain::Steps steps;
+  Step& step = steps.emplace_back(Step{kernel, grid, {}});
+  step.arguments.reserve(args.size());
+  for (const Argument& argument : args) {
+    if (const Tensor* tensor = Access::tensor(argument))
+      step.arguments.emplace_back(std::in_place_index<0>, *tensor);
+    else
+      step.arguments.emplace_back(argument);
   }
-}
-
-} // namespace
-
-void runtime::inspect_steps(const Call& call, Device device, StepVisitor visit) {
-  Temporaries temporaries(call);
-  temporaries.place(device, std::bit_cast<void*>(std::uintptr_t{1} << 62)); // beyond real memory
-  for_each_step(call, temporaries, visit);
-}
-
-Temporary::Temporary(const Shape& shape, const Shape& strides, DType dtype, Location at) {
-  if (llvm::any_of(strides, [](int64_t stride) { return stride < 0; }))
-    fail(at, "the strides of a temporary cannot be negative, as in {}", shape_text(strides));
-  static uint64_t never_read;
-  form_ =
-      std::make_shared<Tensor>(Tensor::wrap(Device::cpu(), &never_read, shape, strides, dtype, at));
+  return {std::make_shared<Chain>(std::move(steps)), 0, grid};
 }
 
 void Call::launch(const Stream& stream) const {
-  runtime::Temporaries temporaries(*this);
-  const auto launch_with = [&](void* memory) {
-    temporaries.place(stream.device(), memory);
-    for_each_step(*this, temporaries, [&](const Step& step, std::span<const Argument> arguments) {
-      step.kernel.launch_list(stream, step.grid, arguments);
-    });
-  };
-  if (temporaries.bytes() == 0) return launch_with(nullptr);
-  Access::backend(stream.device())
-      .lend(stream.handle(), temporaries.bytes(), grid().at, launch_with);
+  const size_t bytes = chain_->temporaries().bytes();
+  if (bytes == 0) return chain_->launch(stream, nullptr);
+  Access::backend(stream.device()).lend(stream.handle(), bytes, grid_.at, [&](void* memory) {
+    chain_->launch(stream, memory);
+  });
+}
+
+Graph Call::capture(Device device) const {
+  precompile(device, {*this});
+  const auto recording = std::make_shared<detail::Recording>(detail::Recording{*this, device});
+  if (!device.is_gpu()) return Graph(recording);
+  // Replays of one graph never overlap, so they can all have the same memory.
+  if (const size_t bytes = chain_->temporaries().bytes())
+    recording->temporaries = Access::backend(device).allocate(bytes, grid_.at);
+  recording->replay = Access::backend(device).capture(device.new_stream(), [&](const Stream& on) {
+    chain_->launch(on, recording->temporaries.get());
+  });
+  return Graph(recording);
+}
+
+void Graph::launch(const Stream& stream, Location at) const {
+  const auto& [call, device, temporaries, replay] = *recording_;
+  if (stream.device() != device)
+    fail(at, "this graph was captured for {}, but the stream is on {}", device.name(),
+         stream.device().name());
+  // CUDA cannot capture the launch of a graph.
+  if (!replay || Access::backend(device).is_capturing(stream.handle())) return call.launch(stream);
+  replay(stream.handle());
 }
 
 Call Call::preceded_by(const Call& first) const {
-  Call both = first.followed_by(*this);
-  both.own_ = first.steps_.size() + own_;
-  return both;
+  return {std::make_shared<Chain>(first.chain_, chain_), first.chain_->size() + own_, grid_};
 }
 
 Call Call::followed_by(const Call& next) const {
-  Call both = *this;
-  llvm::append_range(both.steps_, next.steps_);
-  return both;
+  return {std::make_shared<Chain>(chain_, next.chain_), own_, grid_};
+}
+
+std::vector<CompiledKernel> Call::compile_all(const std::string& arch) const {
+  std::vector<CompiledKernel> all;
+  for (const Step& step : chain_->placed_steps(Device::cpu()))
+    all.emplace_back(step.kernel.compile_list({arch, step.grid}, step.list())).compilation_->names =
+        step.names;
+  return all;
 }
 
 CompiledKernel Call::compile(const std::string& arch) const {
-  std::vector<CompiledKernel> built;
-  runtime::inspect_steps(
-      *this, Device::cpu(), [&](const Step& step, std::span<const Argument> arguments) {
-        if (&step == &steps_[own_])
-          built.push_back(step.kernel.compile_list({arch, step.grid}, arguments));
-      });
-  return built.front();
+  const std::vector<CompiledKernel> all = compile_all(arch);
+  const auto own = all.begin() + static_cast<std::ptrdiff_t>(own_);
+  own->compilation_->earlier.assign(all.begin(), own);
+  own->compilation_->later.assign(own + 1, all.end());
+  return *own;
 }
 
 Call Call::with(KernelOptions options) const {
   Call changed = *this;
-  changed.steps_[own_].kernel = steps_[own_].kernel.with(options, grid().at);
+  Chain::Steps& steps = Chain::edit(changed.chain_);
+  for (Step& step : steps) {
+    step.options_in_key = &step == &steps[own_]
+                              ? options
+                              : step.options_in_key.value_or(Access::state(step.kernel).options);
+    step.kernel = step.kernel.with(options, grid_.at);
+  }
   return changed;
+}
+
+Call Call::named(std::initializer_list<std::pair<const char*, const Tensor&>> names) const {
+  Call changed = *this;
+  for (Step& step : Chain::edit(changed.chain_)) {
+    step.names.resize(step.arguments.size());
+    for (int i = 0; i < count_of(step.arguments); ++i) {
+      std::string found;
+      for (const auto& [name, tensor] : names)
+        if (step.tensor(i) && runtime::are_one_view(*step.tensor(i), tensor))
+          found += fmt::format("{}{}", found.empty() ? "" : " = ", name);
+      if (!found.empty()) step.names[i] = found;
+    }
+  }
+  return changed;
+}
+
+void precompile(Device device, const std::vector<Call>& calls) {
+  // One step for each variant, so that no thread merely waits for another.
+  std::vector<Step> steps;
+  DenseSet<const void*> seen;
+  for (const Call& call : calls)
+    for (Step& step : Access::chain(call)->placed_steps(device)) {
+      detail::KernelState& kernel = Access::state(step.kernel);
+      const auto* entry = kernel.entry_for(device, kernel.launch_of(step.grid, step.list()));
+      if (entry && !entry->is_ready && seen.insert(entry).second) steps.push_back(std::move(step));
+    }
+  runtime::in_parallel(steps.size(), [&](size_t i) {
+    detail::KernelState& kernel = Access::state(steps[i].kernel);
+    kernel.prepare(device, kernel.launch_of(steps[i].grid, steps[i].list()));
+  });
 }
 
 } // namespace tilejit

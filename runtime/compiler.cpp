@@ -1,108 +1,42 @@
 #include "compiler.h"
 
 #include "disk_cache.h"
-#include "environment.h"
+#include "nvrtc_library.h"
 
 #include <fmt/ranges.h>
 #include <llvm/ADT/ScopeExit.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
-#include <llvm/Support/Path.h>
-
-#include <dlfcn.h>
-#include <nvrtc.h>
 
 #include <mutex>
 
 namespace tilejit::runtime {
 namespace {
 
-void* open_library() {
-  std::vector<std::string> candidates;
-  if (const std::string chosen = environment("TILEJIT_NVRTC"); !chosen.empty()) {
-    candidates = {chosen};
-  } else {
-    for (const char* name : {"libnvrtc.so.13", "libnvrtc.so.12"}) {
-      candidates.emplace_back(name);
-      for (const std::string& root : {environment("CUDA_HOME"), std::string(TILEJIT_CUDA_ROOT),
-                                      std::string("/usr/local/cuda")})
-        for (const char* folder : {"lib64", "lib"})
-          if (!root.empty()) candidates.push_back(fmt::format("{}/{}/{}", root, folder, name));
-    }
-  }
-  for (const std::string& candidate : candidates)
-    if (void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
-  fail({},
-       "NVRTC was not found ({}). Install the CUDA toolkit or the nvidia-cuda-nvrtc package, and "
-       "set "
-       "TILEJIT_NVRTC to the path of libnvrtc.so if it is not on the loader's path",
-       candidates.front());
+/// A GPU that NVRTC lacks gets the PTX of the newest one before it, for the driver to assemble.
+std::string arch_for(const Nvrtc& nvrtc, const std::string& arch, Location at) {
+  int sm = 0;
+  StringRef(arch).drop_front(3).consumeInteger(10, sm);
+  const auto after = llvm::upper_bound(nvrtc.archs, sm);
+  if (after == nvrtc.archs.begin())
+    fail(at, "NVRTC {}.{} does not know {}; it has sm_{}", nvrtc.version.first,
+         nvrtc.version.second, arch, fmt::join(nvrtc.archs, ", sm_"));
+  return after[-1] == sm ? arch : fmt::format("compute_{}", after[-1]);
 }
 
-class Nvrtc {
-  void* library_ = open_library();
-  template <class Function> Function* find(const char* name) const {
-    void* symbol = dlsym(library_, name);
-    if (!symbol) fail({}, "the NVRTC library has no {}; tilejit needs NVRTC 12.4 or later", name);
-    return reinterpret_cast<Function*>(symbol);
-  }
-
-public:
-#define NVRTC_FUNCTION(name)                                                                       \
-  decltype(nvrtc##name)* const name = find<decltype(nvrtc##name)>("nvrtc" #name)
-  NVRTC_FUNCTION(Version);
-  NVRTC_FUNCTION(GetNumSupportedArchs);
-  NVRTC_FUNCTION(GetSupportedArchs);
-  NVRTC_FUNCTION(CreateProgram);
-  NVRTC_FUNCTION(DestroyProgram);
-  NVRTC_FUNCTION(CompileProgram);
-  NVRTC_FUNCTION(GetProgramLogSize);
-  NVRTC_FUNCTION(GetProgramLog);
-  NVRTC_FUNCTION(GetPTXSize);
-  NVRTC_FUNCTION(GetPTX);
-  NVRTC_FUNCTION(GetCUBINSize);
-  NVRTC_FUNCTION(GetCUBIN);
-
-  std::pair<int, int> version;
-  std::vector<int> archs;
-
-  static const Nvrtc& get() {
-    static const Nvrtc* const instance = new Nvrtc;
-    return *instance;
-  }
-
-private:
-  Nvrtc() {
-    Version(&version.first, &version.second);
-    if (version < std::pair(12, 4))
-      fail({}, "NVRTC {}.{} is too old; tilejit needs 12.4 or later", version.first,
-           version.second);
-    int count = 0;
-    GetNumSupportedArchs(&count);
-    archs.resize(count);
-    GetSupportedArchs(archs.data());
-    // NVRTC looks for its builtins only on the loader's path, unless they are loaded already.
-    Dl_info info;
-    if (dladdr(reinterpret_cast<void*>(Version), &info))
-      dlopen(fmt::format("{}/libnvrtc-builtins.so.{}.{}",
-                         llvm::sys::path::parent_path(info.dli_fname).str(), version.first,
-                         version.second)
-                 .c_str(),
-             RTLD_NOW | RTLD_LOCAL);
-  }
-};
+/// Without the comments that name the user's lines, so that an edit above a kernel keeps its key.
+std::string without_locations(StringRef source) {
+  std::string kept;
+  for (const StringRef line : llvm::split(source, '\n'))
+    if (!line.ltrim().consume_front("// ") || !line.rtrim("0123456789").consume_back(":"))
+      kept.append(line.data(), line.size()) += '\n';
+  return kept;
+}
 
 std::vector<std::string> options_for(const Nvrtc& nvrtc, const CompileOptions& wanted,
                                      Location at) {
-  const std::string& arch = wanted.arch;
-  int sm = 0;
-  StringRef(arch).drop_front(3).consumeInteger(10, sm);
-  const bool is_newer = sm > nvrtc.archs.back();
-  if (!is_newer && !llvm::is_contained(nvrtc.archs, sm))
-    fail(at, "NVRTC {}.{} does not know {}; it has sm_{}", nvrtc.version.first,
-         nvrtc.version.second, arch, fmt::join(nvrtc.archs, ", sm_"));
   // Without contraction, a * b + c gives the same bits here as on the interpreter.
-  std::vector<std::string> options = {is_newer ? fmt::format("-arch=compute_{}", nvrtc.archs.back())
-                                               : "-arch=" + arch,
+  std::vector<std::string> options = {"-arch=" + arch_for(nvrtc, wanted.arch, at),
                                       "-std=c++20",
                                       "--fmad=false",
                                       "--minimal",
@@ -158,8 +92,8 @@ const Binary& compile_cuda(const std::string& source, const CompileOptions& want
   const Nvrtc& nvrtc = Nvrtc::get();
   const std::vector<std::string> options = options_for(nvrtc, wanted, at);
   const std::string key =
-      digest(fmt::format("nvrtc {}.{} {}\n{}", nvrtc.version.first, nvrtc.version.second,
-                         fmt::join(options, " "), source));
+      digest(fmt::format("nvrtc {} {}\n{}", nvrtc.build, fmt::join(options, " "),
+                         wanted.line_info ? source : without_locations(source)));
   std::unique_lock lock(mutex);
   Entry& entry = (*entries)[key];
   lock.unlock();

@@ -17,7 +17,7 @@ struct CompileOptions {
   bool is_cut; ///< whether the kernel is many functions
 };
 
-/// The result lives until the process ends. A target newer than NVRTC gives PTX only.
+/// The result lives until the process ends. A target that NVRTC lacks gives PTX only.
 const Binary& compile_cuda(const std::string& source, const CompileOptions& wanted, Location at);
 
 } // namespace tilejit::runtime

@@ -49,6 +49,25 @@ double Device::time(const std::function<void(const Stream&)>& enqueue) const {
 
 void Stream::synchronize() const { Access::backend(device_).synchronize(handle_); }
 
+Event Stream::record() const { return {device_, Access::backend(device_).record(handle_)}; }
+
+void Stream::wait(const Event& event) const {
+  if (!device_.is_gpu() || !event.device_.is_gpu()) return event.synchronize();
+  Access::backend(device_).wait(handle_, event.handle_.get());
+}
+
+bool Event::is_done() const { return Access::backend(device_).is_done(handle_.get()); }
+void Event::synchronize() const { Access::backend(device_).wait(std::nullopt, handle_.get()); }
+
+double Event::seconds_since(const Event& start, Location at) const {
+  if (start.device_ != device_)
+    fail(at, "these events are on {} and {}, which have no clock in common", start.device_.name(),
+         device_.name());
+  start.synchronize();
+  synchronize();
+  return Access::backend(device_).seconds_between(start.handle_.get(), handle_.get());
+}
+
 double detail::Backend::time(const Stream&, const std::function<void(const Stream&)>&) {
   fail({}, "only a GPU can be timed, and this is {}", name());
 }

@@ -1,4 +1,5 @@
-// DLPack's ABI is stable and small, so it is restated here and needs no header.
+// DLPack's ABI is restated here: the header that Debian and Ubuntu have, 0.6, is older than its
+// versioned tensors, and than bool and fp8.
 #include "tilejit/dlpack.h"
 
 #include "backend.h"
@@ -83,12 +84,14 @@ template <class Managed> Tensor adopt(Managed* managed, Location at) {
     if (finished->deleter) finished->deleter(finished);
   });
   detail::Access::move(tensor, tensor.device(), tensor.data(), owner);
+  if (array.place == Place::pinned) detail::Access::make_pinned(tensor);
   if constexpr (std::is_same_v<Managed, Versioned>)
     if (managed->flags & Versioned::read_only) detail::Access::make_read_only(tensor);
   return tensor;
 }
 
-template <class Managed> Managed* lend(const Tensor& given) {
+template <class Managed> Managed* lend(const Tensor& given, Location at) {
+  runtime::check_has_memory(given, at);
   struct Loan {
     Tensor tensor;
     Managed managed = {};
@@ -96,7 +99,8 @@ template <class Managed> Managed* lend(const Tensor& given) {
   auto* loan = new Loan{given};
   const Tensor& tensor = loan->tensor;
   loan->managed.array = {tensor.data(),
-                         tensor.device().is_gpu() ? Place::cuda : Place::cpu,
+                         tensor.device().is_gpu() ? Place::cuda
+                                                  : Place::cpu, // few consumers take pinned
                          detail::Access::backend(tensor.device()).index(),
                          tensor.rank(),
                          element_of(tensor.dtype()),
@@ -122,11 +126,11 @@ DLManagedTensor* to_dlpack(const Tensor& tensor, Location at) {
   if (detail::Access::is_read_only(tensor))
     fail(at,
          "the tensor is read-only, which a DLManagedTensor cannot say; use to_dlpack_versioned");
-  return reinterpret_cast<DLManagedTensor*>(lend<Unversioned>(tensor));
+  return reinterpret_cast<DLManagedTensor*>(lend<Unversioned>(tensor, at));
 }
 
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
-  auto* managed = lend<Versioned>(tensor);
+  auto* managed = lend<Versioned>(tensor, {});
   if (detail::Access::is_read_only(tensor)) managed->flags = Versioned::read_only;
   return reinterpret_cast<DLManagedTensorVersioned*>(managed);
 }

@@ -20,7 +20,9 @@ constexpr Dump kinds[] = {
     {"cuda", "cu", [](Variant& v, const Launch&) { return v.lowered().cuda; }},
     {"ptx", "ptx", [](Variant& v, const Launch&) { return v.binary().ptx; }},
     {"report", "txt",
-     [](Variant& v, const Launch& launch) { return make_report(v, samples_of(launch)).text(); }},
+     [](Variant& v, const Launch& launch) {
+       return make_report(v, samples_of(launch), launch.at).text();
+     }},
 };
 
 std::vector<std::string> words_of(const char* variable) {

@@ -27,14 +27,14 @@ Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions op
     fail(at, "stages must be at most 16, not {}", options.stages);
   if (options.max_sm != 0 && options.max_sm < 75)
     fail(at, "max_sm must be at least 75, not {}", options.max_sm);
-  state_ =
-      std::make_shared<detail::KernelState>(std::move(name), std::move(definition), options, at);
+  state_ = {
+      std::make_shared<detail::KernelState>(std::move(name), std::move(definition), options, at)};
 }
 
 void Kernel::launch_list(const Stream& stream, const Grid& grid,
                          std::span<const Argument> args) const {
   const runtime::Launch launch = state_->launch_of(grid, args);
-  if (const auto* entry = state_->prepare(stream.device(), launch))
+  if (const auto* entry = state_->prepare(stream.device(), launch, /*is_launching=*/true))
     entry->executable->launch(stream.handle(), launch);
 }
 
@@ -46,7 +46,7 @@ CompiledKernel Kernel::compile_list(const Target& target, std::span<const Argume
   const auto variant = state_->specialize(target.arch, facts, launch);
   variant->lowered();
   return CompiledKernel(std::make_shared<detail::Compilation>(
-      detail::Compilation{variant, runtime::samples_of(launch)}));
+      detail::Compilation{variant, runtime::samples_of(launch), launch.at}));
 }
 
 Kernel Kernel::with(KernelOptions options, Location at) const {
@@ -65,7 +65,13 @@ std::string CompiledKernel::ptx() const { return compilation_->variant->binary()
 std::string CompiledKernel::cubin() const { return compilation_->variant->binary().cubin; }
 
 Report CompiledKernel::report() const {
-  return runtime::make_report(*compilation_->variant, compilation_->samples);
+  const detail::Compilation& built = *compilation_;
+  Report report = runtime::make_report(*built.variant, built.samples, built.at);
+  if (!built.names.empty())
+    for (AccessReport& access : report.accesses) access.name = built.names[access.argument];
+  for (const CompiledKernel& other : built.earlier) report.earlier.push_back(other.report());
+  for (const CompiledKernel& other : built.later) report.later.push_back(other.report());
+  return report;
 }
 
 } // namespace tilejit

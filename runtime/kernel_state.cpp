@@ -1,11 +1,35 @@
 #include "kernel_state.h"
 
+#include "cuda/cuda_backend.h"
 #include "dumps.h"
 #include "environment.h"
+#include "notice.h"
+#include "nvrtc_library.h"
 
-namespace tilejit::detail {
+namespace tilejit {
+namespace {
 
-const KernelState::Entry* KernelState::prepare(Device device, const runtime::Launch& launch) {
+std::atomic<bool> launches_may_compile = true;
+
+/// A GPU that is newer than the table is real if it is in this machine, or if NVRTC knows it.
+codegen::Target real_target(const std::string& arch, int max_sm, Location at) {
+  codegen::Target target = codegen::Target::named(arch, max_sm, at);
+  if (!target.is_listed && !runtime::has_gpu(arch) &&
+      !llvm::is_contained(runtime::Nvrtc::get().archs, target.capability))
+    fail(at,
+         "{} is no GPU that tilejit or NVRTC knows, or that this machine has; name one such as "
+         "sm_80 or sm_90a",
+         arch);
+  return target;
+}
+
+} // namespace
+
+void set_compile_on_launch(bool allowed) { launches_may_compile = allowed; }
+
+namespace detail {
+
+KernelState::Entry* KernelState::entry_for(Device device, const runtime::Launch& launch) {
   const codegen::Facts facts = runtime::find_facts(launch, options.hints, device);
   if (llvm::is_contained(launch.grid, 0)) return nullptr;
 
@@ -15,12 +39,25 @@ const KernelState::Entry* KernelState::prepare(Device device, const runtime::Lau
     entry = &find_or_add(backend, facts);
     latest_.store(entry, std::memory_order_release);
   }
+  return entry;
+}
+
+const KernelState::Entry* KernelState::prepare(Device device, const runtime::Launch& launch,
+                                               bool is_launching) {
+  Entry* const entry = entry_for(device, launch);
+  if (!entry) return nullptr;
   if (!entry->is_ready.load(std::memory_order_acquire)) {
     // A failure leaves the entry to be tried again.
     const std::lock_guard lock(entry->preparing);
     if (!entry->is_ready) {
-      entry->variant = specialize(backend.arch(), facts, launch);
-      entry->executable = backend.prepare(entry->variant);
+      if (is_launching && !launches_may_compile)
+        fail(launch.at,
+             "this launch of {} needs a new variant, which set_compile_on_launch forbids; give "
+             "precompile a call with such arguments and such a grid",
+             in_quotes(name));
+      count_constants(entry->facts);
+      entry->variant = specialize(entry->backend->arch(), entry->facts, launch);
+      entry->executable = entry->backend->prepare(entry->variant);
       entry->is_ready = true;
     }
   }
@@ -28,10 +65,25 @@ const KernelState::Entry* KernelState::prepare(Device device, const runtime::Lau
   return entry;
 }
 
+void KernelState::count_constants(const codegen::Facts& facts) {
+  constexpr size_t too_many = 24; // more than there are sizes of tile
+  const std::lock_guard lock(mutex_);
+  for (int i = 0; i < count_of(facts.arguments); ++i) {
+    if (facts.arguments[i].kind != Parameter::Kind::constant) continue;
+    std::set<uint64_t>& values = constants_[i];
+    values.insert(facts.arguments[i].bits);
+    if (values.size() >= too_many)
+      notice(at, Notice::variants,
+             "kernel {} is compiled anew for each value of argument {}, which has had {}; declare "
+             "that parameter as a tj::Scalar, whose value arrives with each launch",
+             in_quotes(name), i, values.size());
+  }
+}
+
 std::shared_ptr<runtime::Variant> KernelState::specialize(const std::string& arch,
                                                           const codegen::Facts& facts,
                                                           const runtime::Launch& launch) {
-  codegen::Request request{codegen::Target::named(arch, options.max_sm, launch.at), options, facts};
+  codegen::Request request{real_target(arch, options.max_sm, launch.at), options, facts};
   request.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
   request.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);
   auto variant = std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(request));
@@ -57,4 +109,5 @@ KernelState::Entry& KernelState::find_or_add(Backend& backend, const codegen::Fa
   return *entries_.emplace(hash, new Entry{&backend, facts})->second;
 }
 
-} // namespace tilejit::detail
+} // namespace detail
+} // namespace tilejit

@@ -3,8 +3,10 @@
 
 #include "backend.h"
 #include "reporting.h"
+#include "steps.h"
 
 #include <atomic>
+#include <map>
 #include <set>
 #include <shared_mutex>
 #include <unordered_map>
@@ -14,6 +16,10 @@ namespace tilejit::detail {
 struct Compilation {
   std::shared_ptr<runtime::Variant> variant;
   std::vector<runtime::Sample> samples;
+  Location at;
+  /// For a Call: what to call each argument, if not by its position, and the kernels around.
+  std::vector<std::string> names = {};
+  std::vector<CompiledKernel> earlier = {}, later = {};
 };
 
 class KernelState {
@@ -39,7 +45,9 @@ public:
   }
 
   /// Checks the launch, and compiles its variant if that is new. Null if the grid is empty.
-  const Entry* prepare(Device device, const runtime::Launch& launch);
+  const Entry* prepare(Device device, const runtime::Launch& launch, bool is_launching = false);
+  /// The first half of that: the entry may not be ready.
+  Entry* entry_for(Device device, const runtime::Launch& launch);
 
   std::shared_ptr<runtime::Variant> specialize(const std::string& arch, const codegen::Facts& facts,
                                                const runtime::Launch& launch);
@@ -56,12 +64,15 @@ public:
 private:
   Entry* find(size_t hash, const Backend& backend, const codegen::Facts& facts);
   Entry& find_or_add(Backend& backend, const codegen::Facts& facts);
+  void count_constants(const codegen::Facts& facts);
 
   std::shared_mutex mutex_;
   std::unordered_multimap<size_t, std::unique_ptr<Entry>> entries_;
   /// Most launches are like the one before, and find it here with no hash and no lock.
   std::atomic<Entry*> latest_ = nullptr;
   std::set<std::string> dumped_;
+  /// The values that each constant parameter has had.
+  std::map<int, std::set<uint64_t>> constants_;
 };
 
 } // namespace tilejit::detail

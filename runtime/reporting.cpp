@@ -1,26 +1,27 @@
 #include "reporting.h"
 
-#include <ostream>
+#include <llvm/ADT/StringExtras.h>
 
-namespace tilejit {
-namespace runtime {
+namespace tilejit::runtime {
 namespace {
 
 using namespace codegen;
 
-int number_before(StringRef log, StringRef words) {
+int number_before(StringRef line, StringRef words) {
   int number = 0;
-  if (log.contains(words)) log.split(words).first.rsplit(' ').second.getAsInteger(10, number);
+  if (line.contains(words)) line.split(words).first.rsplit(' ').second.getAsInteger(10, number);
   return number;
 }
 
+/// The log has a line for the stack frame of each function, and one for the kernel as a whole.
 void read_log(StringRef log, Report& report) {
-  report.registers = number_before(log, " registers");
-  report.spill_bytes = number_before(log, " bytes spill stores");
-  SmallVector<StringRef> lines;
-  log.split(lines, '\n');
-  for (const StringRef line : lines)
+  for (const StringRef line : llvm::split(log, '\n')) {
+    if (line.contains(": Used ")) report.registers = number_before(line, " registers");
+    report.spill_bytes += number_before(line, " bytes spill stores");
+    report.local_bytes = std::max({report.local_bytes, number_before(line, " bytes stack frame"),
+                                   number_before(line, " bytes cumulative stack size")});
     if (line.contains("(C75")) report.warnings.push_back(line.substr(line.find("(C75")).str());
+  }
 }
 
 void find_occupancy(const Chip& chip, Report& report) {
@@ -50,48 +51,13 @@ std::vector<Sample> samples_of(const Launch& launch) {
   return samples;
 }
 
-Report make_report(Variant& variant, ArrayRef<Sample> samples) {
+Report make_report(Variant& variant, ArrayRef<Sample> samples, Location called_at) {
   Report report = codegen::describe(variant.lowered(), samples);
+  report.called_at = called_at;
+  report.is_assembled = !variant.binary().cubin.empty();
   read_log(variant.binary().log, report);
   find_occupancy(variant.request().target, report);
-
   return report;
 }
 
-} // namespace runtime
-
-std::string Report::text() const {
-  std::string text = fmt::format("kernel {} for {}\n"
-                                 "  {} threads, {} elements a thread, {} registers, {} bytes "
-                                 "spilled, {} bytes of shared memory\n"
-                                 "  {} blocks an SM, limited by {}\n",
-                                 in_quotes(kernel), target, threads, elements_per_thread, registers,
-                                 spill_bytes, shared_bytes, blocks_per_sm, limited_by);
-  for (const std::string& decision : decisions) text += fmt::format("  {}\n", decision);
-  // The trips of a batched loop are alike, and are told once.
-  std::vector<std::pair<std::string, int>> lines;
-  for (const AccessReport& access : accesses) {
-    const std::string line = fmt::format(
-        "{}: {} of argument {}: {}, {}-byte vectors, {} sectors for {} bytes ({}% used){}",
-        location_text(access.location), access.kind, access.argument, access.path,
-        access.vector_bytes, access.sectors, access.bytes_used,
-        access.sectors ? 100 * access.bytes_used / (access.sectors * codegen::sector_bytes) : 100,
-        access.limit.empty() ? "" : "; " + access.limit);
-    const auto same = llvm::find_if(lines, [&](const auto& entry) { return entry.first == line; });
-    if (same == lines.end())
-      lines.emplace_back(line, 1);
-    else
-      ++same->second;
-  }
-  for (const auto& [line, count] : lines)
-    text += fmt::format("  {}{}\n", line, count > 1 ? fmt::format(" [{} times]", count) : "");
-  if (conversions.empty()) text += "  no layout conversions\n";
-  for (const Location at : conversions)
-    text += fmt::format("  {}: a layout conversion through shared memory\n", location_text(at));
-  for (const std::string& warning : warnings) text += fmt::format("  warning: {}\n", warning);
-  return text;
-}
-
-std::ostream& operator<<(std::ostream& out, const Report& report) { return out << report.text(); }
-
-} // namespace tilejit
+} // namespace tilejit::runtime

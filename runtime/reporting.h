@@ -10,6 +10,6 @@ using codegen::Sample;
 
 /// One for each argument; empty for those that are no tensors.
 std::vector<Sample> samples_of(const Launch& launch);
-Report make_report(Variant& variant, ArrayRef<Sample> samples);
+Report make_report(Variant& variant, ArrayRef<Sample> samples, Location called_at);
 
 } // namespace tilejit::runtime

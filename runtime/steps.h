@@ -1,15 +1,19 @@
-// Going through the kernels of a Call.
+// Going through the kernels of a Call, for tests.
 #pragma once
 
-#include "access.h"
-#include "support.h"
+#include "chain.h"
 
-namespace tilejit::runtime {
+namespace tilejit {
+namespace detail {
+using runtime::Step;
+}
 
-using StepVisitor = function_ref<void(const detail::Step&, std::span<const Argument>)>;
+namespace runtime {
 
-/// Visits each step with its arguments. Temporaries are at made-up addresses on `device`, which
-/// have the facts of real ones: enough to compile, and not to launch.
-void inspect_steps(const Call& call, Device device, StepVisitor visit);
+template <class Visit> void inspect_steps(const Call& call, Device device, Visit visit) {
+  for (const Step& step : detail::Access::chain(call)->placed_steps(device))
+    visit(step, step.list());
+}
 
-} // namespace tilejit::runtime
+} // namespace runtime
+} // namespace tilejit

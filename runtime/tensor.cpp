@@ -1,4 +1,6 @@
+// Making tensors, and reading them back.
 #include "backend.h"
+#include "cuda/cuda_backend.h"
 
 #include <numeric>
 
@@ -21,19 +23,25 @@ void check_shape(const Shape& shape, Location at) {
   if (elements > most_elements) fail(at, "a tensor of shape {} is too large", shape_text(shape));
 }
 
-/// Converts the strided elements at `from`, and writes them in row-major order at `to`.
-void convert_elements(std::byte*& to, DType to_type, const std::byte* from, DType from_type,
-                      ArrayRef<int64_t> shape, ArrayRef<int64_t> strides) {
-  if (shape.empty()) return convert_elements(to, to_type, from, from_type, int64_t{1}, int64_t{0});
-  const int64_t step = strides[0] * size_of(from_type);
-  if (shape.size() == 1) {
-    ir::convert_run(to, to_type, from, from_type, shape[0], step);
-    to += shape[0] * size_of(to_type);
-    return;
-  }
-  for (int64_t i = 0; i < shape[0]; ++i)
-    convert_elements(to, to_type, from + i * step, from_type, shape.drop_front(),
-                     strides.drop_front());
+/// The number of elements, once the shape is checked.
+size_t checked_size(const Shape& shape, Location at) {
+  check_shape(shape, at);
+  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies<>());
+}
+
+Tensor allocated(Device device, const Shape& shape, DType dtype, Location at,
+                 function_ref<std::shared_ptr<void>(size_t)> allocate) {
+  const size_t bytes = checked_size(shape, at) * size_of(dtype);
+  Tensor tensor = Access::form(shape, runtime::row_major_strides(shape, at), dtype);
+  const std::shared_ptr<void> memory = bytes ? allocate(bytes) : nullptr;
+  Access::move(tensor, device, memory.get(), memory);
+  return tensor;
+}
+
+Tensor cleared(Tensor tensor, const Stream& stream) {
+  if (const size_t bytes = tensor.size() * size_of(tensor.dtype()))
+    Access::backend(stream.device()).fill_on(stream.handle(), tensor.data(), 0, bytes);
+  return tensor;
 }
 
 } // namespace
@@ -46,22 +54,44 @@ Shape runtime::row_major_strides(const Shape& shape, Location at) {
   return strides;
 }
 
+void runtime::check_has_memory(const Tensor& tensor, Location at) {
+  if (Access::was_moved_from(tensor)) fail(at, "this tensor was moved from");
+  if (Access::is_temporary(tensor))
+    fail(at, "a Temporary has memory only in the kernels of a Call; use Tensor::empty instead");
+}
+
 Tensor::Tensor(Device device, void* data, Shape shape, Shape strides, DType dtype)
     : device_(device), data_(data), shape_(std::move(shape)), strides_(std::move(strides)),
-      dtype_(dtype) {}
+      dtype_(dtype), owner_(std::shared_ptr<void>(), data) {}
 
 Tensor Tensor::empty(Device device, const Shape& shape, DType dtype, Location at) {
-  Tensor tensor(device, nullptr, shape, runtime::row_major_strides(shape, at), dtype);
-  if (const size_t bytes = tensor.size() * size_of(dtype))
-    tensor.owner_ = Access::backend(device).allocate(bytes, at);
-  tensor.data_ = tensor.owner_.get();
+  return allocated(device, shape, dtype, at,
+                   [&](size_t bytes) { return Access::backend(device).allocate(bytes, at); });
+}
+
+Tensor Tensor::empty(const Stream& stream, const Shape& shape, DType dtype, Location at) {
+  return allocated(stream.device(), shape, dtype, at, [&](size_t bytes) {
+    return Access::backend(stream.device()).allocate_on(stream, bytes, at);
+  });
+}
+
+Tensor Tensor::pinned(const Shape& shape, DType dtype, Location at) {
+  Tensor tensor = allocated(Device::cpu(), shape, dtype, at, [&](size_t bytes) {
+    return Device::cuda_count() ? runtime::allocate_pinned(bytes, at)
+                                : Access::backend(Device::cpu()).allocate(bytes, at);
+  });
+  tensor.memory_ = Memory::pinned;
   return tensor;
 }
 
 Tensor Tensor::zeros(Device device, const Shape& shape, DType dtype, Location at) {
-  Tensor tensor = empty(device, shape, dtype, at);
-  if (tensor.data_) Access::backend(device).clear(tensor.data_, tensor.size() * size_of(dtype));
+  Tensor tensor = cleared(empty(device, shape, dtype, at), device.stream());
+  device.stream().synchronize();
   return tensor;
+}
+
+Tensor Tensor::zeros(const Stream& stream, const Shape& shape, DType dtype, Location at) {
+  return cleared(empty(stream, shape, dtype, at), stream);
 }
 
 Tensor Tensor::wrap(Device device, void* pointer, const Shape& shape, const Shape& strides,
@@ -84,62 +114,44 @@ Tensor Tensor::wrap(Device device, void* pointer, const Shape& shape, const Shap
 
 Tensor Tensor::upload(Device device, const void* values, size_t count, DType from,
                       const Shape& shape, DType dtype, Location at) {
-  check_shape(shape, at);
-  const int64_t size = std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
-  if (count != static_cast<size_t>(size))
+  if (const size_t size = checked_size(shape, at); count != size)
     fail(at, "the shape {} has {} elements, but {} values are given", shape_text(shape), size,
          count);
-  Tensor tensor = empty(device, shape, dtype, at);
-  if (size == 0) return tensor;
   std::vector<std::byte> converted;
   if (from != dtype) {
     converted.resize(count * size_of(dtype));
-    std::byte* to = converted.data();
-    convert_elements(to, dtype, static_cast<const std::byte*>(values), from, size, int64_t{1});
+    ir::convert_run(converted.data(), dtype, static_cast<const std::byte*>(values), from,
+                    static_cast<int64_t>(count), size_of(from));
     values = converted.data();
   }
-  Access::backend(device).copy(tensor.data_, values, count * size_of(dtype));
+  return from_bytes(device, {static_cast<const std::byte*>(values), count * size_of(dtype)}, shape,
+                    dtype, at);
+}
+
+Tensor Tensor::from_bytes(Device device, std::span<const std::byte> bytes, const Shape& shape,
+                          DType dtype, Location at) {
+  if (const size_t needed = checked_size(shape, at) * size_of(dtype); bytes.size() != needed)
+    fail(at, "the shape {} of {} has {} bytes, but {} are given", shape_text(shape), dtype, needed,
+         bytes.size());
+  Tensor tensor = empty(device, shape, dtype, at);
+  if (!bytes.empty()) Access::backend(device).copy(tensor.data_, bytes.data(), bytes.size());
   return tensor;
 }
 
 void Tensor::download(void* values, DType to) const {
+  runtime::check_has_memory(*this, {});
+  if (memory_ == Memory::pinned) runtime::synchronize_gpus();
   detail::Backend& backend = Access::backend(device_);
   const int64_t element_bytes = size_of(dtype_);
   if (size() == 0) return backend.synchronize(std::nullopt);
-  if (to == dtype_ && strides_ == runtime::row_major_strides(shape_, {}))
+  const Tensor result(Device::cpu(), values, shape_, runtime::row_major_strides(shape_, {}), to);
+  if (runtime::have_one_form(result, *this))
     return backend.copy(values, data_, size() * element_bytes);
   const auto [first, end] = runtime::span_of(*this);
   std::vector<std::byte> span((end - first) * element_bytes);
   backend.copy(span.data(), static_cast<std::byte*>(data_) + first * element_bytes, span.size());
-  auto* next = static_cast<std::byte*>(values);
-  convert_elements(next, to, span.data() - first * element_bytes, dtype_, shape_, strides_);
-}
-
-Tensor Tensor::slice(int axis, int64_t start, int64_t stop, int64_t step, Location at) const {
-  axis = checked_axis(axis, rank(), at);
-  const int64_t extent = shape_[axis];
-  if (step == 0) fail(at, "the step of a slice cannot be 0");
-  const auto [low, high] = step > 0 ? std::pair(start, stop) : std::pair(stop, start);
-  const int64_t least = step > 0 ? 0 : -1;
-  if (low < least || low > high || high > extent + least)
-    fail(at, "the slice from {} to {} by {} is not within axis {}, of extent {}", start, stop, step,
-         axis, extent);
-  Tensor part = *this;
-  part.shape_[axis] = cdiv(stop - start, step);
-  if (part.shape_[axis] > 1) part.strides_[axis] *= step;
-  if (part.size() > 0)
-    part.data_ = static_cast<std::byte*>(data_) + start * strides_[axis] * size_of(dtype_);
-  return part;
-}
-
-Tensor Tensor::permute(const std::vector<int>& axes, Location at) const {
-  Tensor permuted = *this;
-  int axis = 0;
-  for (const int source : checked_permutation(axes, rank(), at)) {
-    permuted.shape_[axis] = shape_[source];
-    permuted.strides_[axis++] = strides_[source];
-  }
-  return permuted;
+  result.copy_from({Device::cpu(), span.data() - first * element_bytes, shape_, strides_, dtype_},
+                   Device::cpu().stream());
 }
 
 int64_t Tensor::shape(int axis, Location at) const {

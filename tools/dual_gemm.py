@@ -30,7 +30,7 @@ def with_tilejit(a: Matrix, b: Matrix, c: Matrix) -> Matrix:
 def with_peer(name: str, inputs: list[Matrix]) -> Matrix:
     try:
         import torch
-        from tilebench import matmul_peers
+        from tilebench.peers import dual
     except ImportError as error:
         raise RuntimeError(f"{name} needs PyTorch and Triton ({error})") from None
 
@@ -44,10 +44,10 @@ def with_peer(name: str, inputs: list[Matrix]) -> Matrix:
     a, b, c = (torch.from_numpy(np.pad(x, (0, -n % 64))).contiguous().cuda() for x in inputs)
     if name == "triton":
         w = torch.empty_like(a, dtype=torch.float32)
-        matmul_peers.triton_gemm(64)[0](a, b, c, w)
+        dual.triton_gemm(64)[0](a, b, c, w)
     elif name == "cutlass":
-        if not (configurations := matmul_peers.dual_cutlass()):
-            raise RuntimeError("CUTLASS has not been built; see docs/performance.md")
+        if not (configurations := dual.cutlass()):
+            raise RuntimeError("CUTLASS has not been built; see docs/benchmark.md")
         w = torch.empty_like(a)
         configurations[0](a, b, c, w)
     else:

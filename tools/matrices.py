@@ -3,7 +3,6 @@
 import io
 import re
 import sys
-import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -63,9 +62,13 @@ def parse_numpy(data: bytes) -> list[Matrix]:
             raise BadInputError(f"the .npz needs the keys A, B and C, and lacks {missing[0]}")
         else:
             arrays = [loaded[name] for name in INPUT_NAMES]
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except BadInputError:
+        raise
+    except Exception as error:  # Each decompressor, and the header's parser, has errors of its own.
         raise BadInputError(f"the NumPy file cannot be read: {error}") from None
-    for array in arrays:
+    for name, array in zip(INPUT_NAMES, arrays, strict=False):
+        if not isinstance(array, np.ndarray):
+            raise BadInputError(f"{name} in the .npz is no array")
         if array.ndim != 2 or array.size == 0 or array.dtype.kind not in "fiub":
             raise BadInputError(f"expected a real matrix, not {array.dtype} of shape {array.shape}")
     return [x if x.dtype.kind == "f" else x.astype(np.float64) for x in arrays]

@@ -13,6 +13,14 @@ namespace tilejit {
 namespace detail {
 struct Access;
 class Backend;
+
+/// What a handle holds. A move copies it, so that the handle left behind still works.
+template <class T> struct Shared : std::shared_ptr<T> {
+  Shared(std::shared_ptr<T> pointer = {}) noexcept : std::shared_ptr<T>(std::move(pointer)) {}
+  Shared(const Shared&) = default;
+  Shared& operator=(const Shared&) = default;
+};
+
 } // namespace detail
 
 class Stream;
@@ -36,7 +44,8 @@ public:
     std::string name;
     int value;
   };
-  /// Every attribute that the driver reports, named as in the CUDA runtime. None for the CPU.
+  /// Every attribute that the driver reports, named as in the CUDA runtime. The interpreter has
+  /// the SMs and the shared memory of a typical GPU of its `arch`.
   std::vector<Attribute> attributes() const;
 
   /// The default stream.
@@ -54,8 +63,25 @@ public:
 
 private:
   friend detail::Access;
-  explicit Device(detail::Backend* backend) : backend_(backend) {}
+  explicit Device(detail::Backend& backend) : backend_(&backend) {}
   detail::Backend* backend_;
+};
+
+/// A point in a stream's work, from `Stream::record`.
+class Event {
+public:
+  /// Whether all the work before it has ended.
+  bool is_done() const;
+  void synchronize() const;
+  /// Waits for both events, which must be of one device.
+  double seconds_since(const Event& start, Location at = Location::here()) const;
+
+private:
+  friend Stream;
+  Event(Device device, std::shared_ptr<void> handle)
+      : device_(device), handle_(std::move(handle)) {}
+  Device device_;
+  detail::Shared<void> handle_;
 };
 
 class Stream {
@@ -67,13 +93,17 @@ public:
   void* handle() const { return handle_; }
   void synchronize() const;
 
+  Event record() const;
+  /// Holds back this stream's later work until `event`, which may be of any device, is done.
+  void wait(const Event& event) const;
+
 private:
   friend Device;
   Stream(Device device, void* handle, std::shared_ptr<void> owner)
       : device_(device), handle_(handle), owner_(std::move(owner)) {}
   Device device_;
   void* handle_;
-  std::shared_ptr<void> owner_;
+  detail::Shared<void> owner_;
 };
 
 } // namespace tilejit

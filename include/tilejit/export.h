@@ -1,7 +1,7 @@
 // Shipping a kernel without tilejit.
 #pragma once
 
-#include "tilejit/kernel.h"
+#include "tilejit/call.h"
 
 #pragma GCC visibility push(default)
 namespace tilejit {
@@ -11,6 +11,12 @@ namespace tilejit {
 /// C++ goes beside them.
 void export_kernel(const std::string& folder, const std::string& name,
                    const std::vector<CompiledKernel>& variants, Location at = Location::here());
+
+/// The same for a whole call, with its sizes and numbers fixed. The C function takes memory for the
+/// temporaries, and then the address of each of `parameters`.
+void export_call(const std::string& folder, const std::string& name, const Call& call,
+                 const std::vector<Tensor>& parameters, const std::vector<std::string>& archs,
+                 Location at = Location::here());
 
 } // namespace tilejit
 #pragma GCC visibility pop

@@ -37,10 +37,12 @@ struct Target {
   Location at;
 };
 
-/// One argument of a launch. It refers to a tensor, and must not outlive it.
+/// One argument of a launch. It must not outlive a tensor variable that it is made from.
 class Argument {
 public:
   Argument(const Tensor& tensor) : tensor_(&tensor) {}
+  Argument(const Tensor&& tensor)
+      : kept_(std::make_shared<const Tensor>(tensor)), tensor_(kept_.get()) {}
   template <detail::Number T> Argument(T value) : value_(value) {}
   template <class T>
   requires std::is_enum_v<T> Argument(T value)
@@ -49,6 +51,7 @@ public:
 
 private:
   friend detail::Access;
+  detail::Shared<const Tensor> kept_;
   const Tensor* tensor_ = nullptr;
   detail::Literal value_;
   bool is_dtype_ = false;
@@ -121,11 +124,12 @@ public:
   Report report() const;
 
 private:
+  friend class Call;
   friend class Kernel;
   friend detail::Access;
   explicit CompiledKernel(std::shared_ptr<detail::Compilation> compilation)
       : compilation_(std::move(compilation)) {}
-  std::shared_ptr<detail::Compilation> compilation_;
+  detail::Shared<detail::Compilation> compilation_;
 };
 
 /// A tile program. It is traced and compiled once for each class of arguments; copies share those
@@ -156,7 +160,7 @@ public:
 private:
   friend detail::Access;
   Kernel(std::string name, detail::Definition definition, KernelOptions options, Location at);
-  std::shared_ptr<detail::KernelState> state_;
+  detail::Shared<detail::KernelState> state_;
 };
 
 } // namespace tilejit

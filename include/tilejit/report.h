@@ -24,6 +24,7 @@ struct AccessReport {
   std::string limit;           ///< what kept it from a faster path; empty if nothing did
   Location caller;           ///< if `location` is in a helper: the line that called it, where known
   std::int64_t elements = 0; ///< of the tile
+  std::string name;          ///< from `Call::named`, or "a temporary"; else empty
 };
 
 /// An operation whose elements pass from thread to thread through shared memory.
@@ -39,7 +40,7 @@ struct Report {
   int threads = 0;
   int elements_per_thread = 0; ///< of the largest tile
   int registers = 0;
-  int spill_bytes = 0;
+  int spill_bytes = 0; ///< stored, summed over the kernel's functions
   int shared_bytes = 0;
   int blocks_per_sm = 0;
   std::string limited_by; ///< "threads", "registers", "shared memory" or "block slots"
@@ -51,6 +52,11 @@ struct Report {
   std::vector<std::string> decisions; ///< regrouping, tensor cores and pipelining
   std::vector<std::string> warnings;  ///< from the assembler
   std::vector<ExchangeReport> exchanges;
+  int local_bytes = 0; ///< of a thread's stack: spills, and tiles that registers cannot hold
+  /// False where NVRTC gives only PTX. Registers, spills and local memory are then unknown, and 0.
+  bool is_assembled = true;
+  Location called_at;                 ///< where the grid was written
+  std::vector<Report> earlier, later; ///< the other kernels of a Call
 
   std::string text() const;
 };

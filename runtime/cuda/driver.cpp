@@ -5,12 +5,14 @@
 namespace tilejit::runtime {
 namespace {
 
+void* open_library() { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
+
 struct Loaded {
   Driver driver;
   std::string trouble = load();
 
   std::string load() {
-    void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void* library = open_library();
     if (!library) return "no NVIDIA driver is installed (libcuda.so.1 was not found)";
     const char* too_old = "the NVIDIA driver is too old; update it to one for CUDA 12 or later";
     const auto find =
@@ -61,6 +63,14 @@ const Driver& Driver::get() {
 }
 
 const std::string& Driver::trouble() { return loaded().trouble; }
+
+int Driver::version() {
+  int version = 0;
+  if (void* library = open_library())
+    if (void* ask = dlsym(library, "cuDriverGetVersion"))
+      reinterpret_cast<PFN_cuDriverGetVersion_v2020>(ask)(&version);
+  return version;
+}
 
 void Driver::report(CUresult result, const char* doing, Location at) const {
   const char *name = nullptr, *description = nullptr;

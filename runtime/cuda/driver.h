@@ -18,12 +18,13 @@ namespace tilejit::runtime {
   X(GraphInstantiateWithFlags, 11040) X(GraphLaunch, 10000) X(Init, 2000) \
   X(KernelGetFunction, 12000) X(KernelSetAttribute, 12000) X(LaunchKernel, 4000) \
   X(LibraryGetKernel, 12000) X(LibraryLoadData, 12000) X(MemAlloc, 3020) X(MemFree, 3020) \
-  X(Memcpy, 4000) X(MemsetD8, 3020) X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
+  X(Memcpy, 4000) X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
   X(PointerGetAttributes, 7000) X(StreamBeginCapture, 10010) X(StreamCreate, 2000) \
   X(StreamDestroy, 4000) X(StreamEndCapture, 10000) X(StreamSynchronize, 2000) \
   X(TensorMapEncodeTiled, 12000) X(ThreadExchangeStreamCaptureMode, 10010) \
   X(MemAllocFromPoolAsync, 11020) X(MemFreeAsync, 11020) X(MemPoolCreate, 11020) \
-  X(MemPoolSetAttribute, 11020)
+  X(MemPoolSetAttribute, 11020) X(MemcpyAsync, 4000) X(MemsetD8Async, 3020) X(MemHostAlloc, 2020) \
+  X(MemFreeHost, 2000) X(EventQuery, 2000) X(StreamWaitEvent, 3020) X(StreamIsCapturing, 10000)
 // clang-format on
 
 struct Driver {
@@ -31,6 +32,8 @@ struct Driver {
   static const Driver& get();
   /// Why there is none; empty if there is.
   static const std::string& trouble();
+  /// The newest CUDA that it runs, as 12040 for 12.4; 0 if there is none. Does not start it.
+  static int version();
 
   /// Throws unless `result` is success. `doing` completes "failed while ...".
   void check(CUresult result, const char* doing, Location at = {}) const {

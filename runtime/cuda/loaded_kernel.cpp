@@ -1,4 +1,5 @@
 #include "cuda/gpu.h"
+#include "nvrtc_library.h"
 #include "parameters.h"
 
 namespace tilejit::runtime {
@@ -29,6 +30,7 @@ public:
     const Driver& driver = gpu.driver;
     const Location at = variant_->function().at;
     const Binary& binary = variant_->binary();
+    Nvrtc::get().check_driver(binary.cubin.empty(), at);
     const ContextScope scope = gpu.enter();
     const CaptureGuard guard(driver);
 

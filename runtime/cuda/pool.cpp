@@ -1,7 +1,5 @@
 #include "cuda/pool.h"
 
-#include <llvm/ADT/ScopeExit.h>
-
 namespace tilejit::runtime {
 
 /// The default pool is the caller's to configure, and empties at each wait unless they do.
@@ -18,15 +16,19 @@ CUmemoryPool Pool::created(Location at) {
   return pool_;
 }
 
-void Pool::lend(CUstream stream, size_t bytes, Location at, function_ref<void(void*)> use) {
+void* Pool::take(void* stream, size_t bytes, Location at) {
   const Driver& driver = gpu_.driver;
-  const ContextScope scope = gpu_.enter();
   const CaptureGuard guard(driver);
   CUdeviceptr address = 0;
-  driver.check(driver.MemAllocFromPoolAsync(&address, bytes, created(at), stream),
-               "allocating a temporary", at);
-  const auto give_back = llvm::make_scope_exit([&] { driver.MemFreeAsync(address, stream); });
-  use(std::bit_cast<void*>(address));
+  driver.check(
+      driver.MemAllocFromPoolAsync(&address, bytes, created(at), static_cast<CUstream>(stream)),
+      "allocating in stream order", at);
+  return std::bit_cast<void*>(address);
+}
+
+void Pool::give_back(void* stream, void* memory) const {
+  const CaptureGuard guard(gpu_.driver);
+  gpu_.driver.MemFreeAsync(std::bit_cast<CUdeviceptr>(memory), static_cast<CUstream>(stream));
 }
 
 } // namespace tilejit::runtime

@@ -1,11 +1,9 @@
 // An exported kernel is a fixed launcher in C, the same for all, and tables that describe it.
 #include "tilejit/export.h"
 
+#include "export/c_files.h"
 #include "export/tables.h"
-#include "files.h"
 #include "kernel_state.h"
-
-#include <llvm/ADT/StringExtras.h>
 
 namespace tilejit {
 namespace {
@@ -22,20 +20,6 @@ constexpr const char* launcher_in_c =
 
 using codegen::ArgumentFacts;
 using ParameterKind = detail::Parameter::Kind;
-
-void check_name(StringRef name, Location at) {
-  constexpr StringRef taken =
-      " alignas alignof asm auto bool break case catch char class const constexpr continue default "
-      "delete do double else enum extern false float for goto if inline int long main namespace "
-      "new operator private public register restrict return short signed sizeof static struct "
-      "switch template this throw true try typedef typeof union unsigned using void volatile "
-      "while ";
-  const auto is_letter = [](char c) { return llvm::isAlnum(c) || c == '_'; };
-  if (name.empty() || !llvm::isAlpha(name[0]) || !llvm::all_of(name, is_letter))
-    fail(at, "{} cannot name a C function; use letters, digits and underscores", in_quotes(name));
-  if (taken.contains(" " + name.str() + " ") || name.take_front(3).lower() == "tj_")
-    fail(at, "the name {} is taken in C or in the launcher; choose another", in_quotes(name));
-}
 
 std::string parameter_type(const ArgumentFacts& facts) {
   if (facts.kind == ParameterKind::view) return "tilejit_tensor";
@@ -84,7 +68,7 @@ std::string entry_text(const std::string& name, ArrayRef<ArgumentFacts> argument
 
 void export_kernel(const std::string& folder, const std::string& name,
                    const std::vector<CompiledKernel>& variants, Location at) {
-  check_name(name, at);
+  runtime::check_c_name(name, at);
   if (variants.empty()) fail(at, "there are no variants to export");
   const auto variant = [&](int i) -> runtime::Variant& {
     return *detail::Access::compilation(variants[i]).variant;
@@ -115,11 +99,7 @@ void export_kernel(const std::string& folder, const std::string& name,
                   name, most_parameters, most_maps, checks_in_c, launcher_in_c, tables,
                   initializers, entry_text(name, arguments, variants.size())));
 
-  for (const auto& [file, text] : files) {
-    const std::string path = std::filesystem::path(folder) / file;
-    if (const std::error_code error = runtime::replace_file(path, text))
-      fail(at, "cannot write {} ({})", in_quotes(path), error.message());
-  }
+  for (const auto& [file, text] : files) runtime::write_exported(folder, file, text, at);
 }
 
 } // namespace tilejit

@@ -1,14 +1,11 @@
 #include "export/tables.h"
 
+#include "export/c_files.h"
+
 #include <fmt/ranges.h>
 
 namespace tilejit::runtime {
 namespace {
-
-/// "TILEJIT_F16"
-std::string dtype_in_c(DType dtype) {
-  return "TILEJIT_" + StringRef(name_of(dtype)).rtrim('_').upper();
-}
 
 std::string input_in_c(const ir::Input& input, const std::string& more = "") {
   static constexpr const char* kinds[] = {"POINTER", "EXTENT", "STRIDE", "SCALAR", "GRID"};

@@ -22,12 +22,27 @@ using llvm::StringRef;
 
 constexpr const char* format_name = "tilejit tuning";
 constexpr int format_version = 1;
+constexpr int most_depth = 100;
 
 [[noreturn]] void refuse_file(const std::string& path, const std::string& why, Location at) {
   throw Error(
       fmt::format("the tuning file {} {}; it is left as it is, so mend it or name another file",
                   path, why),
       at);
+}
+
+/// LLVM's parser recurses, and has no limit of its own.
+bool is_too_deep(StringRef text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size() && depth <= most_depth; ++i) {
+    if (text[i] == '"') in_string = !in_string;
+    if (in_string)
+      i += text[i] == '\\';
+    else
+      depth += StringRef("[{").contains(text[i]) - StringRef("]}").contains(text[i]);
+  }
+  return depth > most_depth;
 }
 
 json::Object read_choices(const std::string& path, Location at) {
@@ -40,6 +55,8 @@ json::Object read_choices(const std::string& path, Location at) {
     return json::Object{
         {"format", format_name}, {"version", format_version}, {"choices", json::Object{}}};
 
+  if (is_too_deep(text))
+    refuse_file(path, fmt::format("is nested more than {} deep", most_depth), at);
   llvm::Expected<json::Value> parsed = json::parse(text);
   if (!parsed)
     refuse_file(path, fmt::format("is not JSON in UTF-8 ({})", llvm::toString(parsed.takeError())),

@@ -1,8 +1,8 @@
 #include "tuning/describe.h"
 
+#include "chain.h"
 #include "disk_cache.h"
 #include "kernel_state.h"
-#include "steps.h"
 
 #include <fmt/ranges.h>
 
@@ -32,14 +32,16 @@ std::string describe_options(const KernelOptions& options) {
 
 std::string describe_candidate(const Call& call) {
   std::vector<std::string> steps;
-  inspect_steps(call, Device::cpu(), [&](const detail::Step& step, std::span<const Argument> list) {
+  for (const Step& step : detail::Access::chain(call)->placed_steps(Device::cpu())) {
+    const Arguments list = step.list();
     const detail::KernelState& kernel = detail::Access::state(step.kernel);
     std::vector<std::string> arguments(list.size());
     for (int i = 0; i < count_of(list); ++i)
       arguments[i] = describe_argument(kernel.launch_of(step.grid, list), i);
     steps.push_back(fmt::format("{}({}) grid={}{}", kernel.name, fmt::join(arguments, ", "),
-                                fmt::join(step.grid.size, "x"), describe_options(kernel.options)));
-  });
+                                fmt::join(step.grid.size, "x"),
+                                describe_options(step.options_in_key.value_or(kernel.options))));
+  }
   return fmt::format("{}", fmt::join(steps, "; "));
 }
 

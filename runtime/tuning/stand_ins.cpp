@@ -1,14 +1,16 @@
 #include "tuning/stand_ins.h"
 
 #include "backend.h"
+#include "chain.h"
 
 namespace tilejit::runtime {
 
 Call on_stand_ins(Call call, ArrayRef<const Tensor*> written, Device device, Location at) {
   std::vector<Tensor*> tensors;
-  for (detail::Step& step : detail::Access::steps(call))
-    for (detail::Step::Held& held : step.arguments)
-      if (auto* tensor = std::get_if<Tensor>(&held); tensor && tensor->size() > 0)
+  for (Step& step : detail::Chain::edit(detail::Access::chain(call)))
+    for (auto& held : step.arguments)
+      if (auto* tensor = std::get_if<Tensor>(&held);
+          tensor && tensor->size() > 0 && !detail::Access::is_temporary(*tensor))
         tensors.push_back(tensor);
   llvm::sort(tensors, [](const Tensor* a, const Tensor* b) {
     return addresses_of(*a).first < addresses_of(*b).first;

@@ -1,14 +1,14 @@
 #include "tilejit/tune.h"
 
+#include "chain.h"
 #include "kernel_state.h"
-#include "steps.h"
+#include "parallel.h"
 #include "tuning/describe.h"
 #include "tuning/stand_ins.h"
 
 #include <unistd.h>
 
 #include <chrono>
-#include <thread>
 
 namespace tilejit {
 namespace {
@@ -44,14 +44,14 @@ public:
 
   void compile() {
     attempt([&] {
-      runtime::inspect_steps(
-          call_, device_, [&](const detail::Step& step, std::span<const Argument> list) {
-            detail::KernelState& kernel = detail::Access::state(step.kernel);
-            const auto* entry = kernel.prepare(device_, kernel.launch_of(step.grid, list));
-            for (int i = 0; entry && i < count_of(list); ++i)
-              if (entry->variant->writes(i) && std::holds_alternative<Tensor>(step.arguments[i]))
-                written_.push_back(&std::get<Tensor>(step.arguments[i]));
-          });
+      detail::Chain& chain = *detail::Access::chain(call_);
+      const std::vector<runtime::Step> placed = chain.placed_steps(device_);
+      for (auto [step, held] : llvm::zip(placed, chain.steps())) {
+        detail::KernelState& kernel = detail::Access::state(step.kernel);
+        const auto* entry = kernel.prepare(device_, kernel.launch_of(step.grid, step.list()));
+        for (int i = 0; entry && i < count_of(step.arguments); ++i)
+          if (entry->variant->writes(i)) written_.push_back(held->tensor(i));
+      }
     });
   }
 
@@ -99,16 +99,10 @@ private:
 
 void compile_all(std::vector<Candidate>& candidates) {
   Progress progress("compiling", candidates.size());
-  std::atomic<size_t> next = 0;
-  std::vector<std::jthread> threads(
-      std::clamp<size_t>(std::thread::hardware_concurrency(), 1, candidates.size()));
-  for (std::jthread& thread : threads)
-    thread = std::jthread([&] {
-      for (size_t i = next++; i < candidates.size(); i = next++) {
-        candidates[i].compile();
-        progress.advance();
-      }
-    });
+  runtime::in_parallel(candidates.size(), [&](size_t i) {
+    candidates[i].compile();
+    progress.advance();
+  });
 }
 
 const Candidate& fastest(const std::vector<Candidate>& candidates) {

@@ -11,19 +11,25 @@ namespace {
 
 using namespace test;
 
+/// Builds the C files in `folder`, and finds their function `launch`.
+void* built_from(const std::string& folder) {
+  const Outcome built = run_shell(fmt::format(
+      "cd '{}' && {} -std=c11 -Wall -Wextra -Werror -pedantic -shared -fPIC -isystem '{}' "
+      "$(printf ' -x c %s' *.c) -o launch.so",
+      folder, TILEJIT_HOST_COMPILER, TILEJIT_CUDA_HEADERS));
+  REQUIRE_MESSAGE(built.status == 0, built.errors);
+  dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
+  void* library = dlopen((folder + "/launch.so").c_str(), RTLD_NOW);
+  REQUIRE_MESSAGE(library, std::string(dlerror()));
+  return dlsym(library, "launch");
+}
+
 template <class... Parameters> auto exported(const std::vector<tj::CompiledKernel>& variants) {
   const TemporaryFolder folder;
   tj::export_kernel(folder / "new", "launch", variants);
-  const Outcome built = run_shell(fmt::format(
-      "{} -x c -std=c11 -Wall -Wextra -Werror -pedantic -shared -fPIC -isystem '{}' '{}' -o '{}'",
-      TILEJIT_HOST_COMPILER, TILEJIT_CUDA_HEADERS, folder / "new/launch.c", folder / "launch.so"));
-  REQUIRE_MESSAGE(built.status == 0, built.errors);
-  dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL);
-  void* library = dlopen((folder / "launch.so").c_str(), RTLD_NOW);
-  REQUIRE_MESSAGE(library, std::string(dlerror()));
   const auto function =
       reinterpret_cast<const char* (*)(CUstream, int64_t, int64_t, int64_t, Parameters...)>(
-          dlsym(library, "launch"));
+          built_from(folder / "new"));
   return [function](const tj::Grid& grid, Parameters... arguments) -> std::string {
     const char* error = function(nullptr, grid.size[0], grid.size[1], grid.size[2], arguments...);
     return error ? error : "";
@@ -139,8 +145,46 @@ TEST_CASE("the launcher checks each fact") {
   CHECK_CONTAINS(launch({8, 2}, in_c(x), in_c(out), 0, 64), "axis 1 of the grid");
   CHECK(launch({0}, in_c(x), in_c(out), 0, 64) == "");
   CHECK_VALUES(out, Numbers(out.size(), poison(tj::f32)));
+  const Tensor halves = random({8, 128});
+  CHECK(launch({8}, in_c(halves.slice(1, 0, 64)), in_c(halves.slice(1, 64, 128)), 0, 64) == "");
+  CHECK_CONTAINS(launch({8}, in_c(halves.slice(1, 4, 68)), in_c(halves.slice(1, 64, 128)), 0, 64),
+                 "must not overlap");
   // What is only read may repeat itself.
   CHECK(reading(strided(x, {0, 1})) == "");
+}
+
+TEST_CASE("a whole call, with its temporaries, on other tensors") {
+  const auto context = on_gpu(0);
+  const tj::Kernel add_into(
+      "add_into", [](View x, View out, tj::Scalar<float> scale, tj::DType as, int16_t shift) {
+        tj::store(out, {0},
+                  tj::load(out, {0}, {4}) +
+                      tj::astype(tj::astype(tj::load(x, {0}, {4}), as), tj::f32) * scale + shift);
+      });
+  const auto call_on = [&](const Tensor& x, const Tensor& out) {
+    const tj::Temporary sum = tj::Temporary::zeros(device(), {4}, tj::f32);
+    return tj::Call(add_into, {1}, x.select(0, 0), sum, 0.5, tj::f32, -1)
+        .followed_by({add_into, {1}, x.select(0, 1), sum, 2, tj::f32, -1})
+        .followed_by({add_into, {1}, sum, out, 1, tj::i32, 0});
+  };
+  const TemporaryFolder folder;
+  const Tensor x = poisoned({2, 4}), out = poisoned({4});
+  check_error("argument 1 of kernel \"add_into\" lies in none",
+              [&] { tj::export_call(folder.path(), "launch", call_on(x, out), {x}, {"sm_80"}); });
+  tj::export_call(folder.path(), "launch", call_on(x, out), {out, x}, {"sm_75", device().arch()});
+  CHECK_CONTAINS(read_file(folder / "launch.h"), "launch_workspace_bytes 256");
+  const auto launch =
+      reinterpret_cast<const char* (*)(CUstream, void*, void*, void*)>(built_from(folder.path()));
+  const Tensor workspace = poisoned({64}), y = counting({2, 4}), result = counting({4});
+  if (is_mock()) mock_log();
+  CHECK(launch(nullptr, workspace.data(), result.data(), y.data()) == nullptr);
+  if (!is_mock()) {
+    CHECK_VALUES(result, {6, 9, 13, 16});
+    return;
+  }
+  const std::string asked = mock_log();
+  call_on(y, result).launch(stream());
+  CHECK("take 256 bytes\n" + asked == mock_log());
 }
 
 TEST_CASE("a GPU with no variant is told so") {

@@ -64,6 +64,27 @@ TEST_CASE("a call with temporaries may be captured, and its graph outlives it") 
   CHECK_VALUES(out, product(a, b), 1e-4);
 }
 
+TEST_CASE("a graph keeps its tensors and temporaries, and may be launched inside a capture") {
+  const Tensor a = matrix(70, 1001, tj::f16), b = matrix(1001, 90, tj::f16),
+               out = poisoned({70, 90});
+  const tj::Graph graph = tj::kernels::matmul(a, b, out, {64, 64, 64, 4}).capture(device());
+  for (int replay = 0; replay < 3; ++replay) {
+    a.copy_from(matrix(70, 1001, tj::f16), stream());
+    graph.launch(stream());
+    CHECK_VALUES(out, product(a, b), 1e-4);
+  }
+  CHECK(device().time([&](const tj::Stream& timed) { graph.launch(timed); }) > 0);
+}
+
+TEST_CASE("a kernel writes pinned memory, and to_host waits for it") {
+  const Tensor x = Tensor::pinned({2}, tj::f32);
+  const tj::Stream own = device().new_stream();
+  x.copy_from(counting({2}), own);
+  const tj::Kernel kernel = adding(1);
+  for (int i = 0; i < 1000; ++i) kernel.launch(own, {1}, x);
+  CHECK_VALUES(x, {1000, 1001});
+}
+
 TEST_CASE("a context that the caller created is used, and left current") {
   const Driver& cuda = Driver::get();
   const auto create = reinterpret_cast<CUresult (*)(CUcontext*, unsigned, CUdevice)>(
@@ -106,8 +127,11 @@ TEST_CASE("running out of memory leaves the GPU usable") {
 
 TEST_CASE("memory of another device is refused") {
   std::vector<float> host(4);
-  check_error("this is a host pointer",
-              [&] { Tensor::wrap(device(), host.data(), {4}, {1}, tj::f32); });
+  const auto attributes = device().attributes();
+  if (llvm::none_of(attributes,
+                    [](const auto& a) { return a.name == "PageableMemoryAccess" && a.value; }))
+    check_error("this is a host pointer",
+                [&] { Tensor::wrap(device(), host.data(), {4}, {1}, tj::f32); });
   check_error("is on the CPU interpreter, but the stream is on", [] {
     adding(1).launch(stream(), {1}, Tensor::zeros(tj::Device::cpu(), {4}, tj::f32));
   });

@@ -72,6 +72,20 @@ TEST_CASE("warm calls with temporaries allocate nothing") {
   CHECK(launches() - launched == 101 * 5);
 }
 
+TEST_CASE("pointing a call at other tensors, and replaying a graph, allocate nothing") {
+  const Tensor x = counting({8}), y = counting({8});
+  tj::Call call =
+      tj::Call(increment, {1}, x, 1)
+          .followed_by({increment, {1}, tj::Temporary::zeros(device(), {8}, tj::f32), 1});
+  const tj::Graph graph = call.capture(device());
+  CHECK(mallocs_when_warm([&] {
+          call.rebind({{x, y}});
+          call.launch(stream());
+          call.rebind({{y, x}});
+          graph.launch(stream());
+        }) == 0);
+}
+
 template <size_t> using AnyView = View;
 
 template <size_t... I> tj::Kernel clearing_each(std::index_sequence<I...>) {

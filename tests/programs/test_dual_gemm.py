@@ -1,8 +1,10 @@
 import importlib.util
 import io
+import sys
+import zipfile
 
 import numpy as np
-from support import ON_GPU, ProgramTest
+from support import ON_GPU, ROOT, ProgramTest
 
 HAS_PEERS = ON_GPU and importlib.util.find_spec("torch")
 INPUT = "2 2\n1 2\n3 4\n2 2\n0.5 0\n0 -1\n2 2\n1 0\n0 300\n"
@@ -108,3 +110,23 @@ class Tools(ProgramTest):
             done = self.tool("dual_gemm.py", "-N", "2", stdin=data, status=2)
             self.assertIn(message, done.stderr.decode())
             self.assertEqual(done.stdout, b"")
+
+    def test_a_damaged_archive_is_named_or_read_right(self):
+        sys.path.insert(0, str(ROOT / "tools"))
+        from matrices import BadInputError, parse_numpy
+
+        x, buffer = np.arange(9.0).reshape(3, 3), io.BytesIO()
+        np.savez_compressed(buffer, A=x, B=x, C=x)
+        whole, refused = buffer.getvalue(), 0
+        for i in range(len(whole)):
+            try:
+                found = parse_numpy(whole[:i] + bytes([whole[i] ^ 0x55]) + whole[i + 1 :])
+                np.testing.assert_array_equal(found, [x, x, x])
+            except BadInputError:
+                refused += 1
+        self.assertGreater(refused, len(whole) / 2)
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+            for name in "ABC":
+                archive.writestr(f"{name}.npy", "1 2 3")
+        with self.assertRaisesRegex(BadInputError, "A in the .npz is no array"):
+            parse_numpy(buffer.getvalue())

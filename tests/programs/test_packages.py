@@ -1,5 +1,6 @@
 """Each way of getting the library builds the README's program, in a project of its own."""
 
+import json
 import re
 import resource
 import shutil
@@ -23,7 +24,7 @@ def configured(name):
 
 @unittest.skipIf(ON_GPU, "the device makes no difference")
 class Packages(ProgramTest):
-    def build_and_run(self, cmake, *options):
+    def configure(self, cmake, *options):
         (self.folder / "main.cpp").write_text(code_blocks("README.md", "cpp")[0])
         (self.folder / "CMakeLists.txt").write_text(
             "cmake_minimum_required(VERSION 3.22)\nproject(app CXX)\nadd_executable(app main.cpp)\n"
@@ -31,6 +32,9 @@ class Packages(ProgramTest):
         )
         compiler = configured("CMAKE_CXX_COMPILER")
         self.run_command("cmake", "-S.", "-Bapp", *options, CXX=compiler)
+
+    def build_and_run(self, cmake, *options):
+        self.configure(cmake, *options)
         self.run_command("cmake", "--build", "app", "--parallel", "2")
         done = self.run_command("app/app", TILEJIT_DUMP="ptx")
         self.assertEqual(done.stdout, b"6 15\n")
@@ -73,8 +77,10 @@ class Packages(ProgramTest):
         git = ("git", "-C", origin, "-c", "user.name=test", "-c", "user.email=test@localhost")
         for command in ("init --initial-branch=main", "add .", "commit --no-gpg-sign -m all"):
             self.run_command(*git, *command.split())
-        self.build_and_run(
-            code_blocks("docs/install.md", "cmake")[1].replace("<URL>", origin.as_uri()),
+        cmake = code_blocks("docs/install.md", "cmake")[1].replace("<URL>", origin.as_uri())
+        self.configure(
+            cmake,
+            "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
             "-DCMAKE_UNITY_BUILD=ON",
             "-DCMAKE_UNITY_BUILD_BATCH_SIZE=32",
             "-DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON",
@@ -83,6 +89,27 @@ class Packages(ProgramTest):
                 for x in ("TILEJIT_CUDA_INCLUDE_DIR", "TILEJIT_LLVM_CONFIG")
             ),
         )
+        for entry in json.loads((self.folder / "app/compile_commands.json").read_text()):
+            self.assertEqual(" -O2 " in entry["command"], not entry["file"].endswith("/main.cpp"))
+        # A build type with no flags is quicker to build.
+        self.build_and_run(cmake, "-DCMAKE_BUILD_TYPE=None")
+
+    def test_the_soname_follows_the_code_of_the_headers(self):
+        for part in ("cmake", "include"):
+            shutil.copytree(ROOT / part, self.folder / part)
+        (self.folder / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.22)\nproject(name NONE)\nadd_custom_target(tilejit)\n"
+            'include(cmake/soname.cmake)\nmessage("libtilejit.so.${interface}")\n'
+        )
+
+        def name_with(old, new):
+            header = self.folder / "include/tilejit/options.h"
+            header.write_text(header.read_text().replace(old, new))
+            return self.run_command("cmake", "-S.", "-Bname").stderr.decode().strip()
+
+        built = (BUILD / "lib/libtilejit.so").resolve().name
+        self.assertEqual(name_with("/// ", "/// A new comment. "), built)
+        self.assertNotEqual(name_with("int warps", "long warps"), built)
 
     def test_beside_another_llvm(self):
         prefix = self.install()

@@ -34,6 +34,21 @@ TEST_CASE("a compile fills the folder that TILEJIT_CACHE_DIR names") {
             .cubin == cubin);
 }
 
+TEST_CASE("a kernel that has only moved in its file is not compiled again") {
+  const TemporaryFolder folder;
+  const ScopedVariable where("TILEJIT_CACHE_DIR", folder.path());
+  const auto compile_at = [](int line, bool line_info) {
+    const auto body = [=](View x) {
+      tj::atomic_add(x, {0}, tj::load(x, {1}, {}, {}, {"a.cpp", line}));
+    };
+    return tj::Kernel("moved", body, {.line_info = line_info}).compile("sm_80", counting({2}));
+  };
+  CHECK(compile_at(1, false).cuda() != compile_at(22, false).cuda());
+  CHECK(compile_at(1, false).cubin() == compile_at(22, false).cubin());
+  CHECK(folder.files().size() == 1);
+  CHECK(compile_at(1, true).ptx() != compile_at(22, true).ptx());
+}
+
 TEST_CASE("any damage is a miss") {
   const TemporaryFolder folder;
   const DiskCache cache(folder.path());

@@ -1,5 +1,6 @@
 #include "support/testing.h"
 #include "tilejit/kernels.h"
+#include "tuning/describe.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -66,6 +67,15 @@ TEST_CASE("the tuner takes options, and calls of several kernels") {
   CHECK_VALUES(out, Numbers(out.size(), poison(tj::f32)));
 }
 
+TEST_CASE("options reach every kernel of a call, and its key is still that of version 1") {
+  const tj::Kernel nothing("nothing", [] {});
+  const tj::Call chain = tj::Call(nothing, {1}).preceded_by({nothing.with({.stages = 2}), {2}});
+  CHECK(tj::runtime::describe_problem(device(), {chain.with({.warps = 2})}).candidates[0] ==
+        "nothing() grid=2x1x1 stages=2; nothing() grid=1x1x1 warps=2");
+  for (const tj::CompiledKernel& built : chain.with({.warps = 2}).compile_all("sm_80"))
+    CHECK_CONTAINS(built.cuda(), "__launch_bounds__(64");
+}
+
 TEST_CASE("tuning nothing, or nothing that runs, is an error") {
   const tj::Call broken = candidates_for(counting({8}), tensor({0}))[1];
   check_error("no candidates", [] { tj::tune(device(), {}); });
@@ -127,6 +137,12 @@ TEST_CASE("a file that cannot be understood is named, and left as it is") {
     write_file(file, text);
     CHECK_CONTAINS(error_of([&] { tune_accumulate(file); }), reason);
     CHECK(read_file(file) == text);
+  }
+  for (const char* level : {"[", R"({"]}\"":)"}) {
+    std::string deep;
+    for (int i = 0; i < 200'000; ++i) deep += level;
+    write_file(file, deep);
+    CHECK_CONTAINS(error_of([&] { tune_accumulate(file); }), "is nested more than 100 deep");
   }
   CHECK_CONTAINS(error_of([&] { tune_accumulate(folder.path()); }), "cannot be read");
 }

@@ -107,6 +107,30 @@ TEST_CASE("variables with wrong values are named") {
   CHECK(tj::Device::best().arch() == "sm_86");
 }
 
+TEST_CASE("a GPU that does not exist is refused") {
+  const tj::Kernel nothing("nothing", [] {});
+  for (const char* arch : {"sm_999", "sm_91", "sm_999a"})
+    check_error("is no GPU that tilejit or NVRTC knows", [&] { nothing.compile(arch); });
+}
+
+TEST_CASE("a constant that keeps changing, and a kernel that fits no GPU, get notices") {
+  const tj::Stream cpu = tj::Device::cpu().stream();
+  const Tensor x = Tensor::zeros(cpu, {512}, tj::f32);
+  const tj::Kernel step("step", [](View x, int, int i) { tj::store(x, {0}, i); });
+  const tj::Kernel big("big", [](View x) {
+    const Tile a = tj::broadcast_to(tj::load(x, {0}, {512}), {256, 512});
+    tj::store(x, {0}, tj::sum(tj::mma(a, tj::transpose(a), tj::zeros({256, 256}, tj::f32))));
+  });
+  tj::set_notices("variants=error,fit=error");
+  for (int i = 1; i < 24; ++i) step.launch(cpu, {1}, x, 0, i);
+  const std::string many = error_of([&] { step.launch(cpu, {1}, x, 0, 24); });
+  const std::string large = error_of([&] { big.launch(cpu, {1}, x); });
+  tj::set_notices("");
+  for (const char* part : {"argument 2, which has had 24", "tj::Scalar"})
+    CHECK_CONTAINS(many, part);
+  for (const char* part : {"would not on a GPU", "use smaller tiles"}) CHECK_CONTAINS(large, part);
+}
+
 TEST_CASE("kernels of one name with different captured constants stay apart") {
   for (const double factor : {2, 3}) {
     const Tensor out = poisoned({2});

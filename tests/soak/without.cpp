@@ -33,7 +33,18 @@ public:
     real_.lend(stream, bytes, at, use);
   }
   void copy(void* to, const void* from, size_t bytes) override { real_.copy(to, from, bytes); }
-  void clear(void* to, size_t bytes) override { real_.clear(to, bytes); }
+  void copy_on(void* stream, void* to, const void* from, size_t bytes) override {
+    real_.copy_on(stream, to, from, bytes);
+  }
+  void fill_on(void* stream, void* to, std::uint8_t byte, size_t bytes) override {
+    real_.fill_on(stream, to, byte, bytes);
+  }
+  std::shared_ptr<void> record(void* stream) override { return real_.record(stream); }
+  bool is_done(void* event) override { return real_.is_done(event); }
+  void wait(std::optional<void*> stream, void* event) override { real_.wait(stream, event); }
+  double seconds_between(void* start, void* stop) override {
+    return real_.seconds_between(start, stop);
+  }
   std::shared_ptr<void> new_stream() override { return real_.new_stream(); }
   void synchronize(std::optional<void*> stream) override { real_.synchronize(stream); }
 

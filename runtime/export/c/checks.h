@@ -42,6 +42,32 @@ static uintptr_t tj_edge(const tilejit_tensor* x, int element_bytes, bool is_end
   return (uintptr_t)x->data + offset * element_bytes;
 }
 
+// The same, without the axes whose strides are multiples of `period` bytes.
+static int64_t tj_edge_within(const tilejit_tensor* x, int element_bytes, bool is_end,
+                              int64_t period) {
+  tilejit_tensor rest = *x;
+  for (int axis = 0; axis < x->rank; ++axis)
+    if (x->shape[axis] == 1 || x->strides[axis] * element_bytes % period == 0)
+      rest.strides[axis] = 0;
+  return (int64_t)tj_edge(&rest, element_bytes, is_end);
+}
+
+// Whether the two lie apart modulo some stride of `x`, as the halves of each row do.
+static bool tj_interleave(const tilejit_tensor* x, int x_bytes, const tilejit_tensor* y,
+                          int y_bytes) {
+  for (int axis = 0; axis < x->rank; ++axis) {
+    if (x->shape[axis] == 1 || x->strides[axis] == 0) continue;
+    const int64_t period = tj_distance(x->strides[axis]) * x_bytes;
+    const int64_t x_first = tj_edge_within(x, x_bytes, false, period),
+                  y_first = tj_edge_within(y, y_bytes, false, period);
+    const int64_t gap = ((y_first - x_first) % period + period) % period;
+    if (tj_edge_within(x, x_bytes, true, period) - x_first <= gap &&
+        gap + tj_edge_within(y, y_bytes, true, period) - y_first <= period)
+      return true;
+  }
+  return false;
+}
+
 // Each axis must step over all that the axes of smaller stride cover.
 static bool tj_overlaps_itself(const tilejit_tensor* x) {
   for (int axis = 0; axis < x->rank; ++axis) {
@@ -107,10 +133,13 @@ static const char* tj_check_argument(const tj_argument* arguments, const tj_fact
     return tj_say("argument %d must not overlap itself", i);
   if (!tj_is_same(x, arguments[facts->same_as].tensor))
     return tj_say("argument %d must be the same view as argument %d", i, facts->same_as);
-  for (int j = 0; j < i; ++j)
-    if (facts->apart_from >> j & 1 &&
-        first < tj_edge(arguments[j].tensor, all[j].element_bytes, true) &&
-        end > tj_edge(arguments[j].tensor, all[j].element_bytes, false))
+  for (int j = 0; j < i; ++j) {
+    const tilejit_tensor* y = arguments[j].tensor;
+    if (facts->apart_from >> j & 1 && first < tj_edge(y, all[j].element_bytes, true) &&
+        end > tj_edge(y, all[j].element_bytes, false) &&
+        !tj_interleave(x, facts->element_bytes, y, all[j].element_bytes) &&
+        !tj_interleave(y, all[j].element_bytes, x, facts->element_bytes))
       return tj_say("argument %d must not overlap argument %d", i, j);
+  }
   return NULL;
 }

@@ -2,16 +2,19 @@
 // that a launch comes in its stream's context, and writes down what it was asked to launch. Only
 // the first GPU has memory pools.
 //
-// MOCK_CUDA=old makes it a driver for CUDA 11, and MOCK_CUDA=dead one that does not start.
+// MOCK_CUDA=old makes it a driver for CUDA 11, 12.4 one for that, and dead one that does not start.
+// With MOCK_CUDA=future its GPUs are of capability 99.9, and with hmm they reach all host memory.
 #pragma GCC visibility push(default)
 #include <cuda.h>
 #pragma GCC visibility pop
 
 #include <dlfcn.h>
 #include <fmt/ranges.h>
+#include <sys/mman.h>
 
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <utility>
@@ -21,8 +24,18 @@ struct CUctx_st {
   int device;
 };
 
+struct CUgraph_st {
+  int kernels = 0;
+};
+
 struct CUstream_st {
   CUcontext context;
+  CUgraph capture = nullptr;
+};
+
+struct CUevent_st {
+  std::chrono::steady_clock::time_point time;
+  bool is_done = false; ///< only once it is waited for
 };
 
 namespace {
@@ -31,11 +44,11 @@ CUctx_st primaries[] = {{0}, {1}};
 thread_local std::vector<CUcontext> contexts;
 thread_local bool is_logging = false;
 thread_local std::string log_text;
-std::atomic<long> launches = 0, taken_from_pools = 0;
+std::atomic<long> launches = 0, taken_from_pools = 0, waits = 0, graphs_and_events = 0;
 
 struct Allocation {
   size_t bytes;
-  int device;
+  int device; ///< -1 for pinned memory
 };
 std::mutex mutex;
 std::map<CUdeviceptr, Allocation> allocations;
@@ -51,6 +64,18 @@ template <class To, class From> CUresult answer(To* to, From value) {
 }
 
 CUresult needs_context() { return contexts.empty() ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
+CUresult needs_context_of(CUstream stream) {
+  return stream && !contexts.empty() && stream->context != contexts.back()
+             ? CUDA_ERROR_INVALID_CONTEXT
+             : needs_context();
+}
+CUresult wait() {
+  ++waits;
+  return needs_context();
+}
+template <class... Args> void note(fmt::format_string<Args...> format, Args&&... args) {
+  if (is_logging) log_text += fmt::format(format, std::forward<Args>(args)...);
+}
 CUresult unsupported() { return CUDA_ERROR_NOT_SUPPORTED; }
 void* host(CUdeviceptr address) { return std::bit_cast<void*>(address); }
 
@@ -67,9 +92,11 @@ const char* mock_log() {
 }
 void mock_stop_logging() { is_logging = false; }
 long mock_launches() { return launches; }
+/// How often the host has had to wait for a GPU.
+long mock_waits() { return waits; }
 long mock_allocations() {
   const std::lock_guard lock(mutex);
-  return static_cast<long>(allocations.size()) + taken_from_pools;
+  return static_cast<long>(allocations.size()) + taken_from_pools + graphs_and_events;
 }
 
 CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint64_t,
@@ -83,6 +110,9 @@ CUresult cuGetProcAddress(const char* name, void** function, int version, cuuint
 }
 
 CUresult cuInit(unsigned) { return is("dead") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* version) {
+  return answer(version, is("old") ? 11080 : is("12.4") ? 12040 : 99000);
+}
 CUresult cuGetErrorName(CUresult, const char** name) { return answer(name, "MOCK_ERROR"); }
 CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, "the mock refuses"); }
 
@@ -95,7 +125,9 @@ CUresult cuDeviceGetName(char* name, int, CUdevice) {
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice device) {
   switch (which) {
   case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: return answer(value, device == 0);
-  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, 9);
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, is("future") ? 99 : 9);
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, is("future") ? 9 : 0);
+  case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: return answer(value, is("hmm"));
   case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, 132);
   case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, 227 * 1024);
   default: return answer(value, 0);
@@ -117,15 +149,74 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
   contexts.pop_back();
   return CUDA_SUCCESS;
 }
-CUresult cuCtxSynchronize() { return needs_context(); }
+CUresult cuCtxSynchronize() { return wait(); }
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return answer(stream, new CUstream_st{contexts.back()});
 }
-CUresult cuStreamSynchronize(CUstream) { return needs_context(); }
+CUresult cuStreamSynchronize(CUstream) { return wait(); }
 CUresult cuStreamDestroy(CUstream stream) {
   delete stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  ++graphs_and_events;
+  return answer(&stream->capture, new CUgraph_st);
+}
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return answer(status, stream && stream->capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                  : CU_STREAM_CAPTURE_STATUS_NONE);
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return answer(graph, std::exchange(stream->capture, nullptr));
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* ready, CUgraph graph, unsigned long long) {
+  ++graphs_and_events;
+  return answer(ready, reinterpret_cast<CUgraphExec>(new CUgraph_st(*graph)));
+}
+CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
+  if (stream && stream->capture) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  note("graph of {} kernels\n", reinterpret_cast<CUgraph>(graph)->kernels);
+  return needs_context_of(stream);
+}
+CUresult cuGraphDestroy(CUgraph graph) {
+  --graphs_and_events;
+  delete graph;
+  return CUDA_SUCCESS;
+}
+CUresult cuGraphExecDestroy(CUgraphExec graph) {
+  return cuGraphDestroy(reinterpret_cast<CUgraph>(graph));
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  ++graphs_and_events;
+  return answer(event, new CUevent_st);
+}
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  event->time = std::chrono::steady_clock::now();
+  return needs_context_of(stream);
+}
+CUresult cuEventQuery(CUevent event) {
+  return event->is_done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+CUresult cuEventSynchronize(CUevent event) {
+  event->is_done = true;
+  return wait();
+}
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent stop) {
+  if (!start->is_done && !stop->is_done) return CUDA_ERROR_NOT_READY;
+  return answer(milliseconds,
+                std::chrono::duration<float, std::milli>(stop->time - start->time).count());
+}
+CUresult cuStreamWaitEvent(CUstream stream, CUevent, unsigned) {
+  note("wait for an event\n");
+  return needs_context_of(stream);
+}
+CUresult cuEventDestroy(CUevent event) {
+  --graphs_and_events;
+  delete event;
   return CUDA_SUCCESS;
 }
 
@@ -140,21 +231,43 @@ CUresult cuMemFree(CUdeviceptr address) {
   const std::lock_guard lock(mutex);
   allocations.erase(address);
   std::free(host(address));
-  return CUDA_SUCCESS;
+  return wait();
 }
+
+CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned) {
+  CUdeviceptr address = 0;
+  if (const CUresult failure = cuMemAlloc(&address, bytes)) return failure;
+  const std::lock_guard lock(mutex);
+  allocations[address].device = -1;
+  return answer(memory, host(address));
+}
+CUresult cuMemFreeHost(void* memory) { return cuMemFree(std::bit_cast<CUdeviceptr>(memory)); }
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps*) {
   return answer(pool, std::bit_cast<CUmemoryPool>(&taken_from_pools));
 }
-/// Only kernels would touch this memory, so an address is enough.
-CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream) {
+/// Mapped, since tests count the calls of malloc. The size goes first.
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool,
+                                 CUstream stream) {
   if (bytes > 1 << 30) return CUDA_ERROR_OUT_OF_MEMORY;
   ++taken_from_pools;
-  return answer(address, CUdeviceptr{1} << 60);
+  note("take {} bytes\n", bytes);
+  void* start =
+      mmap(nullptr, 256 + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  *static_cast<size_t*>(start) = 256 + bytes;
+  *address = std::bit_cast<CUdeviceptr>(start) + 256;
+  return needs_context_of(stream);
 }
-CUresult cuMemFreeAsync(CUdeviceptr, CUstream) {
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   --taken_from_pools;
-  return needs_context();
+  munmap(host(address - 256), *static_cast<size_t*>(host(address - 256)));
+  return needs_context_of(stream);
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  std::memcpy(host(to), host(from), bytes);
+  note("copy {} bytes\n", bytes);
+  return needs_context_of(stream);
 }
 
 CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
@@ -162,9 +275,10 @@ CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
   return needs_context();
 }
 
-CUresult cuMemsetD8(CUdeviceptr to, unsigned char value, size_t bytes) {
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   std::memset(host(to), value, bytes);
-  return needs_context();
+  note("clear {} bytes\n", bytes);
+  return needs_context_of(stream);
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* which, void** values,
@@ -173,7 +287,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* which, void
   for (const auto& [start, allocation] : allocations)
     for (unsigned i = 0; i < count && address - start < allocation.bytes; ++i) {
       if (which[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
-        *static_cast<int*>(values[i]) = CU_MEMORYTYPE_DEVICE;
+        *static_cast<int*>(values[i]) =
+            allocation.device < 0 ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
       if (which[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
         *static_cast<int*>(values[i]) = allocation.device;
     }
@@ -182,7 +297,8 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* which, void
 
 CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*, void**, unsigned,
                            CUlibraryOption*, void**, unsigned) {
-  if (std::memcmp(image, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  const bool is_ptx = std::memcmp(image, "//", 2) == 0;
+  if (!is_ptx && std::memcmp(image, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
   return answer(library, std::bit_cast<CUlibrary>(image));
 }
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char*) {
@@ -211,12 +327,11 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
 
 CUresult cuLaunchKernel(CUfunction, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
                         unsigned, unsigned shared_bytes, CUstream stream, void**, void**) {
-  if (contexts.empty() || (stream && stream->context != contexts.back()))
-    return CUDA_ERROR_INVALID_CONTEXT;
+  if (const CUresult failure = needs_context_of(stream)) return failure;
+  if (stream && stream->capture)
+    return answer(&stream->capture->kernels, stream->capture->kernels + 1);
   ++launches;
-  if (is_logging)
-    log_text += fmt::format("launch on {}: {} x {}, {} bytes\n", contexts.back()->device, blocks,
-                            threads, shared_bytes);
+  note("launch on {}: {} x {}, {} bytes\n", contexts.back()->device, blocks, threads, shared_bytes);
   return CUDA_SUCCESS;
 }
 }

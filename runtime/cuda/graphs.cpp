@@ -1,4 +1,4 @@
-// Times replays of a graph, so that the host's launch cost stays out of the figure.
+// Recording CUDA graphs, and timing their replays, which leaves the host's launch cost out.
 #include "cuda/gpu.h"
 
 #include <llvm/ADT/ScopeExit.h>
@@ -7,7 +7,7 @@ namespace tilejit::runtime {
 namespace {
 
 CUgraphExec record(const Driver& driver, const Stream& stream,
-                   const std::function<void(const Stream&)>& enqueue) {
+                   function_ref<void(const Stream&)> enqueue) {
   auto* const handle = static_cast<CUstream>(stream.handle());
   CUgraph graph = nullptr;
   const auto destroy = llvm::make_scope_exit([&] { driver.GraphDestroy(graph); });
@@ -23,6 +23,20 @@ CUgraphExec record(const Driver& driver, const Stream& stream,
 }
 
 } // namespace
+
+detail::Replay capture_graph(const Gpu& gpu, const Stream& stream,
+                             function_ref<void(const Stream&)> enqueue) {
+  const ContextScope scope = gpu.enter();
+  // A graph that is destroyed while it runs is freed when it ends.
+  const std::shared_ptr<CUgraphExec_st> graph(record(gpu.driver, stream, enqueue),
+                                              gpu.driver.GraphExecDestroy);
+  return [&gpu, graph, mutex = std::make_shared<std::mutex>()](void* on) {
+    const ContextScope launching = gpu.enter();
+    const std::lock_guard graphs_have_no_lock_of_their_own(*mutex);
+    gpu.driver.check(gpu.driver.GraphLaunch(graph.get(), static_cast<CUstream>(on)),
+                     "launching a graph");
+  };
+}
 
 double time_graph(const Gpu& gpu, const Stream& stream,
                   const std::function<void(const Stream&)>& enqueue) {
