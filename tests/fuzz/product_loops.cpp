@@ -11,8 +11,9 @@ using namespace test;
 constexpr int default_products = 120;
 
 std::string run_products(const fuzz::Recipe& recipe) {
-  return run_both(fuzz::product_trial(recipe, device()),
-                  fuzz::product_trial(recipe, tj::Device::cpu()));
+  const std::string wrong = run_both(fuzz::product_trial(recipe, device()),
+                                     fuzz::product_trial(recipe, tj::Device::cpu()));
+  return fuzz::is_too_large(device().arch(), wrong) ? "" : wrong;
 }
 
 /// Makes plain every choice that the failure does not need, for as long as that is quick.
@@ -52,9 +53,7 @@ std::string compile_products(fuzz::Recipe recipe, bool assembles) {
         fuzz::product_trial(recipe, tj::Device::cpu()).call.compile(target);
     assembles ? kernel.cubin() : kernel.cuda();
   });
-  // The generator sizes its tiles for Hopper.
-  const bool is_too_large = target != "sm_90a" && contains(error, "bytes of shared memory");
-  return error == "no error" || is_too_large ? "" : target + ": " + error;
+  return error == "no error" || fuzz::is_too_large(target, error) ? "" : target + ": " + error;
 }
 
 TEST_CASE("product loops agree with the interpreter") {

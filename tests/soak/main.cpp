@@ -1,5 +1,6 @@
 // Shares the jobs among processes, and watches them. They are not threads because a kernel that
 // faults or hangs takes its whole process with it.
+#include "fuzz/generators/products.h"
 #include "host/host_device.h"
 #include "notice.h"
 #include "soak/soak.h"
@@ -33,7 +34,7 @@ struct Board {
     std::atomic<double> since = 0;
   };
   const double start = now();
-  std::atomic<int> next = 0, done = 0, launches = 0, failures = 0;
+  std::atomic<int> next = 0, done = 0, launches = 0, failures = 0, too_large = 0;
   std::array<Worker, most_workers> workers;
 
   void report(const std::string& job, const std::string& fault, const std::string& listing = "") {
@@ -64,6 +65,10 @@ Status work(const Options& options, const std::vector<Job>& jobs, Board& board,
       board.launches += job.launches;
       ++board.done;
     } catch (const tj::Error& error) {
+      if (fuzz::is_too_large(device.arch(), error.what())) {
+        ++board.too_large;
+        continue;
+      }
       board.report(job.name, error.what(), prepared ? *prepared->expected.listing : "");
       ++board.done;
       if (device.is_gpu()) _exit(replace_me);
@@ -127,6 +132,8 @@ int supervise(const Options& options) {
   }
   fmt::print("{} of {} programs and {} launches in {:.0f} s: {} failed\n", board.done.load(),
              jobs.size(), board.launches.load(), now() - board.start, board.failures.load());
+  if (board.too_large)
+    fmt::print("{} more did not fit in this GPU's shared memory\n", board.too_large.load());
   return board.failures || !board.done ? failed : finished;
 }
 

@@ -27,8 +27,9 @@ public:
                           paths.size() == 1 || recipe_.plain.contains(scope_ + name);
     const std::string& path = paths[is_plain ? 0 : 1 + own.below(std::ssize(paths) - 1)];
     if (!is_plain) record_.fancy.push_back(scope_ + name);
-    for (const std::string& other : paths) record_.offered.insert(name + ": " + other);
-    record_.taken.insert(name + ": " + path);
+    const std::string label = name + ": ";
+    for (const std::string& other : paths) record_.offered.insert(label + other);
+    record_.taken.insert(label + path);
     return path;
   }
   int number(const std::string& name, int plain_percent, std::initializer_list<int> numbers) {
@@ -38,6 +39,7 @@ public:
   }
   tj::DType dtype(const std::string& name, int plain_percent, const std::vector<tj::DType>& types) {
     std::vector<std::string> paths;
+    paths.reserve(types.size());
     for (const tj::DType x : types) paths.emplace_back(tj::name_of(x));
     return types[std::find(paths.begin(), paths.end(), among(name, plain_percent, paths)) -
                  paths.begin()];

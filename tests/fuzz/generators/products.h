@@ -25,4 +25,9 @@ struct Record {
 
 Trial product_trial(const Recipe& recipe, tj::Device on, Record* record = nullptr);
 
+/// Tiles are sized for Hopper, so another target may rightly refuse them.
+inline bool is_too_large(const std::string& arch, const std::string& error) {
+  return arch != "sm_90a" && error.find("bytes of shared memory, but") != std::string::npos;
+}
+
 } // namespace fuzz
