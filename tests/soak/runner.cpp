@@ -1,5 +1,6 @@
 // The first launch is compared with the expected values on the host. Every launch is compared with
 // the first on the device, bit for bit, so that the streams never wait for the host.
+#include "chain.h"
 #include "kernel_state.h"
 #include "soak/soak.h"
 #include "tilejit/kernels.h"
@@ -75,7 +76,8 @@ tj::Call Runner::check(const Tensor& output, const Tensor& first, const Tensor& 
 }
 
 std::string Runner::run(Prepared& job, int launches) const {
-  for (tj::detail::Step& step : tj::detail::Access::steps(job.actual.call)) {
+  for (tj::runtime::Step& step :
+       tj::detail::Chain::edit(tj::detail::Access::chain(job.actual.call))) {
     tj::KernelOptions options = tj::detail::Access::state(step.kernel).options;
     if (!max_sm_ || (options.max_sm && options.max_sm <= max_sm_)) continue;
     options.max_sm = max_sm_;
