@@ -19,6 +19,7 @@ const std::map<std::string, void (*)(tj::KernelOptions&, int)> option_setters = 
     {"max_sm", set_option<&tj::KernelOptions::max_sm>},
     {"check_races", set_option<&tj::KernelOptions::check_races>},
     {"line_info", set_option<&tj::KernelOptions::line_info>},
+    {"fast_math", set_option<&tj::KernelOptions::fast_math>},
 };
 
 tj::Device device_of(bool gpu) { return gpu ? tj::Device::cuda(0) : tj::Device::cpu(); }

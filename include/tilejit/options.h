@@ -1,4 +1,4 @@
-// Choices about how a kernel is compiled and run. None changes what it computes.
+// Choices about how a kernel is compiled and run. Only `fast_math` changes what it computes.
 #pragma once
 
 #pragma GCC visibility push(default)
@@ -19,6 +19,8 @@ struct KernelOptions {
   bool check_races = false;
   /// Makes ncu, compute-sanitizer and cuda-gdb point at the lines of your C++.
   bool line_info = false;
+  /// Allows fused multiply-adds, approximate functions and division, and folded constants.
+  bool fast_math = false;
 
   bool operator==(const KernelOptions&) const = default;
 };
