@@ -27,7 +27,8 @@ void Callers::destroyed(uint32_t slot) {
   const auto mark = [&](ir::Op& op) {
     if (leads_to(copy.at, op.at) && copy.at.line > op.caller.line) op.caller = copy.at;
   };
-  for (ir::Op* op : llvm::drop_begin(copy.block->ops, copy.first_op)) {
+  for (ir::Op* op :
+       llvm::drop_begin(copy.block->ops, std::min(copy.first_op, copy.block->ops.size()))) {
     mark(*op);
     for (const ir::Block* region : op->regions) ir::walk(*region, mark);
   }

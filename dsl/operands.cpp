@@ -27,6 +27,18 @@ Value* only_element(Value* value, const char* what, Location at) {
 
 } // namespace
 
+Tile at_line(Location at, function_ref<Tile()> operation) {
+  const ir::Block& block = builder(at).block;
+  const size_t first = block.ops.size();
+  Tile result = operation();
+  const auto move = [&](ir::Op& op) { op.at = at; };
+  for (ir::Op* op : llvm::drop_begin(block.ops, first)) {
+    move(*op);
+    for (const ir::Block* region : op->regions) ir::walk(*region, move);
+  }
+  return result;
+}
+
 DType default_type(detail::Literal literal) {
   if (literal.dtype == bool_) return bool_;
   if (literal.dtype == f64) return f32;
@@ -155,6 +167,13 @@ ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at) {
     fail(at, "a tile of shape {} is beyond the limit of {} elements; loop over smaller tiles",
          shape_text(shape), limits::tile_elements);
   return {shape.begin(), shape.end()};
+}
+
+Shape stretched(Shape shape, int64_t factor, Location at) {
+  if (shape.empty()) shape.push_back(1);
+  shape.back() *= factor;
+  checked_shape(shape, at);
+  return shape;
 }
 
 DType checked_dtype(DType dtype, Location at) {

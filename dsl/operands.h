@@ -15,6 +15,9 @@ inline ir::Builder builder(Location at) { return Tracer::current(at).builder(at)
 inline ir::Builder builder(const Operand& operand) { return builder(location(operand)); }
 inline Tile tile(Value* value) { return detail::Access::tile(value); }
 
+/// For an operation that is written in the language itself: gives its ops the user's line.
+Tile at_line(Location at, function_ref<Tile()> operation);
+
 /// The type of a host number that meets no tile.
 DType default_type(detail::Literal literal);
 /// Throws if `dtype` cannot hold the number. Floats may round.
@@ -40,6 +43,8 @@ DType common_type(ArrayRef<const Operand*> operands, DType floor = bool_);
 ir::Dims broadcast_together(ir::Builder& b, llvm::MutableArrayRef<Value*> values);
 ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at);
 ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at);
+/// `shape` with its last axis longer by `factor`. A scalar gets an axis.
+Shape stretched(Shape shape, int64_t factor, Location at);
 DType checked_dtype(DType dtype, Location at);
 
 DType integer_type(int bytes, bool is_signed);

@@ -10,8 +10,10 @@ namespace {
 thread_local Tracer* active_tracer = nullptr;
 std::atomic<uint64_t> traces_started = 0;
 
+} // namespace
+
 /// A variable must leave a region as the same kind of thing on every path.
-void check_merge(const ir::Op& region, const ir::Value* before, const ir::Value* after) {
+void Tracer::check_merge(const ir::Op& region, const ir::Value* before, const ir::Value* after) {
   const char* what = region.is_loop() ? "loop" : "branch";
   const Location at = after->def ? after->def->at : region.at;
   if (before->type.kind != ir::Type::Kind::tile)
@@ -23,8 +25,6 @@ void check_merge(const ir::Op& region, const ir::Value* before, const ir::Value*
          "astype and broadcast_to)",
          before->type.text(), after->type.text(), what, location_text(region.at));
 }
-
-} // namespace
 
 Tracer::Tracer(ir::Function& function)
     : id(++traces_started), function(function), callers(function.at),
@@ -51,6 +51,7 @@ ir::Builder Tracer::builder(Location at) {
 void Tracer::finish() {
   current(function.at);
   if (scopes_.size() > 1) fail(scopes_.back().block->parent->at, "this region was never closed");
+  guard_exits();
   ir::follow_replacements(function);
   keep_digits(function, host_numbers);
   widen_indices(function);
@@ -199,6 +200,7 @@ void Tracer::check_containers(const Scope& scope) const {
 }
 
 void Tracer::close_loop() {
+  guard_trip();
   const Scope scope = pop();
   check_containers(scope);
   ir::Block& body = *scope.block;
@@ -238,10 +240,14 @@ void Tracer::close_loop() {
   loop.operands.append(count);
   body.arguments.append(counter);
   body.yields.append(condition);
+  if (loop.opcode == ir::Opcode::do_while && !counter.empty())
+    function.add_result(loop, counter[0]->type);
+  if (scope.farthest == Leave::kernel) pass_on_exit(scope.farthest, loop.at);
 }
 
 Scope Tracer::close_branch() {
   check_containers(scopes_.back());
+  guard_exits();
   return pop();
 }
 
@@ -278,6 +284,7 @@ void Tracer::join_branches(const Scope& then, const Scope& otherwise) {
     merged.push_back({slot, {function.add_result(branch, first->type)}});
   }
   for (const auto& [slot, content] : merged) bind(slot, content);
+  pass_on_exit(std::max(then.farthest, otherwise.farthest), branch.at);
 }
 
 void Tracer::close_combiner() {
@@ -292,8 +299,8 @@ void Tracer::abandon_loop() noexcept {
   while (scopes_.size() > 1) {
     const ir::Op& op = *pop().block->parent;
     if (op.opcode != ir::Opcode::for_loop) continue;
-    defer(op.at, "a native break, return or exception left this traced loop; use tj::while_loop "
-                 "to stop early");
+    defer(op.at, "a native break, return or exception left this traced loop; use tj::break_if "
+                 "or tj::return_if");
     return;
   }
 }

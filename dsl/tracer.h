@@ -26,12 +26,25 @@ struct Binding {
   ir::Value* initial = nullptr;
 };
 
+/// What an early exit leaves. Each includes those before it.
+enum class Leave : std::uint8_t { nothing, trip, loop, kernel };
+
+/// A place in a region after which nothing may run, unless `stays` holds.
+struct Exit {
+  size_t position;
+  ir::Value* stays;
+  Location at;
+  llvm::MapVector<Slot, ir::Value*> values = {}; ///< of the region's bindings, at that place
+};
+
 struct Scope {
   ir::Block* block;
   int id;
   llvm::MapVector<Slot, Binding> bindings = {};
   Slot first_slot = 0;
   bool changes_container = false; ///< a variable from outside was destroyed or moved unseen
+  std::vector<Exit> exits = {};
+  Leave farthest = Leave::nothing;
 };
 
 class Tracer {
@@ -73,6 +86,7 @@ public:
   Scope close_branch();
   void join_branches(const Scope& then, const Scope& otherwise);
   void close_combiner();
+  void leave(Leave what, ir::Value* condition, Location at);
   /// Leaves a traced loop that a native `break` or `return` jumped out of.
   void abandon_loop() noexcept;
 
@@ -101,12 +115,20 @@ private:
   void bind(Slot slot, Content content);
   Scope pop();
   void check_containers(const Scope& scope) const;
+  static void check_merge(const ir::Op& region, const ir::Value* before, const ir::Value* after);
+  void add_exit(Leave what, ir::Value* stays, Location at);
+  /// Goes on with an exit from the region that has just closed.
+  void pass_on_exit(Leave what, Location at);
+  ir::Value* on_entry(Slot slot, Binding& binding);
+  void guard_exits();
+  void guard_trip();
   void defer(Location at, const char* message) noexcept;
 
   Tracer* outer_;
   std::vector<Scope> scopes_;
   std::vector<Variable> variables_;
   int scopes_opened_ = 0;
+  Slot leaving_ = none; ///< a hidden variable, which holds a `Leave`
   /// A mistake noticed in a destructor, which cannot throw.
   const char* deferred_ = nullptr;
   Location deferred_at_, grown_at_;

@@ -43,6 +43,25 @@ template <class T> DEV T shr(T a, T b) {
   return u64(b) < 8 * sizeof(T) ? T(a >> b) : T(is_negative(a) ? -1 : 0);
 }
 
+template <class T> DEV T popcount(T a) {
+  const u64 bits = u64(a) << (64 - 8 * sizeof(T));
+  return T(__popc(u32(bits >> 32)) + __popc(u32(bits)));
+}
+
+// The nearest number to a / b, by one correction of a * (1 / b) (Brisebarre, Muller and Raina,
+// 2004). Calls with one divisor share its reciprocal.
+DEV f32 quotient(f32 a, f32 b) {
+  const f32 inverse = 1 / b, estimate = a * inverse;
+  return fmaf(-fmaf(b, estimate, -a), inverse, estimate);
+}
+
+// Whether no step of `quotient` overflows or underflows. A zero keeps its sign only if b > 0.
+DEV bool suits_quotient(f32 a, f32 b) {
+  const f32 size = fabsf(b), lowest = fmaxf(0x1p-100f, size * 0x1p-124f);
+  const f32 highest = size > 0x1p-100f && size < 0x1p125f ? size * 0x1p126f : 0;
+  return (fabsf(a) < highest) & ((fabsf(a) >= lowest) | (a == fminf(b, 0.0f)));
+}
+
 template <class T> DEV T unless_nan(T result, T a, T b) { return a != a ? a : b != b ? b : result; }
 
 DEV f32 flush(f32 x) { return fabsf(x) < 0x1p-126f ? x * 0.0f : x; }

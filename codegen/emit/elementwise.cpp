@@ -73,6 +73,32 @@ std::string expression(Emitter& out, const Op& op) {
   }
 }
 
+bool is_exact_division(const Op& op) {
+  return op.opcode == Opcode::div && op.result()->type.dtype == f32 &&
+         op.result()->type.is_distributed() && op.mode() == ir::MathMode{};
+}
+
+/// Where a thread divides many elements by one value, it takes the reciprocal once, and branches
+/// once on whether that is safe. Returns false if it does not pay.
+bool emit_shared_division(Emitter& out, const Op& op) {
+  constexpr int fewest_bits = 2;
+  const int count = out.registers_of(op.result());
+  const std::optional<LinearMap>& divisors = out.held(op.operands[1]).registers;
+  const std::optional<ir::Bits> constant = op.operands[1]->constant();
+  const bool is_a_product = constant && *constant << 41 == 0; // by a power of two
+  if ((divisors ? llvm::count(divisors->images, 0U) : log2_of(count)) < fewest_bits ||
+      count > out.plan.most_unrolled || is_a_product)
+    return false;
+  const std::string a = out.element(op.operands[0]), b = out.element(op.operands[1]),
+                    loop = out.loop(count), safe = out.fresh("safe"),
+                    result = out.declare(op.result());
+  out.line("bool {} = true;", safe);
+  out.line("{} {} &= suits_quotient({}, {});", loop, safe, a, b);
+  out.line("if ({}) {{ {} {}[r] = quotient({}, {}); }}", safe, loop, result, a, b);
+  out.line("else {{ {} {}[r] = {} / {}; }}", loop, result, a, b);
+  return true;
+}
+
 /// A step of one of the user's statements is written inside the next, as the user wrote it.
 bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text) {
   constexpr size_t longest = 60;
@@ -80,7 +106,7 @@ bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text)
   const Op& user = *out.uses.of(op.result()).front().op;
   return user.kind() == OpKind::elementwise && user.opcode != Opcode::assume_div_by &&
          user.parent == op.parent && user.at.line == op.at.line && !user.mode().propagate_nan &&
-         user.result()->type.shape == op.result()->type.shape;
+         !is_exact_division(user) && user.result()->type.shape == op.result()->type.shape;
 }
 
 void define(Emitter& out, const Value* value, const std::string& text) {
@@ -141,7 +167,9 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
   }
   if (mode.rounding != Rounding::nearest) return directed_text(opcode, dtype, x, mode.rounding);
   if (const char* infix = infix_operator(opcode, dtype)) {
-    const bool is_promoted = size_of(dtype) < 4 && opcode < Opcode::eq;
+    const bool is_promoted =
+        size_of(dtype) < 4 &&
+        (opcode == Opcode::bit_and || opcode == Opcode::bit_or || opcode == Opcode::bit_xor);
     return fmt::format("{}({} {} {})", is_promoted ? name_of(dtype) : "", x[0], infix, x[1]);
   }
   if (ir::is_float(dtype)) return float_function_text(opcode, dtype, x, mode.propagate_nan);
@@ -151,6 +179,7 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
 void emit_elementwise(Emitter& out, const Op& op) {
   if (op.opcode == Opcode::assume_div_by)
     return out.hold(op.result(), Held(out.held(op.operands[0])));
+  if (is_exact_division(op) && emit_shared_division(out, op)) return;
   const std::string text = expression(out, op);
   if (goes_inside_user(out, op, text)) return out.hold(op.result(), {text});
   define(out, op.result(), text);

@@ -38,6 +38,7 @@ template <class T> Bits on_integers(Opcode opcode, Bits a, Bits b, Bits width, L
   case bit_xor: return a ^ b;
   case shl: return b < width ? a << b : 0;
   case shr: return b < width ? Bits(x >> b) : 0 - Bits(negative);
+  case popcount: return std::popcount(a << (64 - width));
   case eq: return x == y;
   case ne: return x != y;
   case lt: return x < y;
@@ -72,6 +73,7 @@ template <class T> [[gnu::noinline]] T on_floats(Opcode opcode, T a, T b, T c, M
   case sqrt: return std::sqrt(a);
   case floor: return std::floor(a);
   case ceil: return std::ceil(a);
+  case rint: return std::nearbyint(a);
   case rsqrt: return T(1 / std::sqrt(x));
   case exp: return T(std::exp(x));
   case exp2: return T(std::exp2(x));
@@ -84,6 +86,11 @@ template <class T> [[gnu::noinline]] T on_floats(Opcode opcode, T a, T b, T c, M
   case cosh: return T(std::cosh(x));
   case tanh: return T(std::tanh(x));
   case erf: return T(std::erf(x));
+  case asin: return T(std::asin(x));
+  case acos: return T(std::acos(x));
+  case atan: return T(std::atan(x));
+  case log1p: return T(std::log1p(x));
+  case expm1: return T(std::expm1(x));
   case pow: return T(std::pow(x, y));
   case atan2: return T(std::atan2(x, y));
   default: internal_error("not an operation on floats");

@@ -31,6 +31,11 @@ bool is_literal(const Operand& operand, uint64_t number) {
   return literal && literal->bits == number;
 }
 
+void leave(Leave what, const Operand& condition) {
+  Tracer::current(location(condition))
+      .leave(what, scalar_condition(condition), location(condition));
+}
+
 /// Splits at each "{}"; "{{" and "}}" stand for braces.
 ir::Text format_pieces(StringRef format, Location at) {
   ir::Text text{{""}};
@@ -123,6 +128,10 @@ void while_loop(const std::function<Tile()>& condition, const std::function<void
   region.yields = {goes_on};
   tracer.close_loop();
 }
+
+void break_if(const Operand& condition) { leave(Leave::loop, condition); }
+void continue_if(const Operand& condition) { leave(Leave::trip, condition); }
+void return_if(const Operand& condition) { leave(Leave::kernel, condition); }
 
 void print(std::string_view format, const Indices& values, Location at) {
   ir::Builder b = builder(at);

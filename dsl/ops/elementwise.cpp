@@ -94,26 +94,6 @@ Tile& update(Tile& a, Tile (*operation)(const Operand&, const Operand&), const O
 
 } // namespace
 
-Tile astype(const Operand& x, DType dtype) {
-  ir::Builder b = builder(x);
-  checked_dtype(dtype, b.at);
-  if (const auto& literal = detail::Access::literal(x))
-    return tile(b.constant(dtype, ir::convert(literal->bits, literal->dtype, dtype)));
-  return tile(b.cast(value_of(x), dtype));
-}
-
-Tile bitcast(const Operand& x, DType dtype) {
-  ir::Builder b = builder(x);
-  Value* value = value_of(x);
-  if (size_of(value->type.dtype) > size_of(checked_dtype(dtype, b.at)))
-    value = Tracer::current(b.at).reconciled(
-        b, value, integer_type(size_of(dtype), ir::is_signed(value->type.dtype)));
-  const DType from = value->type.dtype;
-  if (size_of(from) != size_of(dtype) || (from == bool_) != (dtype == bool_))
-    fail(b.at, "cannot bitcast {} to {}: they must be numbers of one size", from, dtype);
-  return tile(from == dtype ? value : b.value(Opcode::bitcast, value->type.with(dtype), value));
-}
-
 Tile where(const Operand& condition, const Operand& if_true, const Operand& if_false) {
   ir::Builder b = builder(condition);
   const DType dtype = common_type({&if_true, &if_false});
@@ -230,10 +210,16 @@ Tile tan(const Operand& x) { return math(Opcode::tan, &x); }
 Tile sinh(const Operand& x) { return math(Opcode::sinh, &x); }
 Tile cosh(const Operand& x) { return math(Opcode::cosh, &x); }
 Tile erf(const Operand& x) { return math(Opcode::erf, &x); }
+Tile asin(const Operand& x) { return math(Opcode::asin, &x); }
+Tile acos(const Operand& x) { return math(Opcode::acos, &x); }
+Tile atan(const Operand& x) { return math(Opcode::atan, &x); }
+Tile log1p(const Operand& x) { return math(Opcode::log1p, &x); }
+Tile expm1(const Operand& x) { return math(Opcode::expm1, &x); }
 Tile atan2(const Operand& y, const Operand& x) { return math(Opcode::atan2, {&y, &x}); }
 Tile abs(const Operand& x) { return apply(Opcode::abs, &x, i32); }
 Tile floor(const Operand& x) { return rounded(Opcode::floor, x); }
 Tile ceil(const Operand& x) { return rounded(Opcode::ceil, x); }
+Tile round(const Operand& x) { return rounded(Opcode::rint, x); }
 Tile isnan(const Operand& x) { return arithmetic(Opcode::ne, x, x); }
 
 Tile pow(const Operand& base, const Operand& exponent) {

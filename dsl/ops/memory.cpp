@@ -20,16 +20,33 @@ const std::vector<Operand>& one_for_each_axis(const Indices& indices, int rank, 
   return list;
 }
 
+/// `shape` with axes of size 1 added in front, or dropped, until it has `rank` axes.
+ir::Dims with_rank(ArrayRef<int64_t> shape, int rank, Location at) {
+  ir::Dims first = checked_shape(shape, at), last = first;
+  if (count_of(shape) <= rank) {
+    first.insert(first.begin(), rank - count_of(shape), 1);
+    return first;
+  }
+  while (count_of(first) > rank && llvm::is_contained(first, 1)) {
+    first.erase(llvm::find(first, 1));
+    last.erase(std::find(last.rbegin(), last.rend(), 1).base() - 1);
+  }
+  if (count_of(first) > rank || first != last)
+    fail(at, "the tensor has rank {}, but the tile has shape {}{}; see reshape", rank,
+         shape_text(shape),
+         first == last
+             ? ""
+             : fmt::format(", which could mean {} or {}", shape_text(first), shape_text(last)));
+  return first;
+}
+
 /// The partition view and the indices of a tile, in the order that memory ops take them.
 Values address_tile(ir::Builder& b, const View& view, const Indices& index, ArrayRef<int64_t> shape,
                     ArrayRef<int> order, ArrayRef<int64_t> step) {
   Value* tensor = Access::value(view, b.at);
   const int rank = tensor->type.rank();
   const std::vector<Operand>& list = one_for_each_axis(index, rank, b.at);
-  const ir::Dims extents = shape.empty() ? ir::Dims(rank, 1) : checked_shape(shape, b.at);
-  if (count_of(extents) != rank)
-    fail(b.at, "the tensor has rank {}, but the tile has shape {}; see reshape", rank,
-         shape_text(shape));
+  const ir::Dims extents = with_rank(shape, rank, b.at);
   if (step.empty()) step = extents;
   if (count_of(step) != rank || llvm::any_of(step, [](int64_t n) { return n < 1 || n > max_step; }))
     fail(b.at, "step must be {} numbers from 1 to 2^30, not {}", rank, shape_text(step));
@@ -45,7 +62,7 @@ Values address_tile(ir::Builder& b, const View& view, const Indices& index, Arra
     window.steps[axes[axis]] = step[axis];
     operands[1 + axes[axis]] = scalar_index(list[axis]);
   }
-  operands[0] = b.partition(tensor, shape, window);
+  operands[0] = b.partition(tensor, shape.empty() ? ir::Dims() : extents, window);
   return operands;
 }
 
@@ -66,10 +83,10 @@ Values address_elements(ir::Builder& b, const View& view, const Indices& indices
   return operands;
 }
 
-Tile load_from(ir::Builder& b, ArrayRef<Value*> operands, detail::Literal padding) {
+Value* load_from(ir::Builder& b, ArrayRef<Value*> operands, detail::Literal padding) {
   const ir::Type type{operands[0]->type.dtype, operands[0]->type.shape};
-  return tile(b.value(Opcode::tile_load, type, operands,
-                      ir::Literal{literal_bits(padding, type.dtype, b.at)}));
+  return b.value(Opcode::tile_load, type, operands,
+                 ir::Literal{literal_bits(padding, type.dtype, b.at)});
 }
 
 template <class Options> Options by_element(Options options, int rank, Location at) {
@@ -97,8 +114,8 @@ Tile atomic(ir::Atomic::Kind kind, const View& view, const Indices& indices,
 Tile load(const View& view, const Indices& index, const Shape& shape, const LoadOptions& options,
           Location at) {
   ir::Builder b = builder(at);
-  return load_from(b, address_tile(b, view, index, shape, options.order, options.step),
-                   options.padding);
+  const Values operands = address_tile(b, view, index, shape, options.order, options.step);
+  return tile(b.reshape(load_from(b, operands, options.padding), shape));
 }
 
 void store(const View& view, const Indices& index, const Operand& tile,
@@ -106,7 +123,7 @@ void store(const View& view, const Indices& index, const Operand& tile,
   ir::Builder b = builder(tile);
   Value* value = widened(tile, view.dtype(b.at), "the tensor");
   Values operands = address_tile(b, view, index, value->type.shape, options.order, options.step);
-  operands.push_back(value);
+  operands.push_back(b.reshape(value, operands[0]->type.shape));
   b.create(Opcode::tile_store, {}, operands);
 }
 
@@ -128,7 +145,7 @@ Tile in_bounds(const View& view, const Indices& index, const Shape& shape,
   const ir::Window& window = operands[0]->def->get<ir::Window>();
   const ir::Type type{i32, operands[0]->type.shape};
 
-  Value* inside = b.broadcast(b.constant(bool_, 1), shape);
+  Value* inside = b.broadcast(b.constant(bool_, 1), type.shape);
   for (int axis = 0; axis < tensor.rank(); ++axis) {
     const int64_t step = window.steps[axis], span = window.span(axis);
     const int64_t farthest = (int64_t{1} << 61) / step;
@@ -151,7 +168,7 @@ Tile in_bounds(const View& view, const Indices& index, const Shape& shape,
     inside =
         b.binary(Opcode::bit_and, inside, b.binary(Opcode::lt, local, edge(tensor.extent(axis))));
   }
-  return tile(inside);
+  return tile(b.reshape(inside, shape));
 }
 
 Tile num_tiles(const View& view, int axis, int64_t extent, Location at) {
@@ -161,7 +178,7 @@ Tile num_tiles(const View& view, int axis, int64_t extent, Location at) {
 
 Tile gather(const View& view, const Indices& indices, const GatherOptions& options, Location at) {
   ir::Builder b = builder(at);
-  return load_from(b, address_elements(b, view, indices, {}, options.mask), options.padding);
+  return tile(load_from(b, address_elements(b, view, indices, {}, options.mask), options.padding));
 }
 
 void scatter(const View& view, const Indices& indices, const Operand& values,

@@ -1,6 +1,7 @@
 // Philox4x32-10 (Salmon et al., "Parallel random numbers: as easy as 1, 2, 3"), in the DSL itself.
 #include "operands.h"
 #include "tilejit/elementwise.h"
+#include "tilejit/shape.h"
 
 #include <numbers>
 
@@ -32,17 +33,56 @@ std::array<Tile, 4> philox(const Operand& seed, const Operand& counter) {
 
 Tile unit_interval(const Tile& bits) { return astype(bits >> 8, f32) * 0x1p-24; }
 
+/// The radius and the angle of two normal numbers, after Box and Muller.
+std::pair<Tile, Tile> polar(const Tile& first, const Tile& second) {
+  return {sqrt(-2 * log(1 - unit_interval(first))), 2 * std::numbers::pi * unit_interval(second)};
+}
+
+Tile interleaved(const std::array<Tile, 4>& x, Location at) {
+  const Shape shape = dsl::stretched(x[0].shape(), 4, at);
+  Tile all = reshape(x[0], {-1, 1});
+  for (int i = 1; i < 4; ++i) all = where(arange(4) == i, reshape(x[i], {-1, 1}), all);
+  return reshape(all, shape);
+}
+
 } // namespace
 
-Tile random_bits(const Operand& seed, const Operand& counter) { return philox(seed, counter)[0]; }
+Tile random_bits(const Operand& seed, const Operand& counter) {
+  return dsl::at_line(dsl::location(seed), [&] { return philox(seed, counter)[0]; });
+}
 
 Tile random_uniform(const Operand& seed, const Operand& counter) {
-  return unit_interval(random_bits(seed, counter));
+  return dsl::at_line(dsl::location(seed),
+                      [&] { return unit_interval(random_bits(seed, counter)); });
 }
 
 Tile random_normal(const Operand& seed, const Operand& counter) {
-  const std::array<Tile, 4> x = philox(seed, counter);
-  return sqrt(-2 * log(1 - unit_interval(x[0]))) * cos(2 * std::numbers::pi * unit_interval(x[1]));
+  return dsl::at_line(dsl::location(seed), [&] {
+    const std::array<Tile, 4> x = philox(seed, counter);
+    const auto [radius, angle] = polar(x[0], x[1]);
+    return radius * cos(angle);
+  });
+}
+
+Tile random_bits4(const Operand& seed, const Operand& counter) {
+  const Location at = dsl::location(seed);
+  return dsl::at_line(at, [&] { return interleaved(philox(seed, counter), at); });
+}
+
+Tile random_uniform4(const Operand& seed, const Operand& counter) {
+  return dsl::at_line(dsl::location(seed),
+                      [&] { return unit_interval(random_bits4(seed, counter)); });
+}
+
+Tile random_normal4(const Operand& seed, const Operand& counter) {
+  const Location at = dsl::location(seed);
+  return dsl::at_line(at, [&] {
+    const std::array<Tile, 4> x = philox(seed, counter);
+    const auto [r0, angle0] = polar(x[0], x[1]);
+    const auto [r1, angle1] = polar(x[2], x[3]);
+    return interleaved({r0 * cos(angle0), r0 * sin(angle0), r1 * cos(angle1), r1 * sin(angle1)},
+                       at);
+  });
 }
 
 } // namespace tilejit

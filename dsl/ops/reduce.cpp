@@ -197,4 +197,16 @@ Tile cumprod(const Operand& x, int axis, ScanOptions options) {
   return scan_by(Opcode::mul, x, axis, options);
 }
 
+Tile mma(const Operand& a, const Operand& b) {
+  const DType dtype = common_type({&a, &b}, i32);
+  ir::Dims rows = value_of(a)->type.shape, columns = value_of(b)->type.shape, shape;
+  if (rows.size() >= 2 && columns.size() >= 2) {
+    rows.back() = columns.end()[-2] = 1;
+    shape = broadcast_shapes(rows, columns, location(a));
+  }
+  ir::Builder build = builder(a);
+  const DType wide = ir::is_float(dtype) || size_of(dtype) >= 4 ? arithmetic_type(dtype) : i32;
+  return mma(a, b, {tile(build.broadcast(build.constant(wide, 0), shape)), build.at});
+}
+
 } // namespace tilejit

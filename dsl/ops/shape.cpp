@@ -166,6 +166,46 @@ Tile insert(const Operand& x, const Indices& index, const Operand& part) {
   return tile(b.select(chosen, everywhere, whole));
 }
 
+Tile flip(const Operand& x, int axis) {
+  ir::Builder b = builder(x);
+  Value* value = value_of(x);
+  const ir::Type type = value->type;
+  uint32_t bits = type.axis_mask(checked_axis(axis, type.rank(), b.at));
+  // A few exchanges stay in registers and shuffles; many cost more than a trip to shared memory.
+  if (std::popcount(bits) > 3) {
+    Value* own = b.iota_over(type.with(i32), uint32_t(type.size() - 1));
+    return tile(b.value(Opcode::take, type, {value, b.with_number(Opcode::bit_xor, own, bits)}));
+  }
+  for (; bits; bits &= bits - 1)
+    value = b.value(Opcode::butterfly, type, value, ir::IndexBits{bits & ~(bits - 1)});
+  return tile(value);
+}
+
+Tile take_along(const Operand& x, const Operand& indices, int axis) {
+  ir::Builder b = builder(x);
+  Value *value = value_of(x), *index = index_value(indices);
+  const ir::Type& type = value->type;
+  axis = checked_axis(axis, type.rank(), b.at);
+  if (index->type.rank() != type.rank())
+    fail(b.at, "take_along needs indices of the tile's rank, {}, not of shape {}; see expand_dims",
+         type.rank(), shape_text(index->type.shape));
+  ir::Dims others = type.shape;
+  others[axis] = index->type.shape[axis];
+  const ir::Type result{i32, broadcast_shapes(others, index->type.shape, b.at)};
+
+  const int64_t extent = type.shape[axis];
+  Value* inside = within(b, b.with_number(Opcode::add, index, extent), 2 * extent);
+  Value* along = b.with_number(Opcode::bit_and, b.cast(index, i32), extent - 1);
+  Value* positions = b.broadcast(
+      b.with_number(Opcode::mul, along, int64_t{1} << type.first_bit(axis)), result.shape);
+  for (int other = 0; other < type.rank(); ++other)
+    if (other != axis && type.shape[other] > 1)
+      positions = b.binary(Opcode::add, positions,
+                           b.iota(result, other, int64_t{1} << type.first_bit(other)));
+  Value* taken = b.value(Opcode::take, result.with(type.dtype), {value, positions});
+  return tile(b.select(b.broadcast(inside, result.shape), taken, b.constant(type.dtype, 0)));
+}
+
 Tile shift(const Operand& x, int axis, const Operand& amount, const ShiftOptions& options) {
   ir::Builder b = builder(x);
   Value* value = value_of(x);

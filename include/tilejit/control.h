@@ -53,6 +53,12 @@ void if_else(const Operand& condition, const std::function<void()>& then,
 void while_loop(const std::function<Tile()>& condition, const std::function<void()>& body,
                 Location at = Location::here());
 
+/// Where the scalar `condition` holds, these leave the innermost `range` or `while_loop`, the rest
+/// of its trip, and the rest of the kernel. They may stand inside branches and helper functions.
+void break_if(const Operand& condition);
+void continue_if(const Operand& condition);
+void return_if(const Operand& condition);
+
 /// Prints a line with each `{}` replaced by a value. Tiles broadcast, and print a line an element.
 void print(std::string_view format, const Indices& values = {}, Location at = Location::here());
 /// Fails the launch, with this line and `message`, unless every element is true.

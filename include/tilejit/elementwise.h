@@ -6,10 +6,23 @@
 #pragma GCC visibility push(default)
 namespace tilejit {
 
+enum class Rounding { nearest, zero, down, up };
+
+struct CastOptions {
+  std::optional<Rounding> rounding = {};
+};
+
 /// Floats round to nearest even; a float becomes an integer by truncating and saturating.
 [[nodiscard]] Tile astype(const Operand& x, DType dtype);
-/// The same bits as another type of the same size.
+[[nodiscard]] Tile astype(const Operand& x, DType dtype, CastOptions options);
+/// The same bits as another type. If that has another size, the last axis shrinks or grows to suit.
 [[nodiscard]] Tile bitcast(const Operand& x, DType dtype);
+
+/// Formats that have no DType: 4-bit integers and floats, and 8-bit powers of two.
+enum class Packed { i4, u4, e2m1, e8m0 };
+/// The numbers packed in integers, lowest bits first. The last axis grows to hold them.
+[[nodiscard]] Tile unpack(const Operand& words, Packed format, DType dtype);
+
 [[nodiscard]] Tile where(const Operand& condition, const Operand& if_true, const Operand& if_false);
 
 [[nodiscard]] Tile operator+(const Operand& a, const Operand& b);
@@ -81,8 +94,9 @@ struct NanOptions {
 
 [[nodiscard]] Tile minimum(const Operand& a, const Operand& b, NanOptions options = {});
 [[nodiscard]] Tile maximum(const Operand& a, const Operand& b, NanOptions options = {});
-
-enum class Rounding { nearest, zero, down, up };
+/// `minimum(maximum(x, lowest), highest)`.
+[[nodiscard]] Tile clamp(const Operand& x, const Operand& lowest, const Operand& highest,
+                         NanOptions options = {});
 
 /// docs/language.md says which operation takes which option.
 struct MathOptions {
@@ -111,12 +125,35 @@ struct MathOptions {
 [[nodiscard]] Tile sinh(const Operand& x);
 [[nodiscard]] Tile cosh(const Operand& x);
 [[nodiscard]] Tile erf(const Operand& x);
+[[nodiscard]] Tile asin(const Operand& x);
+[[nodiscard]] Tile acos(const Operand& x);
+[[nodiscard]] Tile atan(const Operand& x);
+[[nodiscard]] Tile log1p(const Operand& x);
+[[nodiscard]] Tile expm1(const Operand& x);
 [[nodiscard]] Tile pow(const Operand& base, const Operand& exponent);
 [[nodiscard]] Tile atan2(const Operand& y, const Operand& x);
 [[nodiscard]] Tile abs(const Operand& x);
 [[nodiscard]] Tile floor(const Operand& x);
 [[nodiscard]] Tile ceil(const Operand& x);
+/// Ties go to the even integer.
+[[nodiscard]] Tile round(const Operand& x);
 [[nodiscard]] Tile isnan(const Operand& x);
+[[nodiscard]] Tile isinf(const Operand& x);
+[[nodiscard]] Tile copysign(const Operand& magnitude, const Operand& sign);
+
+struct GeluOptions {
+  /// The form that is written with tanh instead of erf.
+  bool tanh = false;
+};
+
+[[nodiscard]] Tile sigmoid(const Operand& x);
+[[nodiscard]] Tile silu(const Operand& x);
+[[nodiscard]] Tile gelu(const Operand& x, GeluOptions options = {});
+
+/// The number of bits that are set, as i32.
+[[nodiscard]] Tile popcount(const Operand& x);
+/// The high half of the product, with the bits of both taken as unsigned.
+[[nodiscard]] Tile umulhi(const Operand& a, const Operand& b);
 
 /// Promises that every element is a multiple of `divisor`, which can widen memory accesses.
 [[nodiscard]] Tile assume_div_by(const Operand& x, std::int64_t divisor);
@@ -126,6 +163,11 @@ struct MathOptions {
 [[nodiscard]] Tile random_uniform(const Operand& seed, const Operand& counter); ///< f32 in [0, 1)
 [[nodiscard]] Tile random_normal(const Operand& seed,
                                  const Operand& counter); ///< f32, mean 0, variance 1
+
+/// Four numbers for each counter, at the cost of one. The last axis grows fourfold.
+[[nodiscard]] Tile random_bits4(const Operand& seed, const Operand& counter);
+[[nodiscard]] Tile random_uniform4(const Operand& seed, const Operand& counter);
+[[nodiscard]] Tile random_normal4(const Operand& seed, const Operand& counter);
 
 } // namespace tilejit
 #pragma GCC visibility pop

@@ -19,7 +19,8 @@ struct StoreOptions {
   Shape step = {};
 };
 
-/// `index` counts tiles. An empty `shape` loads one element as a scalar.
+/// `index` counts tiles. A tile with fewer axes than the view lies along its last ones, so an empty
+/// `shape` loads one element as a scalar. A tile with more axes has extents of 1 to spare.
 [[nodiscard]] Tile load(const View& view, const Indices& index, const Shape& shape,
                         const LoadOptions& options = {}, Location at = Location::here());
 void store(const View& view, const Indices& index, const Operand& tile,

@@ -100,6 +100,8 @@ struct Ranked {
 /// a·b + acc over the last two axes. Leading axes are batches, and broadcast.
 [[nodiscard("tiles are immutable: write acc = mma(a, b, acc)")]] Tile
 mma(const Operand& a, const Operand& b, const Operand& acc);
+/// a·b, in the type that it accumulates in.
+[[nodiscard]] Tile mma(const Operand& a, const Operand& b);
 
 } // namespace tilejit
 #pragma GCC visibility pop

@@ -28,6 +28,12 @@ namespace tilejit {
 /// `x` with the part at `index` replaced. Unchanged if there is no such part.
 [[nodiscard]] Tile insert(const Operand& x, const Indices& index, const Operand& part);
 
+/// Reverses `axis`.
+[[nodiscard]] Tile flip(const Operand& x, int axis);
+/// The elements of `x` at `indices` along `axis`; the other axes broadcast. A negative index counts
+/// from the end, and one beyond either end gives 0.
+[[nodiscard]] Tile take_along(const Operand& x, const Operand& indices, int axis);
+
 struct ShiftOptions {
   detail::Literal padding = 0;
 };

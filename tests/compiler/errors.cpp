@@ -31,7 +31,15 @@ TEST_CASE("types") {
   CHECK_TRACE_ERROR("u8 cannot hold 300", tj::arange(2, tj::u8) + 300);
   CHECK_TRACE_ERROR("bit operations take integers, not f16", halves({2}) & 1);
   CHECK_TRACE_ERROR("a condition must be bool, not i32", tj::where(tj::bid(0), 1, 2));
-  CHECK_TRACE_ERROR("cannot bitcast f16 to i32", tj::bitcast(halves({2}), tj::i32));
+  CHECK_TRACE_ERROR("at least 4 elements", tj::bitcast(halves({2}), tj::i64));
+  CHECK_TRACE_ERROR("a change of size needs an axis", tj::bitcast(1.0, tj::u8));
+  CHECK_TRACE_ERROR("both must be numbers", tj::bitcast(tj::arange(4), tj::bool_));
+  CHECK_TRACE_ERROR("does not round", tj::astype(tj::bid(0), tj::i8, {tj::Rounding::up}));
+  CHECK_TRACE_ERROR("unpack takes integers", tj::unpack(halves({2}), tj::Packed::i4, tj::f16));
+  CHECK_TRACE_ERROR("u8 cannot hold the numbers", tj::unpack(tj::bid(0), tj::Packed::i4, tj::u8));
+  CHECK_TRACE_ERROR("popcount takes integers", tj::popcount(halves({2})));
+  CHECK_TRACE_ERROR("umulhi takes integers", tj::umulhi(tj::bid(0), 0.5));
+  CHECK_TRACE_ERROR("the lower bound first", tj::clamp(halves({2}), 1, -1));
   CHECK_TRACE_ERROR("an index must be an integer, not f32", tj::load(x, {0.5, 0}, {2, 2}));
   CHECK_TRACE_ERROR("exp has no directed rounding", tj::exp(1.0, {.rounding = tj::Rounding::up}));
   CHECK_TRACE_ERROR("add has no approximate form", tj::add(1.0, 2.0, {.approx = true}));
@@ -54,8 +62,12 @@ TEST_CASE("padding that the type cannot hold") {
 TEST_CASE("shapes") {
   CHECK_TRACE_ERROR("must be powers of two, but the shape is [3, 4]", tj::load(x, {0, 0}, {3, 4}));
   CHECK_TRACE_ERROR("the tensor has rank 2, but 1 indices are given", tj::load(x, {0}, {4, 4}));
-  CHECK_TRACE_ERROR("the tensor has rank 2, but the tile has shape [4]",
-                    tj::store(x, {0, 0}, halves({4})));
+  CHECK_TRACE_ERROR("the tensor has rank 2, but the tile has shape [2, 2, 2]",
+                    tj::store(x, {0, 0}, halves({2, 2, 2})));
+  CHECK_TRACE_ERROR("could mean [4, 1] or [1, 4]", tj::store(x, {0, 0}, halves({1, 4, 1})));
+  CHECK_TRACE_ERROR("indices of the tile's rank", tj::take_along(halves({2, 4}), tj::arange(4), 1));
+  CHECK_TRACE_ERROR("not [4] by [4, 4]", tj::mma(halves({4}), halves({4, 4})));
+  CHECK_TRACE_ERROR("do not broadcast", tj::copysign(halves({2}), halves({4})));
   CHECK_TRACE_ERROR("shapes [2, 4] and [8] do not broadcast", halves({2, 4}) * halves({8}));
   CHECK_TRACE_ERROR("cannot reshape tile<2x4xf16> to [16]", tj::reshape(halves({2, 4}), {16}));
   CHECK_TRACE_ERROR("axis 2 is out of range for rank 2", tj::sum(halves({2, 4}), 2));
@@ -102,6 +114,8 @@ TEST_CASE("tracing") {
   CHECK_TRACE_ERROR("a view declared outside", View v = x;
                     for (const Tile i
                          : tj::range(4)) v = v.slice(0, i, 8));
+  CHECK_TRACE_ERROR("no tj::range or tj::while_loop to leave", tj::break_if(true));
+  CHECK_TRACE_ERROR("at most 32 exits", for (;;) tj::return_if(tj::bid(0) > 0));
   CHECK_TRACE_ERROR("has no value yet", Tile() + 1);
   CHECK_TRACE_ERROR("the step of a range cannot be 0", tj::range(0, 4, 0));
   CHECK_TRACE_ERROR("must be a scalar, not tile<4xbool>", tj::if_then(tj::arange(4) > 1, [] {}));

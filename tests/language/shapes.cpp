@@ -95,4 +95,54 @@ TEST_CASE("shift") {
                generate(16384, [](int64_t i) { return std::max(i - 128, 0L); }));
 }
 
+TEST_CASE("flip") {
+  CHECK_VALUES(
+      compute(counting({4, 2, 64}), [](const Tile& x) { return tj::flip(tj::flip(x, 0), -1); }),
+      generate(512, [](int64_t i) { return (3 - i / 128) * 128 + i / 64 % 2 * 64 + 63 - i % 64; }));
+}
+
+TEST_CASE("take_along") {
+  const auto take = [](const Tensor& x, const Tensor& indices, int axis) {
+    return compute({x, indices},
+                   [&](const tj::Tiles& t) { return tj::take_along(t[0], t[1], axis); });
+  };
+  const Tensor x = random({8, 64}), indices = random({8, 16}, tj::i64, -70, 70);
+  const Numbers values = numbers(x), places = numbers(indices);
+  CHECK_VALUES(take(x, indices, 1), generate(128, [&](int64_t i) {
+                 const auto place =
+                     static_cast<int64_t>(places[i] < 0 ? places[i] + 64 : places[i]);
+                 return place < 0 || place >= 64 ? 0 : values[i / 16 * 64 + place];
+               }));
+  CHECK_VALUES(take(counting({4, 2}), tensor({3, 1}, {2, 1}, tj::u8), 0), {6, 7, 2, 3});
+  CHECK_VALUES(take(tensor({5, 6}, {1, 2}), tensor({1, 0, 1, 1}, {2, 2}, tj::i32), 1),
+               {6, 5, 6, 6});
+}
+
+TEST_CASE("loads and stores add and drop axes of size 1, and a product needs no accumulator") {
+  const Tensor x = random({3, 14, 2, 16}, tj::f16), sums = poisoned({14}),
+               out = poisoned({3, 14, 14});
+  run(
+      {3},
+      [](View x, View sums, View out) {
+        const tj::LoadOptions head = {.order = {0, 2, 1, 3}};
+        const Tile a = tj::load(x, {tj::bid(0), 1, 0, 0}, {16, 16}, head);
+        tj::store(out, {tj::bid(0), 0, 0}, tj::mma(a, tj::transpose(a)));
+        const Tile inside = tj::in_bounds(x, {0, 1, 0, 0}, {16, 16}, head);
+        tj::if_then(tj::bid(0) == 0,
+                    [&] { tj::store(sums, {0}, tj::sum(inside, 1, {.keepdims = true})); });
+      },
+      x, sums, out);
+  const Numbers v = numbers(x);
+  CHECK_VALUES(sums, Numbers(14, 16));
+  CHECK_VALUES(out,
+               generate(out.size(),
+                        [&](int64_t i) {
+                          double total = 0;
+                          for (int k = 16; k < 32; ++k)
+                            total += v[i / 14 * 32 + k] * v[(i / 196 * 14 + i % 14) * 32 + k];
+                          return total;
+                        }),
+               1e-5);
+}
+
 } // namespace

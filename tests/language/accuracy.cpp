@@ -1,0 +1,142 @@
+// The errors that docs/language.md states, with and without fast_math.
+#include "fast_math.h"
+#include "support/testing.h"
+#include "trace.h"
+
+#include <bit>
+#include <random>
+
+namespace {
+
+using namespace test;
+
+struct Case {
+  const char* name;
+  Tile (*on_tiles)(const Tile&);
+  double (*reference)(double);
+  double low, high;
+  double exact, fast; ///< the largest errors allowed, over the larger of `floor` and the result
+  double floor = 0;
+};
+
+TEST_CASE("functions keep to their stated errors") {
+  const Case cases[] = {{"exp", [](const Tile& x) { return exp(x); },
+                         [](double x) { return std::exp(x); }, -20, 20, 3e-7, 2e-6},
+                        {"log", [](const Tile& x) { return log(x); },
+                         [](double x) { return std::log(x); }, 1e-3, 20, 2e-7, 5e-7, 1},
+                        {"tanh", [](const Tile& x) { return tanh(x); },
+                         [](double x) { return std::tanh(x); }, -5, 5, 3e-7, 5e-4},
+                        {"sqrt", [](const Tile& x) { return sqrt(x); },
+                         [](double x) { return std::sqrt(x); }, 1e-3, 20, 6e-8, 3e-7},
+                        {"rsqrt", [](const Tile& x) { return rsqrt(x); },
+                         [](double x) { return 1 / std::sqrt(x); }, 1e-3, 20, 3e-7, 3e-7},
+                        {"/", [](const Tile& x) { return 3 / x; }, [](double x) { return 3 / x; },
+                         1e-3, 20, 6e-8, 3e-7}};
+  const int64_t count = device().is_gpu() ? 1 << 22 : 1 << 12;
+  for (const bool fast_math : {false, true}) {
+    const int64_t rows = std::size(cases);
+    const Tensor shares = random({count}, tj::f32, 0, 1), x = poisoned({rows, count}),
+                 y = poisoned({rows, count});
+    tj::Kernel("errors",
+               [&](View shares, View x, View y) {
+                 for (int i = 0; i < rows; ++i) {
+                   const Case& c = cases[i];
+                   const Tile given =
+                       tj::fma(tj::load(shares, {tj::bid(0)}, {1024}), c.high - c.low, c.low);
+                   tj::store(x, {i, tj::bid(0)}, given);
+                   tj::store(y, {i, tj::bid(0)}, c.on_tiles(given));
+                 }
+               },
+               {.fast_math = fast_math})
+        .launch(stream(), {count / 1024}, shares, x, y);
+    const Numbers given = numbers(x), found = numbers(y);
+    for (int64_t i = 0; i < rows; ++i) {
+      double worst = 0;
+      for (int64_t j = i * count; j < (i + 1) * count; ++j) {
+        const double exact = cases[i].reference(given[j]);
+        const double error =
+            std::abs(found[j] - exact) / std::max({cases[i].floor, std::abs(exact), 1e-30});
+        worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+      }
+      const std::string line =
+          fmt::format("{}, fast_math {}: {:.2g}", cases[i].name, fast_math, worst);
+      if (device().is_gpu()) MESSAGE(line);
+      CHECK_MESSAGE(worst <= (fast_math ? cases[i].fast : cases[i].exact), line);
+    }
+  }
+}
+
+TEST_CASE("fast_math keeps the meaning of infinities, NaN and large masks") {
+  const double inf = INFINITY, most = 0x1.fffffep127, e = std::exp(1);
+  const Tensor rows = tensor(
+      {1, 0, 3, -inf, -1e30, -1e30, -most, -most, -1e9, -1e9, 5, -1e9, NAN, 0, -inf, -inf}, {8, 2});
+  const auto softmax = [](const Tile& x) {
+    const Tile powers = exp(x - max(x, 1, {.keepdims = true}));
+    return powers / sum(powers, 1, {.keepdims = true});
+  };
+  CHECK_VALUES(compute(rows, softmax, {.fast_math = true}),
+               {e / (1 + e), 1 / (1 + e), 1, 0, .5, .5, .5, .5, .5, .5, 1, 0, NAN, NAN, NAN, NAN},
+               1e-6);
+  CHECK_VALUES(compute({tensor({inf, 1, 1e38, 0}), tensor({1e38, 0, 1e38, 0})},
+                       [](const tj::Tiles& x) { return x[0] / x[1]; }, {.fast_math = true}),
+               {inf, inf, 1, NAN}, 1e-6);
+  CHECK_VALUES(compute(tensor({-2, 1}),
+                       [](const Tile& x) { return 3 - exp(-(x * sum(x)) / 4 * 2) * x - x * x; },
+                       {.fast_math = true}),
+               {2 / e - 1, 2 - std::sqrt(e)}, 1e-6);
+}
+
+TEST_CASE("fast_math leaves a softmax one fma and one exp2 an element, and a product") {
+  using tj::ir::Opcode;
+  const auto function = tj::dsl::trace("k", {},
+                                       [] {
+                                         const Tile x = tj::arange(64, tj::f32),
+                                                    powers = exp(x - max(x));
+                                         tj::print("{} {}", {powers / sum(powers), x * 2 * 3 + 1});
+                                       },
+                                       {});
+  tj::dsl::apply_fast_math(*function);
+  const tj::ir::Op& print = *function->body->ops.back();
+  const tj::ir::Op *share = print.operands[0]->defined_by(Opcode::mul),
+                   *line = print.operands[1]->defined_by(Opcode::fma);
+  REQUIRE((share && line && share->operands[0]->defined_by(Opcode::exp2)));
+  CHECK(share->operands[0]->def->operands[0]->defined_by(Opcode::fma));
+  CHECK(line->operands[1]->constant() == std::bit_cast<uint32_t>(6.0F));
+}
+
+TEST_CASE("division by a shared value has the bits of any other division") {
+  constexpr int64_t rows = 256, width = 1024;
+  std::mt19937 engine;
+  const auto draw = [&](int lowest, int exponents) {
+    const uint32_t digits = engine() % 4 ? engine() : 0x7fffff - engine() % 2 * 0x7fffff;
+    return std::bit_cast<float>((digits & 0x807fffff) | uint32_t(lowest + engine() % exponents)
+                                                            << 23);
+  };
+  // A row keeps to a few exponents, so that whole threads take the short way, up to its edges.
+  std::vector<float> a(rows * width), b(rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    b[row] = row < 4 ? std::array{0.0F, -0.0F, INFINITY, NAN}[row] : draw(0, 255);
+    const int lowest = static_cast<int>(row * 77 % 254);
+    for (int64_t i = 0; i < width; ++i) a[row * width + i] = draw(lowest, 3) * float(i % 61 != 0);
+  }
+  const Tensor out = poisoned({rows, width});
+  const tj::Kernel divide("divide", [](View a, View b, View out) {
+    tj::store(out, {tj::bid(0), 0},
+              tj::load(a, {tj::bid(0), 0}, {4, width}) / tj::load(b, {tj::bid(0)}, {4, 1}));
+  });
+  const Tensor x = Tensor::from_host(device(), a, {rows, width}),
+               y = Tensor::from_host(device(), b, {rows});
+  divide.launch(stream(), {rows / 4}, x, y, out);
+  CHECK_CONTAINS(divide.compile({"sm_90a", {rows / 4}}, x, y, out).cuda(), "suits_quotient");
+  const std::vector<float> found = out.to_host<float>();
+  int wrong = 0;
+  for (int64_t i = 0; i < rows * width; ++i) {
+    const float exact = a[i] / b[i / width];
+    wrong += std::isnan(exact)
+                 ? !std::isnan(found[i])
+                 : std::bit_cast<uint32_t>(exact) != std::bit_cast<uint32_t>(found[i]);
+  }
+  CHECK(wrong == 0);
+}
+
+} // namespace
