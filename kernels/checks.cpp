@@ -25,6 +25,23 @@ void Checks::dtype(const char* name, const Tensor& tensor, DType expected) const
          fmt::format("{} must hold {}, not {}", name, name_of(expected), name_of(tensor.dtype())));
 }
 
+void Checks::floats(const char* name, const Tensor& tensor) const {
+  if (!is_float(tensor.dtype()))
+    that(false, fmt::format("{} must hold floats, not {}", name, name_of(tensor.dtype())));
+}
+
+void Checks::positions(const char* name, const Tensor& tensor, int64_t count) const {
+  if (tensor.dtype() != i64 && (tensor.dtype() != i32 || count > INT32_MAX))
+    that(false, fmt::format("{} must hold {}i64, not {}", name, count > INT32_MAX ? "" : "i32 or ",
+                            name_of(tensor.dtype())));
+}
+
+int64_t Checks::row_width(const char* name, const Tensor& x) const {
+  rank(name, x, 2);
+  that(x.shape(1) <= 1 << 18, "a row may have at most 262144 elements");
+  return covering(x.shape(1));
+}
+
 void Checks::apart(const Tensor& out, std::initializer_list<const Tensor*> inputs) const {
   for (const Tensor* input : inputs)
     if (out.size() > 0 && input->data() == out.data())

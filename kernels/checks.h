@@ -19,6 +19,11 @@ public:
   void rank(const char* name, const Tensor& tensor, int lowest, int highest = 0) const;
   void shape(const char* name, const Tensor& tensor, const Shape& expected) const;
   void dtype(const char* name, const Tensor& tensor, DType expected) const;
+  void floats(const char* name, const Tensor& tensor) const;
+  /// An integer type that holds the positions of `count` elements.
+  void positions(const char* name, const Tensor& tensor, int64_t count) const;
+  /// The tile extent for a kernel that loads whole rows of the matrix `x`.
+  int64_t row_width(const char* name, const Tensor& x) const;
   /// For kernels whose blocks read what other blocks would overwrite.
   void apart(const Tensor& out, std::initializer_list<const Tensor*> inputs) const;
   /// `given` if there is one, after checking it; else `fallback`.

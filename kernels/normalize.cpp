@@ -23,12 +23,11 @@ Tile row_mean(const View& x, const Tile& row) {
 }
 
 int64_t checked_width(const Checks& check, const Tensor& x, const Tensor& out) {
-  check.rank("x", x, 2);
+  const int64_t width = check.row_width("x", x);
   check.shape("out", out, x.shape());
   check.that(x.dtype() == f16 || x.dtype() == bf16 || x.dtype() == f32,
              "x must hold f16, bf16 or f32");
-  check.that(x.shape(1) <= 1 << 18, "a row may have at most 262144 elements");
-  return covering(x.shape(1));
+  return width;
 }
 
 } // namespace
