@@ -1,7 +1,13 @@
 #include "describe.h"
 
 #include "analysis/integers.h"
-#include "plan/planning.h"
+#include "analysis/uses.h"
+#include "remarks.h"
+#include "schedule/annotations.h"
+
+#include <fmt/ranges.h>
+#include <llvm/ADT/SetVector.h>
+#include <llvm/Support/StringSaver.h>
 
 namespace tilejit::codegen {
 namespace {
@@ -43,25 +49,34 @@ private:
   uint32_t indexed_ = 0;
 };
 
-AccessReport report_access(const MemoryOp& access, const AccessPlan& plan, const Sample& sample,
+std::string remark_on(const Op& op) {
+  const Remark* remark = op.annotations.find<Remark>();
+  return remark ? remark->text : "";
+}
+
+AccessReport report_access(const MemoryOp& access, const Sample& sample,
                            const IntegerFacts& integers) {
-  static constexpr const char* paths[] = {"plain", "cp.async", "TMA"};
+  const Op& op = access.op;
   AccessReport report;
-  report.location = access.op.at;
-  report.caller = access.op.caller;
+  report.location = op.at;
+  report.caller = op.caller;
   report.elements = access.tile().size();
-  report.kind = access.op.opcode == Opcode::atomic ? "atomic" : access.writes() ? "store" : "load";
+  report.kind = op.opcode == Opcode::atomic ? "atomic" : access.writes() ? "store" : "load";
   report.argument = access.view().argument();
-  report.path = paths[static_cast<int>(plan.path)];
-  report.vector_bytes =
-      plan.path == Path::tma ? max_vector_bytes : plan.vector * size_of(access.tile().dtype);
-  report.limit = plan.path == Path::tma ? "" : plan.limit;
 
   LinearMap within, between;
-  if (plan.path == Path::tma) {
+  if (const Boxes* boxes = op.annotations.find<Boxes>()) {
+    report.path = "TMA";
+    report.vector_bytes = max_vector_bytes;
     for (int i = 0; i < access.tile().bits(); ++i)
-      (plan.boxes.inside & bit(i) ? within : between).images.push_back(bit(i));
+      if ((boxes->inside | boxes->between) & bit(i))
+        (boxes->inside & bit(i) ? within : between).images.push_back(bit(i));
   } else {
+    const Access& plan = op.annotations.get<Access>();
+    report.path = op.opcode == Opcode::copy_async ? "cp.async" : "plain";
+    report.vector_bytes = plan.vector * size_of(access.tile().dtype);
+    report.limit =
+        plan.limit.empty() && op.opcode != Opcode::tile_load ? remark_on(op) : plan.limit;
     const LinearMap &registers = plan.layout.registers, &threads = plan.layout.threads;
     for (int i = 0; i < registers.bits(); ++i)
       (i < log2_of(plan.vector) ? within : between).images.push_back(registers.images[i]);
@@ -87,28 +102,56 @@ const char* exchange_kind(const Op& op) {
   }
 }
 
+std::vector<std::string> decisions_of(const Lowered& lowered) {
+  const Function& function = *lowered.function;
+  Remarks remarks;
+  ir::walk(consumers_of(function), [&](const Op& op) {
+    if (op.annotations.has<Product>())
+      remarks.add("the mma at {} {}", location_text(op.at), remark_on(op));
+  });
+  for (const std::string& line : lowered.remarks) remarks.add("{}", line);
+  if (lowered.config.grid.persistent)
+    remarks.add("a persistent grid: each CUDA block loops over tiles");
+
+  DenseMap<const Op*, llvm::SetVector<StringRef>> loads_by_ring;
+  llvm::BumpPtrAllocator allocator;
+  llvm::UniqueStringSaver places(allocator);
+  ir::walk(*function.body, [&](const Op& op) {
+    if (op.opcode == Opcode::copy_async || op.opcode == Opcode::write_stage)
+      loads_by_ring[op.parent->parent->operands[0]->def].insert(places.save(location_text(op.at)));
+  });
+  for (const Op* op : function.body->ops)
+    if (const Ring* ring = op->annotations.find<Ring>())
+      remarks.add("a ring of {} x {} bytes takes the loads at {}", ring->stages, ring->stage_bytes,
+                  fmt::join(loads_by_ring[op], ", "));
+  ir::walk(consumers_of(function), [&](const Op& op) {
+    if (op.opcode == Opcode::tile_load && op.annotations.has<Remark>())
+      remarks.add("the load at {} {}", location_text(op.at), remark_on(op));
+  });
+  return remarks.lines;
+}
+
 } // namespace
 
-Report describe(const Lowered& lowered, ArrayRef<Sample> samples) {
-  const Plan& plan = lowered.plan;
+Report describe(const Lowered& lowered, const Target& target, ArrayRef<Sample> samples) {
   const Function& function = *lowered.function;
   Report report;
   report.kernel = function.name;
-  report.target = plan.target.name;
-  report.threads = plan.threads + plan.producer_threads;
-  report.shared_bytes = plan.shared_bytes;
-  report.decisions = plan.decisions;
-  report.elements_per_thread = static_cast<int>(cdiv(largest_tile(function), plan.threads));
+  report.target = target.name;
+  report.threads = lowered.config.threads;
+  report.shared_bytes = lowered.config.shared_bytes;
+  report.decisions = decisions_of(lowered);
+  report.elements_per_thread =
+      static_cast<int>(cdiv(largest_tile(consumers_of(function)), team_of(*function.body).threads));
+
   const IntegerFacts integers(function);
   ir::walk(*function.body, [&](const Op& op) {
-    if (op.opcode == Opcode::convert_layout && plan.scratch.count(&op))
-      report.conversions.push_back(op.at);
-    if (plan.scratch.count(&op) && !MemoryOp::matches(op))
-      report.exchanges.push_back({op.at, exchange_kind(op), plan.scratch.lookup(&op).bytes});
-    if (!MemoryOp::matches(op)) return;
-    const MemoryOp access(op);
-    report.accesses.push_back(
-        report_access(access, plan.access_of(op), samples[access.view().argument()], integers));
+    if (MemoryOp::matches(op))
+      return report.accesses.push_back(
+          report_access(MemoryOp(op), samples[MemoryOp(op).view().argument()], integers));
+    const Scratch* scratch = op.annotations.find<Scratch>();
+    if (scratch) report.exchanges.push_back({op.at, exchange_kind(op), scratch->bytes});
+    if (scratch && op.opcode == Opcode::convert_layout) report.conversions.push_back(op.at);
   });
   return report;
 }

@@ -12,6 +12,6 @@ struct Sample {
   Shape shape, strides;
 };
 
-Report describe(const Lowered& lowered, ArrayRef<Sample> samples);
+Report describe(const Lowered& lowered, const Target& target, ArrayRef<Sample> samples);
 
 } // namespace tilejit::codegen

@@ -36,6 +36,8 @@ struct GridFacts {
 
   /// Axes from this size on are not told apart; nor are totals, but for those of 2^31 and more.
   static constexpr int max_axis_bits = 9, max_total_bits = 19;
+  /// Whether the blocks, each in `parts`, may be too many to launch at once.
+  bool may_overflow(int parts) const { return total_bits + (parts > 1) > max_total_bits; }
   static GridFacts of(const std::array<int64_t, 3>& grid);
 };
 

@@ -24,14 +24,22 @@ struct GridPlan {
   SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
   /// Whether each CUDA block loops over the work, so that any number of blocks will do.
   bool persistent = false;
+  /// Blocks walk the first two axes in bands of this many rows, so that those that run at the same
+  /// time share operands in the L2.
+  int band_rows = 0;
 };
 
-/// The tensor map that a launch makes of one argument.
+/// The tensor map that a launch makes of one argument. Each list goes by the map's axes.
 struct TensorMapPlan {
   int argument = 0;
-  SmallVector<int> axes; ///< of the tensor: along a box's rows, across them, then the rest
-  int box_columns = 0;
-  int box_rows = 0;
+  SmallVector<int> axes = {}; ///< of the tensor: first those of the box, innermost first
+  SmallVector<int> box = {};
+  int swizzle = 0;
+  /// A mask of the axes that the kernel slices. TMA clips only at the map's own extents, so such an
+  /// axis is cut to one box, and a further one, at the end, says where that box lies. To fetch n
+  /// rows from row p, a kernel starts at `box - n` on the first and `p + n` on the second.
+  int sliced = 0;
+  bool rounds_to_tf32 = false;
   bool operator==(const TensorMapPlan&) const = default;
 };
 

@@ -1,58 +1,146 @@
+// The order of the passes. The first few are the same whatever is chosen later. The rest build one
+// candidate, and are run on a copy for each that the search wants to see; so the cost model judges
+// the very code that would be emitted.
 #include "lower.h"
 
+#include "analysis/stages.h"
 #include "emit/emit.h"
 #include "ir/printer.h"
 #include "ir/verifier.h"
 #include "passes/passes.h"
-#include "plan/planning.h"
+#include "schedule/code_size.h"
+#include "schedule/search.h"
 
 namespace tilejit::codegen {
 namespace {
 
-std::string with_layouts(const Function& function, const Plan& plan) {
-  return ir::print(function, [&](const Op& op) -> std::string {
-    const bool has_layout = !op.results.empty() && op.result()->type.is_distributed() &&
-                            plan.layouts.count(op.result());
-    return has_layout ? plan.layouts.lookup(op.result()).text() : "";
-  });
+/// Is told when a pass has run.
+using Observer = function_ref<void(const char*, const Function&)>;
+
+struct Program {
+  Program copy() const { return {ir::clone(*function), grid, remarks}; }
+
+  std::unique_ptr<Function> function;
+  GridPlan grid = {};
+  Remarks remarks = {};
+  bool is_cut = false;
+  SharedMap shared = SharedMap();
+  RegisterPlan registers = {};
+};
+
+Program prepare(const Function& with_facts, const Request& request, Observer done) {
+  Program program{ir::clone(with_facts)};
+  Function& function = *program.function;
+  simplify(function);
+  done("simplify", function);
+  // Regrouping reads windows, so gathers become windows first.
+  fold_indices(function);
+  done("fold_indices", function);
+  program.grid = regroup(function, request, program.remarks);
+  done("regroup", function);
+  // Before the schedule, since it changes the types of operands.
+  select_narrow_ops(function, request.target);
+  done("select_narrow_ops", function);
+  return program;
+}
+
+Program build(Program program, const Request& request, const Candidate& candidate, Observer done) {
+  Function& function = *program.function;
+  const Schedule schedule = make_schedule(function, request, program.grid, candidate);
+  program.grid = schedule.grid;
+  function.body->annotations.set(Team{schedule.threads});
+
+  // These two come first, because the schedule names ops that later passes copy.
+  stage_loads(function, schedule);
+  done("stage_loads", function);
+  place_operands(function, schedule);
+  done("place_operands", function);
+  batch_loads(function, request, program.grid, program.remarks);
+  done("batch_loads", function);
+  // Before the producer gets its copy, so that it fills stages in the order that they are needed.
+  pipeline_loops(function, request.facts, candidate.overlap, candidate.unrolls, program.remarks);
+  done("pipeline_loops", function);
+  // After it, so that the loop over tiles is not pipelined.
+  map_grid(function, request.facts.grid, program.grid);
+  done("map_grid", function);
+  // Before layouts, so that a tile that both sides need has one for each.
+  specialize_warps(function, schedule.producer_threads);
+  done("specialize_warps", function);
+  assign_layouts(function, request, program.grid, candidate.stores_by_tma);
+  done("assign_layouts", function);
+  // Only layouts tell how long the code is, and only that whether products may run on.
+  if (should_roll_elementwise(function)) roll_elementwise(function, program.remarks);
+  done("roll_elementwise", function);
+  program.is_cut = needs_cuts(function);
+  insert_waits(function, program.is_cut         ? Waits::adjacent
+                         : candidate.waits_late ? Waits::late
+                                                : Waits::at_once);
+  done("insert_waits", function);
+
+  // Waits say how long buffers, stages and registers are held. Beside a call through a pointer,
+  // the assembler lets no warp reallocate registers.
+  program.shared = map_shared_memory(function, request);
+  program.registers = plan_registers(function, request.target.has_wgmma() && !program.is_cut);
+  return program;
+}
+
+void finish(Program& program, const Request& request, Observer done) {
+  Function& function = *program.function;
+  assign_resources(function, program.shared, program.registers);
+  done("assign_resources", function);
+  // Whether two buffers race depends on where they lie.
+  insert_barriers(function, request.facts);
+  done("insert_barriers", function);
+  // Last, since a section counts its ops.
+  if (program.is_cut) cut_into_sections(function, program.remarks);
+  done("cut_into_sections", function);
+}
+
+void refuse_if_too_large(const Program& program, const Request& request) {
+  if (program.shared.bytes <= request.target.shared_per_block) return;
+  Location at = program.function->at;
+  ir::walk(*program.function->body,
+           [&](const Op& op) { at = op.annotations.has<Product>() ? op.at : at; });
+  fail(at,
+       "the kernel needs {} bytes of shared memory, but a block on {} has {}; use smaller tiles{}",
+       program.shared.bytes, request.target.name, request.target.shared_per_block,
+       request.options.stages > 1 ? " or fewer stages" : "");
+}
+
+Estimate estimate(const Program& program, const Request& request) {
+  return estimate(*program.function, request, program.registers, program.shared);
 }
 
 } // namespace
 
 Lowered lower(const Function& with_facts, const Request& request,
               function_ref<void(StringRef, const std::string&)> on_pass) {
-  Lowered lowered{ir::clone(with_facts), Plan(request)};
-  Function& function = *lowered.function;
-  Plan& plan = lowered.plan;
-  const auto run = [&](const char* name, auto pass) {
-    if constexpr (std::is_invocable_v<decltype(pass), Function&>)
-      pass(function);
-    else
-      pass(function, plan);
-    ir::verify(function, name);
-    if (on_pass) on_pass(name, with_layouts(function, plan));
+  const auto check = [&](const char* pass, const Function& function) {
+    ir::verify(function, pass);
+    verify_stages(function, pass);
+    if (on_pass) on_pass(pass, ir::print(function));
   };
+  Program prepared = prepare(with_facts, request, check);
+  const Winner winner = search(*prepared.function, request, [&](const Candidate& candidate) {
+    return estimate(build(prepared.copy(), request, candidate, [](const char*, const Function&) {}),
+                    request);
+  });
+  Program program = build(std::move(prepared), request, winner.candidate, check);
+  refuse_if_too_large(program, request);
+  for (const Op* product : estimate(program, request).stalled_products)
+    program.remarks.add("the mma at {} is waited for at once: {}", location_text(product->at),
+                        program.is_cut ? "the kernel is cut into functions"
+                                       : winner.why_no_overlap);
+  finish(program, request, check);
 
-  run("simplify", simplify);
-  run("fold_indices", fold_indices);
-  run("regroup", regroup);
-  run("stage_operands", stage_operands);
-  run("share_barriers", share_barriers);
-  run("borrow_rings", borrow_rings);
-  run("choose_threads", choose_threads);
-  run("batch_loads", batch_loads);
-  run("map_grid", map_grid);
-  run("specialize_warps", specialize_warps);
-  run("rotate_products", rotate_products);
-  run("assign_layouts", assign_layouts);
-  run("allocate_shared", allocate_shared);
-  run("limit_code_size", limit_code_size);
-  run("pack_fragments", pack_fragments);
-  run("schedule_mma", schedule_mma);
-  run("insert_barriers", insert_barriers);
-  run("cut_into_sections", cut_into_sections);
-  emit(lowered);
-  return lowered;
+  Emitted emitted = emit(*program.function, request, program.grid.cluster);
+  return {std::move(program.function),
+          std::move(program.remarks.lines),
+          std::move(emitted.cuda),
+          std::move(emitted.symbol),
+          {program.grid, program.registers.launched, program.shared.bytes,
+           std::move(emitted.tensor_maps), std::move(emitted.parameters)},
+          program.is_cut};
 }
 
 } // namespace tilejit::codegen

@@ -4,15 +4,24 @@ namespace tilejit::runtime {
 namespace {
 
 TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tensor) {
-  TensorMapFields fields{tensor.data(),  tensor.rank(), size_of(tensor.dtype()), {}, {},
-                         {1, 1, 1, 1, 1}};
-  fields.box[0] = plan.box_columns;
-  fields.box[1] = plan.box_rows;
-  for (int i = 0; i < fields.rank; ++i) {
+  TensorMapFields fields{tensor.data(),
+                         tensor.rank(),
+                         size_of(tensor.dtype()),
+                         {},
+                         {},
+                         {1, 1, 1, 1, 1},
+                         static_cast<std::uint8_t>(plan.swizzle),
+                         plan.rounds_to_tf32};
+  for (int i = 0; i < count_of(plan.axes); ++i) {
+    fields.box[i] = plan.box[i];
     fields.extents[i] = tensor.shape()[plan.axes[i]];
     fields.byte_strides[i] = fields.extents[i] == 1
                                  ? codegen::max_vector_bytes
                                  : tensor.strides()[plan.axes[i]] * fields.element_bytes;
+    if (!(plan.sliced >> i & 1)) continue;
+    fields.extents[fields.rank] = std::exchange(fields.extents[i], fields.box[i]) + 1;
+    fields.byte_strides[fields.rank++] = fields.byte_strides[i];
+    fields.base = static_cast<char*>(fields.base) - fields.box[i] * fields.byte_strides[i];
   }
   return fields;
 }

@@ -13,6 +13,8 @@ struct TensorMapFields {
   int rank, element_bytes;
   std::array<uint64_t, 5> extents, byte_strides;
   std::array<uint32_t, 5> box;
+  std::uint8_t swizzle = 0;
+  bool rounds_to_tf32 = false;
 };
 
 class PackedParameters {

@@ -52,7 +52,7 @@ std::vector<Sample> samples_of(const Launch& launch) {
 }
 
 Report make_report(Variant& variant, ArrayRef<Sample> samples, Location called_at) {
-  Report report = codegen::describe(variant.lowered(), samples);
+  Report report = codegen::describe(variant.lowered(), variant.request().target, samples);
   report.called_at = called_at;
   report.is_assembled = !variant.binary().cubin.empty();
   read_log(variant.binary().log, report);

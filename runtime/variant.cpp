@@ -1,5 +1,6 @@
 #include "variant.h"
 
+#include "fast_math.h"
 #include "ir/printer.h"
 #include "passes/passes.h"
 
@@ -17,6 +18,7 @@ Variant::Variant(const std::string& name, Location at, const std::function<void(
                  codegen::Request request)
     : function_(dsl::trace(name, at, body, request.facts.signature())),
       request_(std::move(request)) {
+  if (request_.options.fast_math) dsl::apply_fast_math(*function_);
   ir::walk(*function_->body, [&](const ir::Op& op) {
     if (ir::MemoryOp::matches(op) && ir::MemoryOp(op).writes())
       written_ |= uint64_t{1} << ir::MemoryOp(op).view().argument();

@@ -62,25 +62,23 @@ Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
     ++found.contiguous_bits;
   }
   limit_vector(access, found);
-
-  const int element_bytes = size_of(access.tile().dtype);
-  if (widens_ && element_bytes << found.vector_bits < 4 &&
-      element_bytes << found.contiguous_bits >= 1024 &&
-      integers.divisor(access.view().pointer()) >= max_vector_bytes && is_read_only(access) &&
-      access.has_scalar_indices()) {
-    found.is_shifted = true;
-    found.vector_bits = log2_of(max_vector_bytes / element_bytes);
-    found.limit += ", so each vector is cut from two";
-  }
   return found;
 }
 
-void MemoryAnalysis::widen_misaligned_rows() {
-  // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
-  widens_ = llvm::none_of(accesses, [&](const Op* op) {
-    const MemoryOp access(*op);
-    return access.writes() && access.tile().bytes() >= 1024 && addressing(access).vector_bits == 0;
-  });
+Addressing MemoryAnalysis::widened(const MemoryOp& access) const {
+  Addressing found = addressing(access);
+  const int element_bytes = size_of(access.tile().dtype);
+  const bool has_positive_strides =
+      facts.arguments[access.view().argument()].flags & ArgumentFacts::fits_tensor_map;
+  if (element_bytes << found.vector_bits >= 4 ||
+      element_bytes << found.contiguous_bits < max_vector_bytes ||
+      integers.divisor(access.view().pointer()) < max_vector_bytes || !has_positive_strides ||
+      !is_read_only(access))
+    return found;
+  found.is_shifted = true;
+  found.vector_bits = log2_of(max_vector_bytes / element_bytes);
+  found.limit += ", so each vector is cut from two";
+  return found;
 }
 
 void MemoryAnalysis::limit_vector(const MemoryOp& access, Addressing& found) const {
@@ -154,6 +152,26 @@ bool MemoryAnalysis::agree_on_places(const MemoryOp& a, const MemoryOp& b) const
         return !around || (!around->is_loop() && !around->enclosing_loop());
       });
   return same_tile || (is_on_tile_grid(a) && is_on_tile_grid(b));
+}
+
+std::optional<SmallVector<SliceStart>> slice_starts(const ir::TensorView& view) {
+  const auto input_of = [](const Value* value) {
+    while (value->defined_by(Opcode::cast) || value->defined_by(Opcode::assume_div_by))
+      value = value->def->operands[0];
+    return value;
+  };
+  SmallVector<SliceStart> starts;
+  for (const Value* pointer = view.pointer(); pointer->defined_by(Opcode::offset_pointer);
+       pointer = pointer->def->operands[0]) {
+    const Op* product = pointer->def->operands[1]->defined_by(Opcode::mul);
+    int axis = 0;
+    while (product && axis < view.rank() &&
+           input_of(view.stride(axis)) != input_of(product->operands[1]))
+      ++axis;
+    if (!product || axis == view.rank()) return std::nullopt;
+    starts.push_back({axis, product->operands[0]});
+  }
+  return starts;
 }
 
 bool blocks_may_wait(const Function& function) {

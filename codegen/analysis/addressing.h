@@ -30,10 +30,9 @@ class MemoryAnalysis {
 public:
   MemoryAnalysis(const Function& function, const Facts& facts);
 
-  /// From here on, long rows of narrow elements that an odd stride misaligns get vectors too.
-  void widen_misaligned_rows();
-
   Addressing addressing(const MemoryOp& access) const;
+  /// The same, but rows of narrow elements that an odd stride misaligns get vectors too.
+  Addressing widened(const MemoryOp& access) const;
   Distance distance(const MemoryOp& access, int axis, int64_t elements) const;
   /// A power of two that divides the coordinate of the tile's first element along `axis`.
   int64_t origin_divisor(const MemoryOp& access, int axis) const;
@@ -55,8 +54,15 @@ private:
   bool is_on_tile_grid(const MemoryOp& access) const;
 
   uint64_t written_ = 0;
-  bool widens_ = false;
 };
+
+/// Where a view that was sliced in the kernel starts in its argument: a sum of these terms. Empty
+/// if that cannot be told.
+struct SliceStart {
+  int axis;
+  Value* elements;
+};
+std::optional<SmallVector<SliceStart>> slice_starts(const ir::TensorView& view);
 
 /// Whether blocks may wait on each other, which takes an atomic in a while loop.
 bool blocks_may_wait(const Function& function);

@@ -1,13 +1,16 @@
 #include "analysis/bit_classes.h"
 
+#include "analysis/products.h"
 #include "analysis/uses.h"
-#include "layout/mma_layout.h"
 
 namespace tilejit::codegen {
 
 int working_bits(const Op& op) {
   if (op.kind() == OpKind::control) return 0;
-  if (op.opcode == Opcode::reduce || op.opcode == Opcode::to_shared || MemoryOp::matches(op))
+  if (llvm::is_contained(ArrayRef<Opcode>({Opcode::reduce, Opcode::to_shared, Opcode::to_fragments,
+                                           Opcode::to_token}),
+                         op.opcode) ||
+      MemoryOp::matches(op))
     return op.operands[0]->type.bits();
   if (!op.results.empty()) return op.result()->type.is_distributed() ? op.result()->type.bits() : 0;
   int bits = 0;
@@ -76,9 +79,9 @@ void BitClasses::connect(const Op& op) {
         join(variable[0], LinearMap::identity(value->type.bits()), value);
     });
   if (op.opcode == Opcode::mma) {
-    const MmaShape shape{{}, op.operands[0]->type, op.operands[1]->type, op.result()->type};
-    join(&op, onto_a(shape), op.operands[0]);
-    join(&op, onto_b(shape), op.operands[1]);
+    const ProductShape shape(op);
+    join(&op, shape.onto_left(), op.operands[0]);
+    join(&op, shape.onto_right(), op.operands[1]);
   }
 }
 

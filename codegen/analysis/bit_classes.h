@@ -4,7 +4,7 @@
 // crosses it. A class that nothing crosses divides the program into independent halves.
 #pragma once
 
-#include "layout/linear_map.h"
+#include "analysis/linear_map.h"
 
 #include <llvm/ADT/IntEqClasses.h>
 

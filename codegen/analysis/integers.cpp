@@ -134,6 +134,35 @@ uint32_t IntegerFacts::result_varying(const Op& op) const {
   return mask;
 }
 
+std::optional<Bounds> bounds_of(const Value* value, int depth) {
+  const DType dtype = value->type.dtype;
+  if (!ir::is_integer(dtype)) return std::nullopt;
+  constexpr int most_bits = 24;
+  const int bits = std::min(8 * size_of(dtype), most_bits);
+  const int64_t lowest = ir::is_signed(dtype) ? -(int64_t{1} << (bits - 1)) : 0;
+  const Bounds whole{lowest, lowest + (int64_t{1} << bits) - 1};
+
+  std::optional<Bounds> found;
+  if (const auto constant = value->constant()) found = {int64_t(*constant), int64_t(*constant)};
+  if (const Op* op = value->def; op && depth > 0 && !op->operands.empty()) {
+    const auto of = [&](int operand) { return bounds_of(op->operands[operand], depth - 1); };
+    if (op->kind() == OpKind::rearrange || op->opcode == Opcode::cast) found = of(0);
+    if (op->opcode == Opcode::bit_and)
+      if (const auto mask = of(1); mask && mask->least >= 0) found = {0, mask->greatest};
+    if (op->opcode == Opcode::add || op->opcode == Opcode::sub || op->opcode == Opcode::shr) {
+      const auto x = of(0), y = x ? of(1) : std::nullopt;
+      if (y && op->opcode == Opcode::add) found = {x->least + y->least, x->greatest + y->greatest};
+      if (y && op->opcode == Opcode::sub) found = {x->least - y->greatest, x->greatest - y->least};
+      if (y && op->opcode == Opcode::shr && y->least == y->greatest && y->least >= 0 &&
+          y->least < bits)
+        found = {x->least >> y->least, x->greatest >> y->least};
+    }
+  }
+  // What would wrap tells nothing.
+  if (found && found->least >= whole.least && found->greatest <= whole.greatest) return found;
+  return bits < most_bits ? std::optional(whole) : std::nullopt;
+}
+
 std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable) {
   return slope_within(value, is_variable, 8);
 }

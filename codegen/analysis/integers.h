@@ -23,6 +23,12 @@ private:
   DenseMap<const Value*, uint32_t> varying_;
 };
 
+/// The least and greatest element of an integer value, where it is plain that they are small.
+struct Bounds {
+  int64_t least, greatest;
+};
+std::optional<Bounds> bounds_of(const Value* value, int depth = 8);
+
 /// How much the scalar `value` grows when `variable` grows by one, if that is a known constant.
 std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable);
 

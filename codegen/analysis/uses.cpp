@@ -53,6 +53,16 @@ void for_each_carried(const Op& op, function_ref<void(ArrayRef<Value*>)> visit) 
   }
 }
 
+int64_t largest_tile(const Block& block) {
+  int64_t largest = 1;
+  ir::walk(block, [&](const Op& op) {
+    if (op.opcode == Opcode::tile_store) largest = std::max(largest, MemoryOp(op).tile().size());
+    for (const Value* result : op.results)
+      if (result->type.is_distributed()) largest = std::max(largest, result->type.size());
+  });
+  return largest;
+}
+
 bool is_steered_by(const Op& op, const DenseSet<const Value*>& values) {
   const Op* around = op.parent->parent;
   return around && (values.contains(around->control()) || is_steered_by(*around, values));

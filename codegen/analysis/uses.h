@@ -31,6 +31,9 @@ Values results_where(const Block& block, function_ref<bool(const Op&)> matches);
 /// Calls `visit` with each set of values that a loop or branch makes one variable of.
 void for_each_carried(const Op& op, function_ref<void(ArrayRef<Value*>)> visit);
 
+/// The most elements in any tile that threads hold.
+int64_t largest_tile(const Block& block);
+
 /// Whether a loop or branch around `op` is steered by one of `values`.
 bool is_steered_by(const Op& op, const DenseSet<const Value*>& values);
 

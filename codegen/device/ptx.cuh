@@ -5,8 +5,8 @@ DEV u32 shared_base() {
   return u32(__cvta_generic_to_shared(shared_memory));
 }
 
-template <int Threads> DEV void sync_threads() {
-  asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
+template <int Threads, int Barrier> DEV void sync_threads() {
+  asm volatile("bar.sync %1, %0;" ::"n"(Threads), "n"(Barrier) : "memory");
 }
 
 // Hides a loop's counter from NVRTC 13.0, which turns some masks of it into wrong running
@@ -33,6 +33,29 @@ DEV u16 round_to_half(f32 x) {
   u16 y;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(y) : "f"(x));
   return y;
+}
+
+template <class T> DEV u32 fma_pairs(u32 a, u32 b, u32 c) {
+  if constexpr (is_same<T, f16>)
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  else
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  return a;
+}
+
+template <class T> DEV u32 widen_fp8_pair(u16 pair) {
+  u32 halves;
+  if constexpr (is_same<T, f8e4m3>)
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  else
+    asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(pair));
+  return halves;
+}
+
+// `x & mask | ones`, which the assembler makes two instructions if both are constants.
+DEV u32 mask_and_set(u32 x, u32 mask, u32 ones) {
+  asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(x) : "r"(mask), "r"(ones));
+  return x;
 }
 
 // clang-format off
@@ -176,17 +199,18 @@ DEV void arrive_after_copies(u32 barrier) {
 
 DEV void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// Makes ordinary writes to shared memory visible to TMA and wgmma.
+// Orders threads' reads and writes of shared memory with those of TMA and wgmma.
 DEV void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 DEV void prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" :: "l"(map)); }
 
 template <int Rank> DEV void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) {
-#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%4, %5" coordinates "}], [%2];" :: "r"(to), "l"(map), "r"(barrier), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
-  if constexpr (Rank == 2) TMA("", "r"(c[1]));
-  if constexpr (Rank == 3) TMA(", %6", "r"(c[1]), "r"(c[2]));
-  if constexpr (Rank == 4) TMA(", %6, %7", "r"(c[1]), "r"(c[2]), "r"(c[3]));
-  if constexpr (Rank == 5) TMA(", %6, %7, %8", "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%4" coordinates "}], [%2];" :: "r"(to), "l"(map), "r"(barrier), "n"(Rank), __VA_ARGS__ : "memory")
+  if constexpr (Rank == 1) TMA("", "r"(c[0]));
+  if constexpr (Rank == 2) TMA(", %5", "r"(c[0]), "r"(c[1]));
+  if constexpr (Rank == 3) TMA(", %5, %6", "r"(c[0]), "r"(c[1]), "r"(c[2]));
+  if constexpr (Rank == 4) TMA(", %5, %6, %7", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
+  if constexpr (Rank == 5) TMA(", %5, %6, %7, %8", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
 #undef TMA
 }
 
@@ -231,23 +255,27 @@ template <int N> DEV void hold_here(u32* w) {
 }
 
 // One 16 x 8 product over 32 bytes of K. sm_75 has only the shapes of half that size.
-template <class T, class Sum> DEV void mma_sync(Sum* d, const u32* a, const u32* b) {
+template <class A, class B, class Sum> DEV void mma_sync(Sum* d, const u32* a, const u32* b) {
 #if __CUDA_ARCH__ >= 800
 #define MMA(shape, sum) asm volatile("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
-  if constexpr (is_same<T, f16>) MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
-  if constexpr (is_same<T, bf16>) MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
-  if constexpr (is_same<T, tf32>) MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
-  if constexpr (is_same<T, f8e4m3>) MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
-  if constexpr (is_same<T, f8e5m2>) MMA("m16n8k32.row.col.f32.e5m2.e5m2.f32", "+f");
-  if constexpr (is_same<T, i8>) MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
-  if constexpr (is_same<T, u8>) MMA("m16n8k32.row.col.s32.u8.u8.s32", "+r");
+#define MIXED(x, y, X, Y, types, sum) \
+  if constexpr (is_same<A, X> && is_same<B, X>) MMA("m16n8k32.row.col." types "." x "." x "." types, sum); \
+  if constexpr (is_same<A, X> && is_same<B, Y>) MMA("m16n8k32.row.col." types "." x "." y "." types, sum)
+  if constexpr (is_same<A, f16>) MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  if constexpr (is_same<A, bf16>) MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  if constexpr (is_same<A, tf32>) MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
+  MIXED("e4m3", "e5m2", f8e4m3, f8e5m2, "f32", "+f");
+  MIXED("e5m2", "e4m3", f8e5m2, f8e4m3, "f32", "+f");
+  MIXED("s8", "u8", i8, u8, "s32", "+r");
+  MIXED("u8", "s8", u8, i8, "s32", "+r");
 #else
-#define MMA(type, m) asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." type "." type ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+r"(d[2 * m]), "+r"(d[2 * m + 1]) : "r"(a[2 * k + m]), "r"(b[k]))
+#define MMA(types, m) asm volatile("mma.sync.aligned.m8n8k16.row.col.s32." types ".s32 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+r"(d[2 * m]), "+r"(d[2 * m + 1]) : "r"(a[2 * k + m]), "r"(b[k]))
+#define MIXED(types, X, Y) if constexpr (is_same<A, X> && is_same<B, Y>) { MMA(types, 0); MMA(types, 1); }
   UNROLL for (int k = 0; k < 2; ++k) {
-    if constexpr (is_same<T, f16>) asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
-    if constexpr (is_same<T, i8>) { MMA("s8", 0); MMA("s8", 1); }
-    if constexpr (is_same<T, u8>) { MMA("u8", 0); MMA("u8", 1); }
+    if constexpr (is_same<A, f16>) asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+    MIXED("s8.s8", i8, i8) MIXED("s8.u8", i8, u8) MIXED("u8.s8", u8, i8) MIXED("u8.u8", u8, u8)
   }
 #endif
+#undef MIXED
 #undef MMA
 }

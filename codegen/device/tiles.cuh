@@ -43,6 +43,20 @@ template <int N, class T> DEV Words<N, T> pack(const T* from) {
   return words;
 }
 
+template <class T> DEV void half_fma(T* to, const T* a, const T* b, const T* c) {
+  Words<2, T>{{fma_pairs<T>(pack<2>(a).w[0], pack<2>(b).w[0], pack<2>(c).w[0])}}.unpack(to);
+}
+
+template <class T> DEV void half_from_bits(T* to, const i32* x, const i32* mask) {
+  constexpr u32 exponents = is_same<T, f16> ? 0x64006400 : 0x43004300;
+  Words<2, T>{{mask_and_set(__byte_perm(x[0], x[1], 0x5410), mask[0] * 0x10001, exponents)}}.unpack(
+      to);
+}
+
+template <class T> DEV void half_from_fp8(f16* to, const T* x) {
+  Words<2, f16>{{widen_fp8_pair<T>(u16(pack<2>(x).w[0]))}}.unpack(to);
+}
+
 // The coordinate of a tile's first element. A wild index stays outside without overflowing.
 template <class Index> DEV i64 origin(Index index, i64 step) {
   if constexpr (sizeof(Index) == 8)
@@ -99,24 +113,36 @@ DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
   words.unpack(to);
 }
 
-// For a vector at any address. Where its row has room on both sides, it is cut from the two aligned
-// vectors that it lies across.
+// A vector at any address is cut from the two aligned ones that it lies across, unless those reach
+// past the tensor's end.
+DEV bool can_shift(const void* from, bool starts_inside, const void* end) {
+  return starts_inside && (const char*)from + 32 <= (const char*)end;
+}
+
+DEV void fetch_shifted(u32* w, const void* from, bool starts_inside, const void* end) {
+  const bool on = can_shift(from, starts_inside, end);
+  const u32 shift = u64(from) % 16;
+  UNROLL for (int i = 0; i < 8; ++i) w[i] = 0;
+  read_constant<16>(w, (const char*)from - shift, on);
+  read_constant<16>(w + 4, (const char*)from - shift + 16, on && shift);
+}
+
 template <int N, class T, class Test>
-DEV void load_shifted(T* to, const T* from, Test inside, int first, bool has_room, T padding) {
-  const bool whole = has_room && all_of<N>(inside, first);
-  const u32 shift = whole ? u64(from) % 16 : 0;
-  Words<2 * N, T> words;
-  if (!whole) {
-    UNROLL for (int e = 0; e < N; ++e) load<1, true>(to + e, from + e, inside(first + e), padding);
-    UNROLL for (int e = 0; e < N; ++e) words.put(e, to[e]);
-  }
-  u32* const w = words.w;
-  read_constant<16>(w, (const char*)from - shift, whole);
-  read_constant<16>(w + 4, (const char*)from - shift + 16, shift);
+DEV void cut_shifted(T* to, u32* w, const T* from, Test inside, int first, const void* end,
+                     T padding) {
+  const u32 shift = u64(from) % 16;
+  Words<N, T> words;
   UNROLL for (int i = 0; i < 6; ++i) w[i] = shift & 8 ? w[i + 2] : w[i];
   UNROLL for (int i = 0; i < 5; ++i) w[i] = shift & 4 ? w[i + 1] : w[i];
-  UNROLL for (int i = 0; i < 4; ++i) w[i] = __funnelshift_r(w[i], w[i + 1], shift * 8);
-  UNROLL for (int e = 0; e < N; ++e) to[e] = words.get(e);
+  UNROLL for (int i = 0; i < 4; ++i) words.w[i] = __funnelshift_r(w[i], w[i + 1], shift * 8);
+  const bool was_fetched = can_shift(from, inside(first), end);
+  if (!was_fetched || !all_of<N>(inside, first)) {
+    UNROLL for (int e = 0; e < N; ++e)
+        load<1, true>(to + e, from + e, inside(first + e) && !was_fetched,
+                      inside(first + e) ? words.get(e) : padding);
+    words = pack<N>(to);
+  }
+  words.unpack(to);
 }
 
 template <int N, class T, class Test>
@@ -168,7 +194,7 @@ template <class T> DEV T shuffle_xor(T x, int lanes) {
 }
 
 // Transposes each 2 x 2 of two lanes, `Lane` apart, and two registers, `Apart` apart.
-template <int N, int Apart, int Lane, class T> DEV void trade_with_lane(T* x) {
+template <int N, int Apart, int Lane, class T> DEV void swap_with_lane(T* x) {
   constexpr int run = Apart * sizeof(T) < 4 ? Apart : (sizeof(T) + 3) / sizeof(T);
   const bool is_upper = threadIdx.x & Lane;
   UNROLL for (int r = 0; r < N; r += run) {
@@ -185,53 +211,52 @@ template <int N, int Apart, int Lane, class T> DEV void trade_with_lane(T* x) {
 }
 
 // Gives each thread the registers of thread `tid ^ other`, through `buffer`.
-template <int N, int AtOnce, int Threads, class T>
+template <int N, int AtOnce, int Threads, int Barrier, class T>
 DEV void exchange(T* to, const T* from, int tid, int other, u32 buffer) {
   constexpr int chunk = N < AtOnce ? N : AtOnce;
 #pragma unroll(N <= 64 ? N : 1)
   for (int first = 0; first < N; first += chunk) {
     UNROLL for (int r = 0; r < chunk; ++r)
         store_shared<1>(buffer + (r * Threads + tid) * sizeof(T), from + first + r);
-    sync_threads<Threads>();
+    sync_threads<Threads, Barrier>();
     UNROLL for (int r = 0; r < chunk; ++r)
         load_shared<1>(to + first + r, buffer + (r * Threads + (tid ^ other)) * sizeof(T));
-    sync_threads<Threads>();
+    sync_threads<Threads, Barrier>();
   }
 }
 
 // One side's place in a ring. A stage's "full" barrier flips when it has been filled, and its
-// "empty" barrier when every consumer has released it.
+// "empty" barrier, 8 bytes on, when every consumer has released it.
 template <u32 Stages, u32 StageBytes> struct Ring {
   u32 buffers, barriers;
-  u32 stage = 0, phase = 0, oldest = 0, is_full = 0;
-  MEMBER u32 buffer() const { return buffers + stage * StageBytes; }
-  MEMBER u32 full() const { return barriers + 16 * stage; }
+  u32 next = 0, phase = 0, is_full = 0;
+  MEMBER u32 buffer(u32 stage) const { return buffers + stage * StageBytes; }
+  MEMBER u32 full(u32 stage) const { return barriers + 16 * stage; }
   MEMBER void init(u32 fillers, u32 releasers) const {
-    for (u32 s = 0; s < Stages; ++s) {
-      barrier_init(barriers + 16 * s, fillers);
-      barrier_init(barriers + 16 * s + 8, releasers);
+    for (u32 stage = 0; stage < Stages; ++stage) {
+      barrier_init(full(stage), fillers);
+      barrier_init(full(stage) + 8, releasers);
     }
   }
-  MEMBER void advance() {
-    if (++stage == Stages) stage = 0, phase ^= 1;
+  MEMBER u32 advance() {
+    const u32 stage = next;
+    if (++next == Stages) next = 0, phase ^= 1;
+    return stage;
   }
-  MEMBER void wait_until_empty() const { barrier_wait(full() + 8, phase ^ 1); }
-  MEMBER u32 take() {
-    const u32 filled = buffer();
-    advance();
-    return filled;
+  MEMBER u32 reserve() {
+    barrier_wait(full(next) + 8, phase ^ 1);
+    return advance();
   }
   // Asked early, the answer has come by the time that `acquire` needs it.
-  MEMBER void look_ahead() { is_full = barrier_test(full(), phase); }
+  MEMBER void poll() { is_full = barrier_test(full(next), phase); }
   MEMBER u32 acquire() {
-    if (!is_full) barrier_wait(full(), phase);
+    if (!is_full) barrier_wait(full(next), phase);
     is_full = 0;
-    return take();
+    return advance();
   }
-  MEMBER void release(bool arrives) {
+  MEMBER void release(u32 stage, bool arrives) const {
     __syncwarp();
-    if (arrives) barrier_arrive(barriers + 16 * oldest + 8);
-    if (++oldest == Stages) oldest = 0;
+    if (arrives) barrier_arrive(full(stage) + 8);
   }
 };
 

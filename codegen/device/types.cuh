@@ -46,7 +46,7 @@ struct TensorMap {
 };
 
 // Names one wgmma instruction.
-template <int N, class T, bool TransposeA, bool TransposeB> struct Wgmma {};
+template <int N, class A, class B, bool TransposeA, bool TransposeB> struct Wgmma {};
 
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;

@@ -5,8 +5,8 @@ namespace {
 
 /// The one variable that holds a carried value wherever it appears.
 Held declare_variable(Emitter& out, const Value* value) {
-  const bool is_address = value->type.kind == Type::Kind::shared;
-  const int count = is_address ? 1 : out.registers_of(value);
+  const bool is_address = value->type.kind != Type::Kind::tile;
+  const int count = is_address ? 1 : registers_of(value);
   const std::string name = out.fresh();
   out.line("{} {}{};", is_address ? u32 : value->type.dtype, name,
            count > 1 ? fmt::format("[{}]", count) : "");
@@ -17,8 +17,7 @@ void assign(Emitter& out, const Held& variable, const Value* value) {
   const Held& source = out.held(value);
   if (source.text == variable.text && source.registers == variable.registers) return;
   if (variable.registers)
-    out.line("{} {}[r] = {};", out.loop(out.registers_of(value)), variable.text,
-             out.element(value));
+    out.line("{} {}[r] = {};", out.loop(registers_of(value)), variable.text, out.element(value));
   else
     out.line("{} = {};", variable.text, out.element(value));
 }
@@ -41,7 +40,8 @@ void assign_all(Emitter& out, ArrayRef<Held> variables, ArrayRef<Value*> values)
 
 /// Views and pointers have none, and stand for their operands wherever they are used.
 bool has_variable(const Value* value) {
-  return value->type.kind == Type::Kind::tile || value->type.kind == Type::Kind::shared;
+  using enum Type::Kind;
+  return value->type.kind == tile || value->type.kind == shared || value->type.kind == stage;
 }
 
 bool outlives(const Emitter& out, const Value* value, const DenseSet<const Op*>& section) {
@@ -79,7 +79,8 @@ void emit_section(Emitter& out, ArrayRef<Op*> ops) {
 void emit_control(Emitter& out, const Op& op) {
   SmallVector<Held> variables;
   for (int i = 0; i < count_of(op.results); ++i) {
-    variables.push_back(declare_variable(out, op.results[i]));
+    const bool is_token = op.results[i]->type.kind == Type::Kind::token;
+    variables.push_back(is_token ? out.held(op.operands[i]) : declare_variable(out, op.results[i]));
     out.hold(op.results[i], variables[i]);
     if (!op.is_loop()) continue;
     assign(out, variables[i], op.operands[i]);

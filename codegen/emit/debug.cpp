@@ -19,7 +19,7 @@ void emit_print(Emitter& out, const Op& op) {
   const auto* tile =
       llvm::find_if(op.operands, [](const Value* x) { return x->type.is_distributed(); });
   const Type type = tile == op.operands.end() ? Type{} : (*tile)->type;
-  const Layout layout = tile == op.operands.end() ? Layout::scalar(0) : out.plan.layout_of(*tile);
+  const Layout layout = tile == op.operands.end() ? Layout::scalar(0) : layout_of(*tile);
   LinearMap owner, place;
   for (int i = 0; i < type.bits(); ++i) {
     owner.images.push_back(layout.threads.inputs_reaching(bit(i)));
@@ -49,8 +49,8 @@ void emit_print(Emitter& out, const Op& op) {
 
 void emit_assert(Emitter& out, const Op& op) {
   const Value* holds = op.operands[0];
-  out.line("{} if (!{} && {}) fail_assertion({}, {}, {});", out.loop(out.registers_of(holds)),
-           out.element(holds), Emitter::owns(out.plan.layout_of(holds)),
+  out.line("{} if (!{} && {}) fail_assertion({}, {}, {});", out.loop(registers_of(holds)),
+           out.element(holds), Emitter::owns(layout_of(holds)),
            in_quotes(op.get<ir::Text>().pieces[0]), in_quotes(op.at.file ? op.at.file : ""),
            op.at.line);
 }

@@ -82,12 +82,12 @@ bool is_exact_division(const Op& op) {
 /// once on whether that is safe. Returns false if it does not pay.
 bool emit_shared_division(Emitter& out, const Op& op) {
   constexpr int fewest_bits = 2;
-  const int count = out.registers_of(op.result());
+  const int count = registers_of(op.result());
   const std::optional<LinearMap>& divisors = out.held(op.operands[1]).registers;
   const std::optional<ir::Bits> constant = op.operands[1]->constant();
   const bool is_a_product = constant && *constant << 41 == 0; // by a power of two
   if ((divisors ? llvm::count(divisors->images, 0U) : log2_of(count)) < fewest_bits ||
-      count > out.plan.most_unrolled || is_a_product)
+      count > out.team->most_unrolled || is_a_product)
     return false;
   const std::string a = out.element(op.operands[0]), b = out.element(op.operands[1]),
                     loop = out.loop(count), safe = out.fresh("safe"),
@@ -110,7 +110,7 @@ bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text)
 }
 
 void define(Emitter& out, const Value* value, const std::string& text) {
-  const int count = out.registers_of(value);
+  const int count = registers_of(value);
   if (count > 1)
     return out.hold(
         value, {out.array(value->type.dtype, count, text), LinearMap::identity(log2_of(count))});
@@ -167,9 +167,7 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
   }
   if (mode.rounding != Rounding::nearest) return directed_text(opcode, dtype, x, mode.rounding);
   if (const char* infix = infix_operator(opcode, dtype)) {
-    const bool is_promoted =
-        size_of(dtype) < 4 &&
-        (opcode == Opcode::bit_and || opcode == Opcode::bit_or || opcode == Opcode::bit_xor);
+    const bool is_promoted = size_of(dtype) < 4 && !ir::is_comparison(opcode);
     return fmt::format("{}({} {} {})", is_promoted ? name_of(dtype) : "", x[0], infix, x[1]);
   }
   if (ir::is_float(dtype)) return float_function_text(opcode, dtype, x, mode.propagate_nan);
@@ -177,8 +175,6 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
 }
 
 void emit_elementwise(Emitter& out, const Op& op) {
-  if (op.opcode == Opcode::assume_div_by)
-    return out.hold(op.result(), Held(out.held(op.operands[0])));
   if (is_exact_division(op) && emit_shared_division(out, op)) return;
   const std::string text = expression(out, op);
   if (goes_inside_user(out, op, text)) return out.hold(op.result(), {text});
@@ -186,7 +182,7 @@ void emit_elementwise(Emitter& out, const Op& op) {
 }
 
 void emit_map(Emitter& out, const Op& op) {
-  const int count = out.registers_of(op.result());
+  const int count = registers_of(op.result());
   // A loop's arrays lie in local memory. These are copies, so the operands can stay in registers.
   for (auto [tile, element] : llvm::zip(op.operands, op.body().arguments))
     out.hold(element, {out.held(tile).registers
@@ -204,7 +200,7 @@ void emit_map(Emitter& out, const Op& op) {
 }
 
 void emit_iota(Emitter& out, const Op& op) {
-  const Layout layout = out.plan.layout_of(op.result());
+  const Layout layout = layout_of(op.result());
   const auto part = [&](const LinearMap& map, StringRef variable) {
     Dims weights;
     for (const uint32_t image : map.images)

@@ -1,11 +1,19 @@
-// Prints a planned function as CUDA C++. Emission decides nothing.
+// Prints a lowered kernel as CUDA C++. Every decision has been made by now, and is in the IR.
 #pragma once
 
-#include "lower.h"
+#include "common.h"
+#include "launch_config.h"
+#include "request.h"
 
 namespace tilejit::codegen {
 
-/// Fills in `cuda`, `symbol` and `parameters`.
-void emit(Lowered& lowered);
+struct Emitted {
+  std::string cuda;
+  std::string symbol;
+  std::vector<TensorMapPlan> tensor_maps;
+  std::vector<KernelParameter> parameters;
+};
+
+Emitted emit(const Function& function, const Request& request, int cluster);
 
 } // namespace tilejit::codegen

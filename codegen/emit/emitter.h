@@ -3,7 +3,8 @@
 
 #include "analysis/uses.h"
 #include "emit/index_text.h"
-#include "plan/plan.h"
+#include "request.h"
+#include "schedule/annotations.h"
 
 #include <set>
 
@@ -19,7 +20,7 @@ struct Held {
 
 class Emitter {
 public:
-  Emitter(const Function& function, const Plan& plan);
+  Emitter(const Function& function, const Request& request, int cluster);
 
   template <class... Args> void line(fmt::format_string<Args...> format, Args&&... args) {
     write(fmt::format(format, std::forward<Args>(args)...));
@@ -28,49 +29,61 @@ public:
   void block(const std::string& header, function_ref<void()> body, const char* trailer = "");
   /// The header of a loop over registers. Tiles too large for registers get real loops.
   std::string loop(int count, int step = 1, StringRef variable = "r") const;
-  std::string sync() const { return fmt::format("sync_threads<{}>();", plan.threads); }
+  std::string sync() const {
+    return fmt::format("sync_threads<{}, {}>();", team->threads, barrier_id());
+  }
+  int barrier_id() const { return team->is_producer ? 2 : 1; }
   /// A name that nothing else has.
   std::string fresh(StringRef prefix = "v") { return prefix.str() + std::to_string(next_name_++); }
 
-  int registers_of(const Value* value) const { return plan.layout_of(value).size(); }
   void hold(const Value* value, Held held) { held_[value] = std::move(held); }
-  const Held& held(const Value* value) const { return held_.find(value)->second; }
+  const Held& held(const Value* value) const;
   const std::string& scalar(const Value* value) const;
   /// The element in register `r`.
   std::string element(const Value* value, StringRef r = "r") const;
   /// Declares an array for `value`, with its registers in the order of `layout`.
   std::string declare(const Value* value, const Layout& layout);
-  std::string declare(const Value* value) { return declare(value, plan.layout_of(value)); }
+  std::string declare(const Value* value) { return declare(value, layout_of(value)); }
   /// A new array of `count` elements, set to `initial`, an expression in `r`.
   std::string array(DType dtype, int count, const std::string& initial);
   /// An array that holds `value` in the order of `layout`, copied only if need be.
   std::string array_of(const Value* value, const Layout& layout);
-  std::string array_of(const Value* value) { return array_of(value, plan.layout_of(value)); }
+  std::string array_of(const Value* value) { return array_of(value, layout_of(value)); }
   /// The address of an op's scratch.
-  std::string scratch(const Op& op) const;
+  static std::string scratch(const Op& op);
+  /// The name of the kernel's parameter for this map.
+  std::string tensor_map(const TensorMapPlan& map);
   /// The test for the threads that own their elements; "true" if all do.
   static std::string owns(const Layout& layout);
 
   void emit(const Block& block);
   void emit(ArrayRef<Op*> ops);
 
-  const Plan& plan;
+  const Request& request;
+  const int cluster;
+  const Team* team; ///< that runs the code being written
   const Uses uses;
   std::string text;
   /// Definitions that go before the kernel: generated instructions, and users' functions.
   std::set<std::string> instructions;
   std::string foreign_functions;
+  /// What the text has named so far, and so the kernel must be given.
+  std::vector<TensorMapPlan> tensor_maps;
+  mutable DenseSet<const Value*> named_inputs;
 
 private:
   void write(const std::string& line);
   void emit(const Op& op);
+  void finish_loads();
 
   DenseMap<const Value*, Held> held_;
+  SmallVector<const Op*> unfinished_loads_;
   Location commented_;
   int indent_ = 1;
   int next_name_ = 0;
 };
 
+inline int registers_of(const Value* value) { return layout_of(value).size(); }
 std::string literal(ir::Bits bits, DType dtype);
 std::string cast_text(const std::string& x, DType from, DType to);
 /// One of the ops from `add` on.
@@ -93,13 +106,25 @@ struct SharedTransfer {
   bool only_owners = false;
 };
 void emit_transfer(Emitter& out, const SharedTransfer& transfer);
+/// Writes a tile, each element by its owner.
+void write_shared(Emitter& out, const Value* tile, const LinearMap& offsets,
+                  const std::string& base);
 /// The address for register `r` of a thread.
 std::string shared_address(const std::string& base, const LinearMap& registers,
                            const LinearMap& threads, StringRef r = "r");
 
 /// Declares `address(r)` and `inside(r)` for the registers of an access.
-void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& plan);
+void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan);
 
+/// From a register of the accumulator to the first register of the fragment that its instruction
+/// needs.
+LinearMap fragment_map(const Layout& accumulator, const LinearMap& onto, const Layout& operand,
+                       int within_instruction);
+/// The words of those fragments, for register `r` and `step`.
+std::string fragment_words(Emitter& out, const Value* fragments, const LinearMap& first,
+                           int step_bits);
+
+void emit_on_pairs(Emitter& out, const Op& op);
 void emit_elementwise(Emitter& out, const Op& op);
 void emit_map(Emitter& out, const Op& op);
 void emit_iota(Emitter& out, const Op& op);
@@ -107,19 +132,25 @@ void emit_control(Emitter& out, const Op& op);
 /// Neighbouring ops, as a function of their own.
 void emit_section(Emitter& out, ArrayRef<Op*> ops);
 void emit_global_access(Emitter& out, const Op& op);
+/// A load of shifted vectors is in two halves, so that several can be on their way at once.
+void start_shifted_load(Emitter& out, const Op& op);
+void finish_shifted_load(Emitter& out, const Op& op);
 void emit_rearrange(Emitter& out, const Op& op);
 void emit_take(Emitter& out, const Op& op);
 void emit_to_shared(Emitter& out, const Op& op);
+void emit_read_shared(Emitter& out, const Op& op);
 void emit_reduce(Emitter& out, const Op& op);
 void emit_cluster_reduce(Emitter& out, const Op& op);
 void emit_scan(Emitter& out, const Op& op);
 void emit_butterfly(Emitter& out, const Op& op);
 void emit_mma(Emitter& out, const Op& op);
 void emit_to_fragments(Emitter& out, const Op& op);
+void emit_to_token(Emitter& out, const Op& op);
+void emit_wgmma(Emitter& out, const Op& op);
 void emit_mma_wait(Emitter& out, const Op& op);
 void emit_specialize(Emitter& out, const Op& op);
 void emit_ring_op(Emitter& out, const Op& op);
-void emit_ring_read(Emitter& out, const Op& op);
+void emit_tma_load(Emitter& out, const Op& op);
 void emit_tma_store(Emitter& out, const Op& op);
 void emit_print(Emitter& out, const Op& op);
 void emit_assert(Emitter& out, const Op& op);

@@ -57,9 +57,45 @@ void emit_atomic(Emitter& out, const MemoryOp& access, const std::string& result
   if (atomic.acquires()) out.line("__threadfence{}();", scope);
 }
 
+/// Declares `end`, the address after the view's last element.
+void emit_end(Emitter& out, const ir::TensorView& view) {
+  SmallVector<std::string> terms = {out.scalar(view.pointer()), "1"};
+  for (int axis = 0; axis < view.rank(); ++axis)
+    terms.push_back(times(fmt::format("({} - 1)", out.scalar(view.extent(axis))),
+                          out.scalar(view.stride(axis))));
+  out.line("const {}* const end = {};", view.dtype(), joined(terms));
+}
+
 } // namespace
 
-void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& plan) {
+void start_shifted_load(Emitter& out, const Op& op) {
+  const Access& plan = op.annotations.get<Access>();
+  const std::string words = out.fresh();
+  out.line("u32 {}[{}][8];", words, plan.layout.size() / plan.vector);
+  out.hold(op.result(), {words});
+  out.block("", [&] {
+    emit_addressing(out, MemoryOp(op), plan);
+    emit_end(out, MemoryOp(op).view());
+    out.line("{} fetch_shifted({}[r / {}], address(r), inside(r), end);",
+             out.loop(plan.layout.size(), plan.vector), words, plan.vector);
+  });
+}
+
+void finish_shifted_load(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const Access& plan = op.annotations.get<Access>();
+  const std::string words = out.held(op.result()).text,
+                    array = out.declare(op.result(), plan.layout);
+  out.block("", [&] {
+    emit_addressing(out, access, plan);
+    emit_end(out, access.view());
+    out.line("{0} cut_shifted<{1}>({2} + r, {3}[r / {1}], address(r), inside, r, end, {4});",
+             out.loop(plan.layout.size(), plan.vector), plan.vector, array, words,
+             literal(access.padding(), access.tile().dtype));
+  });
+}
+
+void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
   const ir::TensorView view = access.view();
   const ir::Window& window = access.window();
   SmallVector<std::string> first = {out.scalar(view.pointer())}, offsets = {"first"}, tests;
@@ -109,21 +145,12 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const AccessPlan& pla
 
 void emit_global_access(Emitter& out, const Op& op) {
   const MemoryOp access(op);
-  const AccessPlan& plan = out.plan.access_of(op);
+  const Access& plan = op.annotations.get<Access>();
   const int count = plan.layout.size();
   const std::string array = op.results.empty() ? "" : out.declare(op.result(), plan.layout);
   out.block("", [&] {
     emit_addressing(out, access, plan);
     if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
-    if (plan.is_shifted) {
-      const std::string own = along(access.window(), plan.vector_axis, plan.layout.registers, "r");
-      out.line("const auto has_room = [&](int r) {{ return at{0} >= {2} - {1} && {1} + 2 * {2} <= "
-               "end{0}; }};",
-               plan.vector_axis, own, plan.vector);
-      return out.line("{} load_shifted<{}>({} + r, address(r), inside, r, has_room(r), {});",
-                      out.loop(count, plan.vector), plan.vector, array,
-                      literal(access.padding(), access.tile().dtype));
-    }
     const char *suffix = plan.ragged ? "_ragged" : "",
                *test = plan.ragged ? "inside, r" : "inside(r)";
     if (op.opcode == Opcode::tile_load)

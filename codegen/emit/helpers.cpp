@@ -1,6 +1,7 @@
 #include "emit/helpers.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringSet.h>
 
 namespace tilejit::codegen {
 namespace {
@@ -27,6 +28,25 @@ constexpr std::pair<Section, const char*> sources[] = {
 };
 
 bool is_identifier_char(char c) { return llvm::isAlnum(c) || c == '_'; }
+
+/// Those outside comments and string literals.
+llvm::StringSet<> identifiers_in(StringRef code) {
+  llvm::StringSet<> found;
+  while (!code.empty()) {
+    size_t length = 1;
+    if (code.substr(0, 2) == "//") {
+      length = code.find('\n');
+    } else if (code.front() == '"') {
+      while (length < code.size() && code[length] != '"') length += code[length] == '\\' ? 2 : 1;
+      ++length;
+    } else if (is_identifier_char(code.front())) {
+      length = code.take_while(is_identifier_char).size();
+      found.insert(code.take_front(length));
+    }
+    code = code.substr(length);
+  }
+  return found;
+}
 
 struct Helper {
   Section section;
@@ -65,24 +85,6 @@ const std::vector<Helper>& all_helpers() {
 }
 
 } // namespace
-
-llvm::StringSet<> identifiers_in(StringRef code) {
-  llvm::StringSet<> found;
-  while (!code.empty()) {
-    size_t length = 1;
-    if (code.substr(0, 2) == "//") {
-      length = code.find('\n');
-    } else if (code.front() == '"') {
-      while (length < code.size() && code[length] != '"') length += code[length] == '\\' ? 2 : 1;
-      ++length;
-    } else if (is_identifier_char(code.front())) {
-      length = code.take_while(is_identifier_char).size();
-      found.insert(code.take_front(length));
-    }
-    code = code.substr(length);
-  }
-  return found;
-}
 
 std::string helpers_for(StringRef code, StringRef generated) {
   llvm::StringSet<> needed = identifiers_in((code + generated).str());

@@ -2,7 +2,7 @@
 // depends on the register alone.
 #pragma once
 
-#include "layout/linear_map.h"
+#include "analysis/linear_map.h"
 
 namespace tilejit::codegen {
 

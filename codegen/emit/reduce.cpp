@@ -54,10 +54,10 @@ private:
 class Partials {
 public:
   Partials(Emitter& out, const Op& op, int parts)
-      : out_(out), op_(op), parts_(parts), layout_(out.plan.layout_of(op.result())) {}
+      : out_(out), op_(op), parts_(parts), layout_(layout_of(op.result())) {}
 
   std::string address(int operand) const {
-    const int owners = out_.plan.threads >> std::popcount(layout_.copies());
+    const int owners = out_.team->threads >> std::popcount(layout_.copies());
     const auto register_bytes = [&](int i) {
       return round_up(int64_t{owners} * parts_ * size_of(op_.results[i]->type.dtype),
                       max_vector_bytes);
@@ -67,11 +67,11 @@ public:
     LinearMap owner = LinearMap::dropping(layout_.threads.bits(), layout_.copies());
     for (uint32_t& image : owner.images)
       image *= parts_ * size_of(op_.results[operand]->type.dtype);
-    return joined({out_.scratch(op_), std::to_string(start),
+    return joined({Emitter::scratch(op_), std::to_string(start),
                    fmt::format("r * {}", register_bytes(operand)), index_text(owner, "tid")});
   }
 
-  int at_once() const { return out_.plan.scratch.find(&op_)->second.registers_at_once; }
+  int at_once() const { return op_.annotations.get<Scratch>().registers_at_once; }
 
   /// Every thread folds the parts in the same order, so that all get the same bits.
   void fold_into(const Names& results, const Combiner& combine) const {
@@ -100,7 +100,7 @@ private:
 
 void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays, const Combiner& combine,
                          uint32_t warps) {
-  const Layout layout = out.plan.layout_of(op.result());
+  const Layout layout = layout_of(op.result());
   const Partials partials(out, op, 1 << std::popcount(warps));
   const Names results = at(arrays, "first + r");
   const std::string part = index_text(LinearMap::dropping(layout.threads.bits(), ~warps), "tid");
@@ -122,16 +122,16 @@ std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std
     return out.array(dtype, count, fmt::format("shuffle_xor({}[r], {})", array, thread));
   std::string other = out.fresh();
   out.line("{} {}[{}];", dtype, other, count);
-  out.line("exchange<{}, {}, {}>({}, {}, tid, {}, {});", count,
-           out.plan.scratch.find(&op)->second.registers_at_once, out.plan.threads, other, array,
-           thread, out.scratch(op));
+  out.line("exchange<{}, {}, {}, {}>({}, {}, tid, {}, {});", count,
+           op.annotations.get<Scratch>().registers_at_once, out.team->threads, out.barrier_id(),
+           other, array, thread, Emitter::scratch(op));
   return other;
 }
 
 } // namespace
 
 void emit_reduce(Emitter& out, const Op& op) {
-  const Layout layout = out.plan.layout_of(op.operands[0]);
+  const Layout layout = layout_of(op.operands[0]);
   const uint32_t folded = op.get<ir::IndexBits>().mask;
   const uint32_t registers = layout.registers.inputs_reaching(folded),
                  threads = layout.threads.inputs_reaching(folded);
@@ -152,14 +152,14 @@ void emit_reduce(Emitter& out, const Op& op) {
     const Names other =
         each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
     out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
-    out.line("  {} {}", out.loop(out.registers_of(op.result())), combine(own, other, own));
+    out.line("  {} {}", out.loop(registers_of(op.result())), combine(own, other, own));
   }
   if (const uint32_t warps = threads & ~low_bits(lane_bits))
     reduce_across_warps(out, op, arrays, combine, warps);
 }
 
 void emit_cluster_reduce(Emitter& out, const Op& op) {
-  const int blocks = out.plan.grid.cluster;
+  const int blocks = out.cluster;
   const Combiner combine(out, op);
   const Partials partials(out, op, blocks);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
@@ -167,8 +167,8 @@ void emit_cluster_reduce(Emitter& out, const Op& op) {
   for (int i = 0; i < count_of(arrays); ++i) {
     const int bytes = size_of(op.results[i]->type.dtype);
     const std::string values = out.array_of(op.operands[i]);
-    out.line("if ({}) {} {}", Emitter::owns(out.plan.layout_of(op.result())),
-             out.loop(blocks, 1, "block"), out.loop(partials.at_once()));
+    out.line("if ({}) {} {}", Emitter::owns(layout_of(op.result())), out.loop(blocks, 1, "block"),
+             out.loop(partials.at_once()));
     out.line("  write_cluster<{0}>({1} + blockIdx.x % {2} * {0}, block, pack<1>({3} + r).w);",
              bytes, partials.address(i), blocks, values);
   }
@@ -182,7 +182,7 @@ void emit_scan(Emitter& out, const Op& op) {
   // Going up the axis's bits, each element keeps its prefix within the run seen so far, and each
   // run its total. The later half of a run then takes in the total of the earlier half.
   const ir::ScanAxis& scan = op.get<ir::ScanAxis>();
-  const Layout layout = out.plan.layout_of(op.result());
+  const Layout layout = layout_of(op.result());
   const Combiner combine(out, op);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
   const Names own = at(arrays, "r");
@@ -222,7 +222,7 @@ void emit_scan(Emitter& out, const Op& op) {
 
 void emit_butterfly(Emitter& out, const Op& op) {
   const Value* x = op.operands[0];
-  const Layout layout = out.plan.layout_of(x);
+  const Layout layout = layout_of(x);
   const uint32_t index_bit = op.get<ir::IndexBits>().mask,
                  thread = layout.threads.inputs_reaching(index_bit);
   const std::string other =

@@ -8,12 +8,13 @@ namespace {
 /// larger.
 void pass_through_scratch(Emitter& out, const Op& op, const Value* value,
                           function_ref<void(uint32_t round_bytes)> read) {
-  const Scratch& scratch = out.plan.scratch.find(&op)->second;
+  const Scratch& scratch = op.annotations.get<Scratch>();
   const DType dtype = value->type.dtype;
-  const Layout layout = ordered_for(out.plan.layout_of(value), scratch.offsets, size_of(dtype));
+  const Layout layout = ordered_for(layout_of(value), scratch.offsets, size_of(dtype));
   const int rounds = static_cast<int>(value->type.bytes() / scratch.bytes);
-  SharedTransfer write{SharedTransfer::store, dtype,          out.array_of(value, layout), layout,
-                       scratch.offsets,       out.scratch(op)};
+  SharedTransfer write{
+      SharedTransfer::store, dtype, out.array_of(value, layout), layout, scratch.offsets,
+      Emitter::scratch(op)};
   write.round_bytes = rounds > 1 ? scratch.bytes : 0;
   write.only_owners = true;
   const auto round = [&] {
@@ -30,20 +31,20 @@ void pass_through_scratch(Emitter& out, const Op& op, const Value* value,
 
 void emit_conversion(Emitter& out, const Op& op) {
   const DType dtype = op.result()->type.dtype;
-  const LinearMap& offsets = out.plan.scratch.find(&op)->second.offsets;
-  const Layout layout = ordered_for(out.plan.layout_of(op.result()), offsets, size_of(dtype));
+  const LinearMap& offsets = op.annotations.get<Scratch>().offsets;
+  const Layout layout = ordered_for(layout_of(op.result()), offsets, size_of(dtype));
   SharedTransfer read{
       SharedTransfer::load, dtype, out.declare(op.result(), layout), layout, offsets,
-      out.scratch(op)};
+      Emitter::scratch(op)};
   pass_through_scratch(out, op, op.operands[0], [&](uint32_t round_bytes) {
     read.round_bytes = round_bytes;
     emit_transfer(out, read);
   });
 }
 
-/// The registers to trade go last, so that the others can travel packed into words.
-void emit_lane_trades(Emitter& out, const Op& op) {
-  const Layout from = out.plan.layout_of(op.operands[0]), to = out.plan.layout_of(op.result());
+/// The registers to swap go last, so that the others can travel packed into words.
+void emit_lane_swaps(Emitter& out, const Op& op) {
+  const Layout from = layout_of(op.operands[0]), to = layout_of(op.result());
   SmallVector<uint32_t> kept(from.registers.images);
   llvm::erase_if(kept, [&](uint32_t image) { return !(to.registers.reach() & image); });
   Layout layout = from.with_first(kept);
@@ -52,7 +53,7 @@ void emit_lane_trades(Emitter& out, const Op& op) {
   for (int i = count_of(kept); i < layout.registers.bits(); ++i) {
     const auto lane =
         llvm::find(to.threads.images, layout.registers.images[i]) - to.threads.images.begin();
-    out.line("trade_with_lane<{}, {}, {}>({});", layout.size(), 1 << i, 1 << lane, array);
+    out.line("swap_with_lane<{}, {}, {}>({});", layout.size(), 1 << i, 1 << lane, array);
     std::swap(layout.registers.images[i], layout.threads.images[lane]);
   }
   out.hold(op.result(), {array, register_map(layout, to)});
@@ -75,14 +76,13 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const auto choose = [&](bool allow_matrix) {
     return SharedCopy::choose(t.layout, t.offsets, size_of(t.dtype), allow_matrix, t.register_bits);
   };
-  SharedCopy copy = choose((!stores || out.plan.target.has_stmatrix()) &&
-                           !(t.layout.copies() & low_bits(lane_bits)));
+  SharedCopy copy = choose(
+      !stores || (out.request.target.has_stmatrix() && !(t.layout.copies() & low_bits(lane_bits))));
   // All lanes take part in a matrix instruction, so they must all be in the same round.
   if (copy.threads.slice(0, lane_bits).reach() & ~within) copy = choose(false);
   const int count = 1 << t.register_bits;
   const std::string r = t.chunk.empty() ? "r" : fmt::format("({} * {} + r)", t.chunk, count);
-  LinearMap registers = copy.registers;
-  std::fill_n(registers.images.begin(), log2_of(copy.elements), 0);
+  const LinearMap registers = copy.registers.without_first(log2_of(copy.elements));
 
   SmallVector<std::string> tests = {t.only_owners ? Emitter::owns(t.layout) : "true"};
   if (t.round_bytes)
@@ -102,19 +102,19 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
 }
 
 void emit_rearrange(Emitter& out, const Op& op) {
-  if (out.plan.scratch.count(&op)) return emit_conversion(out, op);
+  if (op.annotations.has<Scratch>()) return emit_conversion(out, op);
   if (op.opcode == Opcode::convert_layout &&
-      out.plan.layout_of(op.operands[0]).threads != out.plan.layout_of(op.result()).threads)
-    return emit_lane_trades(out, op);
+      layout_of(op.operands[0]).threads != layout_of(op.result()).threads)
+    return emit_lane_swaps(out, op);
   // The thread has the elements already; only their names change.
   const Value *source = op.operands[0], *result = op.result();
   Held held = out.held(source);
   if (result->type.is_scalar()) held = {out.element(source, "0")};
   if (held.registers) {
-    LinearMap wanted = out.plan.layout_of(result).registers;
+    LinearMap wanted = layout_of(result).registers;
     if (op.opcode != Opcode::convert_layout)
       wanted = wanted.then(LinearMap::moving(ir::source_bits(op)));
-    const LinearMap have = out.plan.layout_of(source).registers;
+    const LinearMap have = layout_of(source).registers;
     for (uint32_t& image : wanted.images) image = have.solve(image).value();
     held.registers = wanted.then(*held.registers);
   }
@@ -126,27 +126,38 @@ void emit_take(Emitter& out, const Op& op) {
   const std::string offset =
       fmt::format("{} * {}", out.element(op.operands[1]), size_of(op.result()->type.dtype));
   pass_through_scratch(out, op, op.operands[0], [&](uint32_t round_bytes) {
-    const std::string loop = out.loop(out.registers_of(op.result()));
+    const std::string loop = out.loop(registers_of(op.result()));
     if (round_bytes)
       out.line("{0} if ({1} / {2} == round) load_shared<1>({3} + r, {4} + {1} % {2});", loop,
-               offset, round_bytes, result, out.scratch(op));
+               offset, round_bytes, result, Emitter::scratch(op));
     else
-      out.line("{} load_shared<1>({} + r, {} + {});", loop, result, out.scratch(op), offset);
+      out.line("{} load_shared<1>({} + r, {} + {});", loop, result, Emitter::scratch(op), offset);
   });
 }
 
-void emit_to_shared(Emitter& out, const Op& op) {
-  const Value* value = op.operands[0];
-  const LinearMap offsets = out.plan.shared_tiles.lookup(op.result()).offsets;
-  const Layout layout = ordered_for(out.plan.layout_of(value), offsets, size_of(value->type.dtype));
+void write_shared(Emitter& out, const Value* tile, const LinearMap& offsets,
+                  const std::string& base) {
+  const Layout layout = ordered_for(layout_of(tile), offsets, size_of(tile->type.dtype));
   SharedTransfer write{
-      SharedTransfer::store, value->type.dtype, out.array_of(value, layout), layout, offsets,
-      out.scratch(op)};
+      SharedTransfer::store, tile->type.dtype, out.array_of(tile, layout), layout, offsets, base};
   write.only_owners = true;
   emit_transfer(out, write);
-  if (out.plan.target.has_wgmma()) out.line("fence_async();");
+}
+
+void emit_to_shared(Emitter& out, const Op& op) {
+  write_shared(out, op.operands[0], op.result()->annotations.get<SharedLayout>().offsets(),
+               Emitter::scratch(op));
+  if (op.annotations.has<ProxyFence>()) out.line("fence_async();");
   out.line("{}", out.sync());
-  out.hold(op.result(), {out.scratch(op)});
+  out.hold(op.result(), {Emitter::scratch(op)});
+}
+
+void emit_read_shared(Emitter& out, const Op& op) {
+  const DType dtype = op.result()->type.dtype;
+  const LinearMap offsets = op.operands[0]->annotations.get<SharedLayout>().offsets();
+  const Layout layout = ordered_for(layout_of(op.result()), offsets, size_of(dtype));
+  emit_transfer(out, {SharedTransfer::load, dtype, out.declare(op.result(), layout), layout,
+                      offsets, out.scalar(op.operands[0])});
 }
 
 } // namespace tilejit::codegen

@@ -38,7 +38,7 @@ std::optional<LinearMap> register_map(const Layout& from, const Layout& to) {
   return map;
 }
 
-bool trades_lanes_for_registers(const Layout& from, const Layout& to) {
+bool swaps_lanes_with_registers(const Layout& from, const Layout& to) {
   constexpr int most_registers = 128;
   if (from.threads == to.threads || from.size() != to.size() || from.size() > most_registers)
     return false;

@@ -10,12 +10,14 @@
 // threads that differ only in such bits hold copies, and the one where they are all 0 is the owner.
 #pragma once
 
-#include "layout/linear_map.h"
+#include "analysis/linear_map.h"
 #include "target/target.h"
 
 namespace tilejit::codegen {
 
 struct Layout {
+  static constexpr char name[] = "layout";
+
   LinearMap registers;
   LinearMap threads;
 
@@ -29,11 +31,17 @@ struct Layout {
   uint32_t copies() const { return low_bits(threads.bits()) & ~threads.inputs_reaching(~0U); }
   /// The layout of the tile whose element map(i) stays where element i is now.
   Layout through(const LinearMap& map) const;
+  /// Without the registers that only repeat others.
+  Layout distinct() const { return through(LinearMap::identity(31)); }
   /// The same elements in the same threads, with the registers for these index bits first.
   Layout with_first(ArrayRef<uint32_t> index_bits) const;
   /// How many of `index_bits`, from the front, are register bits.
   int leading_in_registers(ArrayRef<uint32_t> index_bits) const;
   std::string text() const;
+  void fields(ir::Fields& field) {
+    field("registers", registers.images);
+    field("threads", threads.images);
+  }
   bool operator==(const Layout&) const = default;
 };
 
@@ -43,7 +51,7 @@ std::optional<LinearMap> register_map(const Layout& from, const Layout& to);
 
 /// Whether the two differ in their threads only by lane bits that have changed places with register
 /// bits, which a few shuffles do.
-bool trades_lanes_for_registers(const Layout& from, const Layout& to);
+bool swaps_lanes_with_registers(const Layout& from, const Layout& to);
 
 /// The layout for streaming a tile: `order` lists its index bits from nearest in memory to
 /// farthest, and the first `vector_bits` go in registers. Bits in `crossed`, which some reduction

@@ -1,40 +1,38 @@
 // The register layouts that the three ways of multiplying matrices need.
+//
+// Tensor cores give a warp pieces of 16 x 8. Lane l holds these elements of each, in 4 registers:
+//
+//                          columns 2 (l % 4), and the next
+//     row l / 4            registers 0, 1
+//     row l / 4 + 8        registers 2, 3
+//
+// So a 16 x 8 accumulator has registers = {1, 64} and lanes = {2, 4, 8, 16, 32}. A smaller product
+// repeats its rows or columns to fill the piece: the missing bits map to 0, in registers too.
 #pragma once
 
+#include "analysis/products.h"
 #include "layout/layout.h"
 
 namespace tilejit::codegen {
 
 enum class Engine : std::uint8_t { fma, mma_sync, wgmma };
 
-/// The index bits of a matrix tile, lowest first.
-struct MatrixBits {
-  explicit MatrixBits(const Type& type);
-  SmallVector<uint32_t> batch, rows, columns;
-};
-
-struct MmaShape {
-  Engine engine = Engine::fma;
-  Type a, b, accumulator;
-  /// Whether K is the contiguous axis of each operand in shared memory.
-  bool a_k_major = true, b_k_major = false;
-};
-
 struct MmaLayouts {
   Layout accumulator;
   /// The operands as fragments. Their highest register bits count the steps along K.
-  Layout a, b;
-  /// The register bits of `a` and `b` that count steps.
+  Layout left, right;
   int step_bits = 0;
   /// For wgmma: the N of one instruction.
   int instruction_n = 0;
 };
 
-/// With `whole_rows`, no row of the result is spread over several warps.
-MmaLayouts mma_layouts(const MmaShape& shape, int thread_bits, bool whole_rows);
+/// With `whole_rows`, no row of the result is spread over several warps. `block_threads` counts the
+/// producer's too.
+MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thread_bits,
+                               int block_threads, bool whole_rows);
 
-/// From an index of the accumulator to the index in A or B with the same batch, row or column.
-LinearMap onto_a(const MmaShape& shape);
-LinearMap onto_b(const MmaShape& shape);
+/// For scalar multiply-adds. The flags say whether K is each operand's contiguous axis.
+MmaLayouts fma_layouts(const ProductShape& shape, int thread_bits, bool left_k_major,
+                       bool right_k_major);
 
 } // namespace tilejit::codegen

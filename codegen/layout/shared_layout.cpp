@@ -83,16 +83,52 @@ std::optional<SharedCopy> as_matrix(const SharedCopy& plain, int element_bytes, 
 
 } // namespace
 
-SwizzledTile::SwizzledTile(ArrayRef<uint32_t> inner, ArrayRef<uint32_t> outer, int bits,
-                           int element_bytes) {
+SharedLayout SharedLayout::swizzled(ArrayRef<uint32_t> inner, ArrayRef<uint32_t> outer, int bits,
+                                    int element_bytes) {
   Bits order;
   append_new(order, inner, log2_of(line_bytes / element_bytes));
-  row_bytes = element_bytes << order.size();
+  const int row_bytes = element_bytes << order.size();
   append_new(order, outer);
   append_new(order, inner);
   append_new(order, LinearMap::identity(bits).images);
-  offsets = plain = offsets_in_order(order, element_bytes);
-  for (uint32_t& offset : offsets.images) offset ^= offset >> 3 & (row_bytes - 1) & ~15U;
+  return {offsets_in_order(order, element_bytes), row_bytes > max_vector_bytes ? row_bytes : 0};
+}
+
+SharedLayout SharedLayout::in_order(ArrayRef<uint32_t> order, int element_bytes) {
+  return {offsets_in_order(order, element_bytes)};
+}
+
+LinearMap SharedLayout::offsets() const {
+  LinearMap map = plain;
+  for (uint32_t& offset : map.images) offset ^= swizzle ? offset >> 3 & (swizzle - 1) & ~15U : 0;
+  return map;
+}
+
+SmallVector<uint32_t> SharedLayout::order() const {
+  SmallVector<uint32_t> bits(LinearMap::identity(plain.bits()).images);
+  llvm::sort(bits, [&](uint32_t a, uint32_t b) { return plain(a) < plain(b); });
+  return bits;
+}
+
+std::optional<Descriptor> Descriptor::of(const SharedLayout& layout, ArrayRef<uint32_t> k,
+                                         ArrayRef<uint32_t> other, int element_bytes) {
+  const auto counts_from = [&](ArrayRef<uint32_t> bits, uint32_t first) {
+    return llvm::all_of(llvm::seq(0, count_of(bits)),
+                        [&](int i) { return layout.plain(bits[i]) == first << i; });
+  };
+  if (!layout.swizzle) return std::nullopt;
+  const ArrayRef<uint32_t> step = k.take_front(log2_of(32 / element_bytes));
+  if (counts_from(step, element_bytes) && counts_from(other, layout.swizzle)) return {{true, 16}};
+
+  // Only 16-bit operands can be transposed.
+  const size_t row_bits = log2_of(layout.swizzle / element_bytes);
+  if (element_bytes != 2 || other.size() < row_bits) return std::nullopt;
+  const ArrayRef<uint32_t> panels = other.drop_front(row_bits);
+  const uint32_t panel_bytes = panels.empty() ? 16 : layout.plain(panels[0]);
+  if (counts_from(other.take_front(row_bits), element_bytes) && counts_from(step, layout.swizzle) &&
+      counts_from(panels, panel_bytes))
+    return {{false, panel_bytes}};
+  return std::nullopt;
 }
 
 LinearMap exchange_layout(const Layout& writer, const Layout& reader, int element_bytes,

@@ -1,5 +1,5 @@
 // Later passes learn about alignment only from the IR, so what the dump shows is all they know.
-#include "lower.h"
+#include "passes/passes.h"
 
 namespace tilejit::codegen {
 namespace {

@@ -12,11 +12,10 @@ namespace {
 
 /// Registers are the price, so the aim is stated in them. A small grid has few warps to hide
 /// latency with, and registers to spare.
-int registers_to_fill(const Plan& plan) {
-  const GridPlan& grid = plan.grid;
-  const int64_t threads = (int64_t{plan.threads} << plan.facts.grid.total_bits) * grid.parts /
+int registers_to_fill(const GridFacts& facts, const GridPlan& grid, int block_threads) {
+  const int64_t threads = (int64_t{block_threads} << facts.total_bits) * grid.parts /
                           (int64_t{grid.pack[0]} * grid.pack[1] * grid.pack[2]);
-  return threads >= 1 << 17 ? 8 : threads >= 1 << 16 || plan.threads > 512 ? 32 : 64;
+  return threads >= 1 << 17 ? 8 : threads >= 1 << 16 || block_threads > 512 ? 32 : 64;
 }
 
 /// The ops of `loop` that can run ahead: the loads, and what they need.
@@ -87,9 +86,11 @@ Values run_batch(Builder& b, const Op& loop, const DenseSet<const Op*>& early, i
 
 } // namespace
 
-void batch_loads(Function& function, Plan& plan) {
-  if (!plan.options.regroup || ir::contains_op(*function.body, Opcode::mma)) return;
-  const MemoryAnalysis memory(function, plan.facts);
+void batch_loads(Function& function, const Request& request, const GridPlan& grid,
+                 Remarks& remarks) {
+  if (!request.options.regroup || ir::contains_op(*function.body, Opcode::mma)) return;
+  const MemoryAnalysis memory(function, request.facts);
+  const int threads = team_of(*function.body).threads;
   ir::rewrite(function, [&](Rewriter& b, Op& loop) {
     if (loop.opcode != Opcode::for_loop ||
         ir::contains_op(loop.body(), [](const Op& op) { return op.is_loop(); }))
@@ -97,14 +98,15 @@ void batch_loads(Function& function, Plan& plan) {
     const DenseSet<const Op*> early = early_ops(loop, memory);
     int registers = 0;
     for (const Op* op : early)
-      if (op->opcode == Opcode::tile_load) registers += registers_loaded(*op, memory, plan.threads);
+      if (op->opcode == Opcode::tile_load) registers += registers_loaded(*op, memory, threads);
     if (registers == 0) return;
     constexpr int most_trips = 16, most_ops = 400;
-    const int trips = static_cast<int>(std::bit_floor<unsigned>(std::min(
-        {registers_to_fill(plan) / registers, most_trips, most_ops / count_of(loop.body().ops)})));
+    const int trips = static_cast<int>(std::bit_floor<unsigned>(
+        std::min({registers_to_fill(request.facts.grid, grid, threads) / registers, most_trips,
+                  most_ops / count_of(loop.body().ops)})));
     if (trips < 2) return;
 
-    plan.note("the loop at {} loads {} trips at a time", location_text(loop.at), trips);
+    remarks.add("the loop at {} loads {} trips at a time", location_text(loop.at), trips);
     const Op& batched = b.for_loop(b.with_number(Opcode::cdiv, loop.control(), trips),
                                    ArrayRef<Value*>(loop.operands).drop_back(),
                                    [&](Builder& body, Value* batch, ArrayRef<Value*> carried) {

@@ -19,7 +19,7 @@ bool is_commutative(Opcode opcode) {
 
 Value* evaluated(Builder& b, const Op& op) {
   // A foreign function and the inexact ones are left to the device, whose results are its own.
-  if (op.opcode == Opcode::call || op.opcode > Opcode::fma || op.mode().approx) return nullptr;
+  if (!ir::is_primitive(op.opcode) || op.mode().approx || is_on_pairs(op)) return nullptr;
   SmallVector<ir::Bits, 3> operands;
   for (const Value* operand : op.operands) {
     const std::optional<ir::Bits> bits = operand->constant();
@@ -107,7 +107,7 @@ void fold(Function& function) {
 void simplify(Function& function) {
   fold(function);
   hoist(function);
-  share(function);
+  cse(function);
   drop_dead(function);
 }
 

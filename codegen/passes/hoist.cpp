@@ -1,13 +1,41 @@
 // What a loop does not change is computed before it. Tiles made from scalars alone stay where they
-// are: making them again is cheaper than the registers that would keep them.
+// are, since making them again is cheaper than the registers that would keep them; but not those
+// that take a division.
 #include "passes/passes.h"
 
 namespace tilejit::codegen {
+namespace {
+
+bool divides(const Op& op) {
+  using enum Opcode;
+  return llvm::is_contained(ArrayRef<Opcode>({div, rem, floordiv, mod, cdiv}), op.opcode) &&
+         !op.operands[1]->constant();
+}
+
+/// The invariant divisions of a loop's body, and all that they need.
+DenseSet<const Op*> invariant_divisions(const Block& body) {
+  DenseSet<const Op*> invariant, found;
+  for (const Op* op : body.ops)
+    if (op->is_pure() && op->regions.empty() && op->opcode != Opcode::mma &&
+        llvm::all_of(op->operands, [&](const Value* x) {
+          return x->block() != &body || invariant.contains(x->def);
+        }))
+      invariant.insert(op);
+  for (const Op* op : llvm::reverse(body.ops))
+    if (invariant.contains(op) && (divides(*op) || found.contains(op))) {
+      found.insert(op);
+      for (const Value* operand : op->operands) found.insert(operand->def);
+    }
+  return found;
+}
+
+} // namespace
 
 void hoist(Function& function) {
   ir::rewrite(function, [](Rewriter& b, Op& loop) {
     if (!loop.is_loop()) return;
     Block& body = loop.body();
+    const DenseSet<const Op*> costly = invariant_divisions(body);
     llvm::erase_if(body.ops, [&](Op* op) {
       if (!op->is_pure() || op->opcode == Opcode::mma) return false;
       bool invariant = true, has_tile_operand = false;
@@ -15,7 +43,9 @@ void hoist(Function& function) {
         invariant = invariant && use->block() != &body;
         has_tile_operand = has_tile_operand || use->type.is_distributed();
       });
-      if (!invariant || (op->result()->type.is_distributed() && !has_tile_operand)) return false;
+      if (!invariant ||
+          (op->result()->type.is_distributed() && !has_tile_operand && !costly.contains(op)))
+        return false;
       b.append(*op);
       return true;
     });

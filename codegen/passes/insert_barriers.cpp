@@ -14,10 +14,10 @@ using Pending = llvm::SmallSetVector<const Op*, 8>;
 
 class BarrierPlacer {
 public:
-  BarrierPlacer(Function& function, const Plan& plan)
-      : function_(function), plan_(plan), memory_(function, plan.facts) {
+  BarrierPlacer(Function& function, const Facts& facts)
+      : function_(function), memory_(function, facts) {
     ir::walk(*function.body, [&](const Op& op) {
-      if (plan.is_wgmma(op)) add_operand_reads(op, read_by_wgmma_);
+      if (op.opcode == Opcode::wgmma) add_operand_reads(op, read_by_wgmma_);
     });
     Pending pending;
     place(*function.body, pending);
@@ -26,14 +26,14 @@ public:
 private:
   /// Such an op writes its scratch, has a barrier of its own, and then reads. Staging and cluster
   /// buffers are private, and keep their own order.
-  bool uses_scratch(const Op& op) const {
-    return plan_.scratch.count(&op) && !MemoryOp::matches(op) &&
+  static bool uses_scratch(const Op& op) {
+    return op.annotations.has<Scratch>() && !MemoryOp::matches(op) &&
            op.opcode != Opcode::cluster_reduce;
   }
 
   bool is_tracked_access(const Op& op) const {
     return MemoryOp::matches(op) && !memory_.is_read_only(MemoryOp(op)) &&
-           plan_.access_of(op).path == Path::plain;
+           !op.annotations.has<Boxes>();
   }
 
   static void add_operand_reads(const Op& mma, Pending& pending) {
@@ -47,7 +47,8 @@ private:
     if ((before && before->acquires()) || (after && after->releases())) return true;
     const MemoryOp a(earlier), b(later);
     if (!memory_.conflicts(a, b)) return false;
-    const Layout &first = plan_.access_of(earlier).layout, &second = plan_.access_of(later).layout;
+    const Layout &first = earlier.annotations.get<Access>().layout,
+                 &second = later.annotations.get<Access>().layout;
     const bool one_thread_each = !first.copies() || (a.writes() && b.writes());
     return !(first.threads == second.threads && one_thread_each && memory_.agree_on_places(a, b));
   }
@@ -55,8 +56,7 @@ private:
   bool races(const Op& earlier, const Op& later) const {
     if (is_tracked_access(later)) return MemoryOp::matches(earlier) && global_race(earlier, later);
     if (!uses_scratch(later) || !uses_scratch(earlier)) return false;
-    const Scratch &a = plan_.scratch.find(&earlier)->second,
-                  &b = plan_.scratch.find(&later)->second;
+    const Scratch &a = earlier.annotations.get<Scratch>(), &b = later.annotations.get<Scratch>();
     return a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
   }
 
@@ -95,7 +95,7 @@ private:
       }
       b.append(*op);
       step(*op, pending);
-      if (op->kind() != OpKind::control) continue;
+      if (op->kind() != OpKind::control && op->opcode != Opcode::ring_fill) continue;
       const Pending before = pending;
       for (Block* region : op->regions) {
         Pending inside = before;
@@ -107,15 +107,14 @@ private:
   }
 
   Function& function_;
-  const Plan& plan_;
   const MemoryAnalysis memory_;
   Pending read_by_wgmma_;
 };
 
 } // namespace
 
-void insert_barriers(Function& function, const Plan& plan) {
-  const BarrierPlacer placer(function, plan);
+void insert_barriers(Function& function, const Facts& facts) {
+  const BarrierPlacer placer(function, facts);
 }
 
 } // namespace tilejit::codegen

@@ -1,17 +1,24 @@
-// The passes, each in the file of its name. lower.cpp gives their order.
+// The passes, each in the file of its name. lower.cpp gives their order, and the reasons for it.
 #pragma once
 
 #include "analysis/bit_classes.h"
-#include "plan/plan.h"
+#include "remarks.h"
+#include "schedule/registers.h"
+#include "schedule/schedule.h"
+#include "schedule/shared_memory.h"
 
 namespace tilejit::codegen {
+
+/// The first step, which the interpreter shares: states the launch's facts as `assume_div_by` on
+/// the inputs, and unit strides as constants.
+void add_facts(Function& function, const Facts& facts);
 
 /// Evaluates what is constant, and keeps what is uniform as scalars.
 void fold(Function& function);
 /// Moves what does not change out of loops.
 void hoist(Function& function);
 /// Computes equal values once.
-void share(Function& function);
+void cse(Function& function);
 /// Drops ops and carried values that nothing needs.
 void drop_dead(Function& function);
 /// All four.
@@ -26,39 +33,57 @@ struct PackedVariable {
   Value* count;    ///< runs from here on do not exist
   int factor;
 };
-/// Why the runs of `block` that differ in `variables` cannot go in lockstep; empty if they can.
-std::string why_not_pack(const Function& function, const Block& block, ArrayRef<Value*> variables);
 /// The first variable takes the lowest bits of the new axis.
 void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables);
-
 /// Takes the bit classes `parts` out of every tile; `block_id(part_axis)` then gives their values.
 void split(Function& function, const BitClasses& classes, ArrayRef<int> parts);
+/// Packs and splits as schedule/regroup.h chooses.
+GridPlan regroup(Function& function, const Request& request, Remarks& remarks);
 
+/// Uses the target's instructions for narrow numbers: f16 for products of fp8 where it has none,
+/// and conversions and arithmetic on two 16-bit floats at once.
+void select_narrow_ops(Function& function, const Target& target);
+
+/// Replaces each staged load with the fill, the reads and the release of a stage.
+void stage_loads(Function& function, const Schedule& schedule);
+/// Gives each product its instruction, and puts its computed operands where that takes them.
+void place_operands(Function& function, const Schedule& schedule);
 /// Has a streaming loop issue the loads of several trips before it uses the first.
-void batch_loads(Function& function, Plan& plan);
-
-/// Picks an engine for each mma and puts its operands in shared memory, by a ring where it can.
-void stage_operands(Function& function, Plan& plan);
-/// Lets rings that move in step use one pair of barriers.
-void share_barriers(Function& function, Plan& plan);
-/// Sends a large load after a loop of products through one of that loop's rings.
-void borrow_rings(Function& function, Plan& plan);
+void batch_loads(Function& function, const Request& request, const GridPlan& grid,
+                 Remarks& remarks);
+/// Reorders, rotates and unrolls innermost loops as schedule/loop_order.h chooses.
+void pipeline_loops(Function& function, const Facts& facts, Overlap overlap, bool unrolls,
+                    Remarks& remarks);
 /// Computes `block_id` from the CUDA block's number, in a loop if the grid is persistent.
-void map_grid(Function& function, Plan& plan);
-/// Gives the ring fills to a producer, with a copy of the scalar control flow.
-void specialize_warps(Function& function, Plan& plan);
+void map_grid(Function& function, const GridFacts& facts, const GridPlan& grid);
+/// Gives the fills to a producer of `threads`, with its own copy of all that they need.
+void specialize_warps(Function& function, int threads);
 
-/// Puts off a loop's second product by one trip, so that it overlaps the arithmetic that feeds it.
-void rotate_products(Function& function, Plan& plan);
 /// Gives each tile a layout, and converts where two disagree.
-void assign_layouts(Function& function, Plan& plan);
+void assign_layouts(Function& function, const Request& request, const GridPlan& grid,
+                    bool stores_by_tma);
 /// Turns each long run of elementwise ops into one loop over a thread's elements.
-void roll_elementwise(Function& function, Plan& plan);
-/// Packs each A that wgmma takes from registers.
-void pack_fragments(Function& function, Plan& plan);
-/// Lets wgmma run on until its result, or the stage that it reads, is needed.
-void schedule_mma(Function& function, Plan& plan);
+void roll_elementwise(Function& function, Remarks& remarks);
+enum class Waits : std::uint8_t {
+  late, ///< where the result, its registers or the stages that it reads are needed
+  at_once,
+  adjacent ///< at once, and the operands are packed just before
+};
+/// Starts each wgmma asynchronously, and waits for it.
+void insert_waits(Function& function, Waits waits);
+/// Writes the places of buffers and rings, and each team's registers, into the IR.
+void assign_resources(Function& function, const SharedMap& shared, const RegisterPlan& registers);
 /// Orders accesses to the same shared bytes or global elements by different threads.
-void insert_barriers(Function& function, const Plan& plan);
+void insert_barriers(Function& function, const Facts& facts);
+/// Marks the runs of ops that are functions of their own.
+void cut_into_sections(Function& function, Remarks& remarks);
+
+inline Value* is_positive(Builder& b, Value* count) {
+  return b.binary(Opcode::lt, b.integer(count->type.dtype, 0), count);
+}
+/// Takes out all of the kernel's ops but its rings, which last as long as the CUDA block.
+std::vector<Op*> take_program(Function& function);
+/// Hands a TMA access the starts of the slices that it goes through.
+void add_slice_starts(Builder& b, Op& access);
 
 } // namespace tilejit::codegen

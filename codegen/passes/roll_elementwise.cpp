@@ -2,7 +2,7 @@
 // is a great deal of code. As one `map`, it is a loop that takes a few elements through the whole
 // run, and only what enters and leaves it passes through local memory.
 #include "passes/passes.h"
-#include "plan/planning.h"
+#include "schedule/code_size.h"
 
 #include <llvm/ADT/SetVector.h>
 
@@ -14,7 +14,7 @@ constexpr int most_work = 400, least_work_a_tile = 16;
 
 class Roller {
 public:
-  Roller(Function& function, Plan& plan) : function_(function), plan_(plan), uses_(function) {
+  explicit Roller(Function& function) : function_(function), uses_(function) {
     roll(*function.body);
     ir::follow_replacements(function);
   }
@@ -31,9 +31,8 @@ private:
   };
 
   /// Those of its result, if `op` can be part of a run; otherwise 0.
-  int registers_of(const Op& op) const {
-    const int registers =
-        op.kind() == OpKind::elementwise ? plan_.layout_of(op.result()).size() : 0;
+  static int registers_of(const Op& op) {
+    const int registers = op.kind() == OpKind::elementwise ? layout_of(op.result()).size() : 0;
     return registers > mapped_at_once ? registers : 0;
   }
 
@@ -86,25 +85,28 @@ private:
     ir::ValueMap elements;
     for (const Value* input : inputs)
       elements[input] = function_.add_argument(body.block, {input->type.dtype});
-    for (const Op* op : ops) body.clone(*op, elements).result()->type.shape = {};
+    for (const Op* op : ops) {
+      Value* element = body.clone(*op, elements).result();
+      element->type.shape = {};
+      element->annotations = {};
+    }
     for (Value* output : outputs) {
       body.block.yields.push_back(elements[output]);
       output->replacement = function_.add_result(map, output->type);
-      plan_.layouts[output->replacement] = plan_.layout_of(output);
+      output->replacement->annotations = output->annotations;
     }
     ++loops;
   }
 
   Function& function_;
-  Plan& plan_;
   const Uses uses_;
 };
 
 } // namespace
 
-void roll_elementwise(Function& function, Plan& plan) {
-  if (const int loops = Roller(function, plan).loops)
-    plan.note("long runs of elementwise ops became {} loops, to keep the code short", loops);
+void roll_elementwise(Function& function, Remarks& remarks) {
+  if (const int loops = Roller(function).loops)
+    remarks.add("long runs of elementwise ops became {} loops, to keep the code short", loops);
 }
 
 } // namespace tilejit::codegen

@@ -7,20 +7,20 @@ constexpr int KiB = 1024;
 
 // clang-format off
 constexpr Chip chips[] = {
-  // capability, SMs, shared memory a block, threads and blocks an SM
-  { 75,  40,  64 * KiB, 1024, 16}, // T4
-  { 80, 108, 163 * KiB, 2048, 32}, // A100
-  { 86,  82,  99 * KiB, 1536, 16}, // RTX 3090
-  { 87,  16, 163 * KiB, 1536, 16}, // Jetson Orin
-  { 88,  12,  99 * KiB, 1536, 16},
-  { 89, 128,  99 * KiB, 1536, 24}, // RTX 4090
-  { 90, 132, 227 * KiB, 2048, 32}, // H100
-  {100, 148, 227 * KiB, 2048, 32}, // B200
-  {101,  20, 227 * KiB, 1536, 24}, // CUDA 12's name for sm_110
-  {103, 148, 227 * KiB, 2048, 32}, // B300
-  {110,  20, 227 * KiB, 1536, 24}, // Jetson Thor
-  {120, 170,  99 * KiB, 1536, 24}, // RTX 5090
-  {121,  48,  99 * KiB, 1536, 24}, // DGX Spark
+  // capability, SMs, shared memory a block, threads and blocks an SM, rates
+  { 75,  40,  64 * KiB, 1024, 16,  512, 20}, // T4
+  { 80, 108, 163 * KiB, 2048, 32, 1024, 28}, // A100
+  { 86,  82,  99 * KiB, 1536, 16,  256, 16}, // RTX 3090
+  { 87,  16, 163 * KiB, 1536, 16, 1024, 24}, // Jetson Orin
+  { 88,  12,  99 * KiB, 1536, 16,  256, 16},
+  { 89, 128,  99 * KiB, 1536, 24,  256, 16}, // RTX 4090
+  { 90, 132, 227 * KiB, 2048, 32, 1280, 52}, // H100
+  {100, 148, 227 * KiB, 2048, 32, 1024, 52}, // B200
+  {101,  20, 227 * KiB, 1536, 24, 1024, 24}, // CUDA 12's name for sm_110
+  {103, 148, 227 * KiB, 2048, 32, 1024, 52}, // B300
+  {110,  20, 227 * KiB, 1536, 24, 1024, 24}, // Jetson Thor
+  {120, 170,  99 * KiB, 1536, 24,  256, 20}, // RTX 5090
+  {121,  48,  99 * KiB, 1536, 24,  512, 20}, // DGX Spark
 };
 // clang-format on
 
@@ -39,7 +39,7 @@ Target Target::named(const std::string& name, int max_sm, Location at) {
   const Chip* row = llvm::find_if(chips, [&](const Chip& chip) { return chip.capability == sm; });
   Target target;
   target.is_listed = row != std::end(chips);
-  static_cast<Chip&>(target) = target.is_listed ? *row : Chip{sm, 128, 99 * KiB, 1536, 16};
+  static_cast<Chip&>(target) = target.is_listed ? *row : Chip{sm, 128, 99 * KiB, 1536, 16, 512, 20};
   target.name = name;
   target.newest_ = max_sm ? std::min(sm, max_sm) : sm;
   return target;

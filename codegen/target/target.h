@@ -14,6 +14,15 @@ constexpr int sector_bytes = 32;
 constexpr int line_bytes = 128;
 constexpr int registers_per_sm = 65536;
 constexpr int max_registers = 255;
+constexpr int wgmma_rate = 2048; ///< f16 multiply-adds that an SM does in a cycle
+constexpr int shared_rate = 128; ///< bytes a cycle
+
+/// The most registers that each thread of a block can have. An SM's four schedulers have registers
+/// of their own, so threads count in warpgroups.
+inline int initial_registers(int threads) {
+  return std::min(registers_per_sm / static_cast<int>(round_up(threads, warpgroup_size)) / 8 * 8,
+                  max_registers);
+}
 
 /// One row of the table of GPUs.
 struct Chip {
@@ -22,6 +31,8 @@ struct Chip {
   int shared_per_block;
   int threads_per_sm;
   int blocks_per_sm;
+  int mma_rate;  ///< f16 multiply-adds that an SM does in a cycle, by mma.sync
+  int load_rate; ///< bytes that it gets from the L2 in a cycle
 
   /// The driver keeps some shared memory for each block, and allots it in units.
   int shared_reserved() const { return capability >= 80 ? 1024 : 0; }
@@ -44,6 +55,11 @@ public:
   bool has_clusters() const { return newest_ >= 90 && newest_ < 110; }
   bool has_wgmma() const { return newest_ == 90 && name == "sm_90a"; }
   bool has_tensor_cores(DType dtype) const;
+  /// Whether one instruction adds or multiplies two of these.
+  bool has_pair_arithmetic(DType dtype) const {
+    return dtype == f16 || (dtype == bf16 && newest_ >= 80);
+  }
+  bool has_fp8_conversions() const { return newest_ >= 89; }
   /// Whether an mma.sync of this type is really done in f16, which takes more registers.
   bool emulates_mma_sync(DType dtype) const;
 

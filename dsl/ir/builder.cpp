@@ -10,8 +10,10 @@ Dims common_shape(ArrayRef<Value*> operands) {
 }
 
 void clone_into(Builder builder, const Block& source, ValueMap& map) {
+  builder.block.annotations = source.annotations;
   for (const Value* argument : source.arguments)
-    map[argument] = builder.function.add_argument(builder.block, argument->type);
+    (map[argument] = builder.function.add_argument(builder.block, argument->type))->annotations =
+        argument->annotations;
   for (const Op* op : source.ops) builder.clone(*op, map);
   for (Value* yield : source.yields) builder.block.yields.push_back(mapped(map, yield));
 }
@@ -42,9 +44,11 @@ Op& Builder::clone(const Op& op, ValueMap& map) {
   Op& copy = create(op.opcode, {}, {}, op.attribute);
   copy.at = op.at;
   copy.caller = op.caller;
+  copy.annotations = op.annotations;
   for (Value* operand : op.operands) copy.operands.push_back(mapped(map, operand));
   for (const Block* region : op.regions) clone_into(in(*function.new_block(&copy)), *region, map);
-  for (const Value* result : op.results) map[result] = function.add_result(copy, result->type);
+  for (const Value* result : op.results)
+    (map[result] = function.add_result(copy, result->type))->annotations = result->annotations;
   return copy;
 }
 
@@ -64,8 +68,8 @@ Value* Builder::iota_over(const Type& type, uint32_t mask, int64_t scale) {
 }
 
 Value* Builder::elementwise(Opcode opcode, ArrayRef<Value*> operands, MathMode mode) {
-  const bool compares = opcode >= Opcode::eq && opcode <= Opcode::le;
-  return value(opcode, {compares ? bool_ : operands[0]->type.dtype, common_shape(operands)},
+  return value(opcode,
+               {is_comparison(opcode) ? bool_ : operands[0]->type.dtype, common_shape(operands)},
                operands, mode);
 }
 

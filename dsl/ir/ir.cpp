@@ -1,18 +1,21 @@
 #include "ir/ir.h"
 
 #include <fmt/ranges.h>
+#include <llvm/Support/StringSaver.h>
 
 #include <numeric>
 
 namespace tilejit::ir {
 
-const char* name_of(Opcode opcode) {
-  static constexpr const char* names[] = {
+ArrayRef<StringRef> opcode_names() {
+  static constexpr StringRef names[] = {
 #define OP(name, kind) #name,
 #include "ir/opcodes.def"
   };
-  return names[static_cast<int>(opcode)];
+  return names;
 }
+
+const char* name_of(Opcode opcode) { return opcode_names()[static_cast<int>(opcode)].data(); }
 
 OpKind kind_of(Opcode opcode) {
   static constexpr OpKind kinds[] = {
@@ -20,6 +23,26 @@ OpKind kind_of(Opcode opcode) {
 #include "ir/opcodes.def"
   };
   return kinds[static_cast<int>(opcode)];
+}
+
+bool is_arithmetic(Opcode opcode) {
+  using enum Opcode;
+  static constexpr Opcode others[] = {assume_div_by, cast,     bitcast,        select,
+                                      call,          half_fma, half_from_bits, half_from_fp8};
+  return kind_of(opcode) == OpKind::elementwise && !llvm::is_contained(others, opcode);
+}
+
+bool is_comparison(Opcode opcode) {
+  using enum Opcode;
+  return opcode == eq || opcode == ne || opcode == lt || opcode == le;
+}
+
+bool is_primitive(Opcode opcode) {
+  using enum Opcode;
+  static constexpr Opcode arithmetic[] = {add, sub, mul, div,     rem,    floordiv, mod, cdiv, min,
+                                          max, neg, abs, bit_and, bit_or, bit_xor,  shl, shr,  fma};
+  if (!is_arithmetic(opcode)) return kind_of(opcode) == OpKind::elementwise && opcode != call;
+  return is_comparison(opcode) || llvm::is_contained(arithmetic, opcode);
 }
 
 int64_t Type::size() const {
@@ -33,12 +56,12 @@ int Type::first_bit(int axis) const {
 }
 
 std::string Type::text() const {
-  static constexpr const char* kinds[] = {"tile", "pointer", "tensor_view", "partition_view",
-                                          "shared"};
+  const StringRef name = kind_names[static_cast<int>(kind)];
+  if (kind == Kind::ring || kind == Kind::stage) return name.str();
   if (is_scalar()) return tilejit::name_of(dtype);
   std::string extents;
   for (const int64_t extent : shape) extents += extent < 0 ? "?x" : fmt::format("{}x", extent);
-  return fmt::format("{}<{}{}>", kinds[static_cast<int>(kind)], extents, dtype);
+  return fmt::format("{}<{}{}>", name.data(), extents, dtype);
 }
 
 int64_t Window::offset(int axis, uint32_t index) const {
@@ -46,11 +69,6 @@ int64_t Window::offset(int axis, uint32_t index) const {
   for (int bit = 0; bit < count_of(moves); ++bit)
     if (index >> bit & 1 && moves[bit].axis == axis) total += moves[bit].distance;
   return total;
-}
-
-const char* Atomic::name() const {
-  static constexpr const char* names[] = {"add", "min", "max", "and", "or", "xor", "xchg", "cas"};
-  return names[static_cast<int>(kind)];
 }
 
 Opcode Atomic::combiner() const {
@@ -150,6 +168,8 @@ Value* Function::find_input(Input::Kind kind, int argument, int axis) const {
 const Input* Function::input_of(const Value* value) const {
   return value->owner == body ? &inputs[value->position()] : nullptr;
 }
+
+const char* Function::keep(StringRef text) { return llvm::StringSaver(strings_).save(text).data(); }
 
 void walk(const Block& block, function_ref<void(Op&)> visit) {
   for (Op* op : block.ops) {

@@ -10,6 +10,7 @@
 // reduction removes some.
 #pragma once
 
+#include "ir/annotation.h"
 #include "ir/number.h"
 #include "tilejit/cuda_function.h"
 #include "tilejit/elementwise.h"
@@ -36,13 +37,34 @@ enum class OpKind : std::uint8_t {
   control
 };
 
+ArrayRef<StringRef> opcode_names();
 const char* name_of(Opcode opcode);
 OpKind kind_of(Opcode opcode);
+/// An elementwise op whose operands have one type, and which takes a MathMode.
+bool is_arithmetic(Opcode opcode);
+bool is_comparison(Opcode opcode);
+/// An elementwise op that is an instruction or a few, and not a function of CUDA's math library or
+/// of the user. Its result is the same on every device.
+bool is_primitive(Opcode opcode);
 
 using Dims = SmallVector<int64_t, 4>;
 
 struct Type {
-  enum class Kind : std::uint8_t { tile, pointer, tensor_view, partition_view, shared };
+  /// Those from `shared` on belong to code generation: see machine_opcodes.def.
+  enum class Kind : std::uint8_t {
+    tile,
+    pointer,
+    tensor_view,
+    partition_view,
+    shared,
+    fragments,
+    token,
+    ring,
+    stage
+  };
+  static constexpr StringRef kind_names[] = {"tile",           "pointer", "tensor_view",
+                                             "partition_view", "shared",  "fragments",
+                                             "token",          "ring",    "stage"};
 
   DType dtype = i32;
   Dims shape = {}; ///< a tensor view has -1 for each axis
@@ -61,11 +83,14 @@ struct Type {
   /// A tile with axes, which threads hold parts of.
   bool is_distributed() const { return kind == Kind::tile && !shape.empty(); }
   Type with(DType other) const { return {other, shape, kind}; }
+  Type with(Kind other) const { return {dtype, shape, other}; }
   std::string text() const;
   bool operator==(const Type&) const = default;
 };
 
 struct MathMode {
+  static constexpr StringRef rounding_names[] = {"nearest", "zero", "down", "up"};
+
   Rounding rounding = Rounding::nearest;
   bool approx = false;
   bool flush_to_zero = false;
@@ -100,9 +125,10 @@ struct IndexBits {
   bool operator==(const IndexBits&) const = default;
 };
 
-struct Count {
-  int value;
-  bool operator==(const Count&) const = default;
+/// How many asynchronous products may still be running after a wait.
+struct Pending {
+  int count;
+  bool operator==(const Pending&) const = default;
 };
 
 struct Weights {
@@ -141,11 +167,16 @@ struct Window {
 
 struct Atomic {
   enum class Kind : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor, xchg, cas };
+  static constexpr StringRef kind_names[] = {"add", "min", "max",  "and",
+                                             "or",  "xor", "xchg", "cas"};
+  static constexpr StringRef order_names[] = {"relaxed", "acquire", "release", "acq_rel"};
+  static constexpr StringRef scope_names[] = {"block", "device", "system"};
+
   Kind kind;
   MemoryOrder order;
   MemoryScope scope;
 
-  const char* name() const;
+  const char* name() const { return kind_names[static_cast<int>(kind)].data(); }
   /// What combines the old value with the new. Not for `xchg` and `cas`.
   Opcode combiner() const;
   bool acquires() const { return order == MemoryOrder::acquire || order == MemoryOrder::acq_rel; }
@@ -160,8 +191,8 @@ struct Text {
 
 using ForeignFunction = std::shared_ptr<const detail::ForeignFunction>;
 using Attribute =
-    std::variant<std::monostate, Literal, Divisor, GridAxis, Parameter, IndexBits, Count, MathMode,
-                 Weights, Permutation, ScanAxis, Window, Atomic, Text, ForeignFunction>;
+    std::variant<std::monostate, Literal, Divisor, GridAxis, Parameter, IndexBits, Pending,
+                 MathMode, Weights, Permutation, ScanAxis, Window, Atomic, Text, ForeignFunction>;
 
 struct Op;
 struct Block;
@@ -171,6 +202,7 @@ struct Value {
   Op* def = nullptr;            ///< null for a block's argument
   Block* owner = nullptr;       ///< set for a block's argument
   Value* replacement = nullptr; ///< uses move there when `rewrite` next meets them
+  Annotations annotations = {};
 
   Block* block() const;
   /// Its position among the results of its op, or the arguments of its block.
@@ -194,6 +226,7 @@ struct Op {
   Attribute attribute = {};
   Block* parent = nullptr;
   Location caller = {}; ///< if `at` is in a helper function: the line that called it, where known
+  Annotations annotations = {};
 
   OpKind kind() const { return kind_of(opcode); }
   Value* result() const { return results.front(); }
@@ -223,6 +256,7 @@ struct Block {
   std::vector<Op*> ops;
   Values yields;
   Op* parent = nullptr;
+  Annotations annotations;
 
   /// Whether `other` is this block or lies inside it.
   bool contains(const Block* other) const;
@@ -252,12 +286,15 @@ public:
   Value* find_input(Input::Kind kind, int argument, int axis) const;
   /// The input that `value` is, or null.
   const Input* input_of(const Value* value) const;
+  /// A copy of `text` that lives as long as the function.
+  const char* keep(StringRef text);
   int ops_created() const { return ops_created_; }
 
 private:
   llvm::SpecificBumpPtrAllocator<Value> values_;
   llvm::SpecificBumpPtrAllocator<Op> ops_;
   llvm::SpecificBumpPtrAllocator<Block> blocks_;
+  llvm::BumpPtrAllocator strings_;
   int ops_created_ = 0;
 
 public:

@@ -25,7 +25,7 @@ private:
   const Op* op_;
 };
 
-/// A tile_load, tile_store, atomic or ring_fill. Indices, values and the mask are each a scalar or
+/// A tile_load, tile_store, atomic or copy_async. Indices, values and the mask are each a scalar or
 /// a tile of the partition's shape.
 class MemoryOp {
 public:

@@ -55,12 +55,13 @@ struct AttributeText {
     return op.opcode == Opcode::reduce ? reduced_text(op)
                                        : fmt::format("bit={}", log2_of(bits.mask));
   }
-  std::string operator()(Count count) const { return std::to_string(count.value); }
+  std::string operator()(Pending pending) const { return fmt::format("pending={}", pending.count); }
   std::string operator()(const MathMode& mode) const {
-    static constexpr const char* roundings[] = {"", " round=zero", " round=down", " round=up"};
+    const StringRef rounding = MathMode::rounding_names[static_cast<int>(mode.rounding)];
     const std::string text = fmt::format(
-        "{}{}{}{}", roundings[static_cast<int>(mode.rounding)], mode.approx ? " approx" : "",
-        mode.flush_to_zero ? " flush_to_zero" : "", mode.propagate_nan ? " propagate_nan" : "");
+        "{}{}{}{}", mode.rounding == Rounding::nearest ? "" : " round=" + rounding.str(),
+        mode.approx ? " approx" : "", mode.flush_to_zero ? " flush_to_zero" : "",
+        mode.propagate_nan ? " propagate_nan" : "");
     return StringRef(text).ltrim().str();
   }
   std::string operator()(const Weights& w) const { return "weights=" + shape_text(w.of_bit); }
@@ -72,13 +73,18 @@ struct AttributeText {
   }
   std::string operator()(const Window& window) const { return window_text(window); }
   std::string operator()(const Atomic& atomic) const {
-    static constexpr const char* orders[] = {"relaxed", "acquire", "release", "acq_rel"};
-    static constexpr const char* scopes[] = {"block", "device", "system"};
-    return fmt::format("{} {} {}", atomic.name(), orders[static_cast<int>(atomic.order)],
-                       scopes[static_cast<int>(atomic.scope)]);
+    return fmt::format("{} {} {}", atomic.name(),
+                       Atomic::order_names[static_cast<int>(atomic.order)].data(),
+                       Atomic::scope_names[static_cast<int>(atomic.scope)].data());
   }
   std::string operator()(const Text& text) const {
-    return in_quotes(fmt::format("{}", fmt::join(text.pieces, "{}")));
+    std::string format;
+    for (const std::string& piece : text.pieces) {
+      if (&piece != text.pieces.data()) format += "{}";
+      for (const char c : piece)
+        format.append(op.opcode == Opcode::print && (c == '{' || c == '}') ? 2 : 1, c);
+    }
+    return in_quotes(format);
   }
   std::string operator()(const ForeignFunction& function) const {
     return in_quotes(function->body);
@@ -87,12 +93,11 @@ struct AttributeText {
 
 class Printer {
 public:
-  Printer(const Function& function, function_ref<std::string(const Op&)> annotate)
-      : annotate_(annotate) {
+  explicit Printer(const Function& function) {
     for (auto [input, value] : llvm::zip(function.inputs, function.body->arguments))
       names_[value] = "%" + input.name();
-    text = fmt::format("kernel {}({}) {{\n", in_quotes(function.name),
-                       declare(function.body->arguments));
+    text = fmt::format("kernel {}({}) {{{}\n", in_quotes(function.name),
+                       declare(function.body->arguments), function.body->annotations.text());
     print(*function.body, "  ");
     text += "}\n";
   }
@@ -111,7 +116,7 @@ private:
     for (const Value* value : values) {
       if (!joined.empty()) joined += ", ";
       joined += name(value);
-      if (with_types) joined += ": " + value->type.text();
+      if (with_types) joined += ": " + value->type.text() + value->annotations.text();
     }
     return joined;
   }
@@ -141,28 +146,25 @@ private:
     text += indent + (op.results.empty() ? "" : declare(op.results) + " = ") + name_of(op.opcode);
     for (const std::string& part : {operands(op), std::visit(AttributeText{op}, op.attribute)})
       if (!part.empty()) text += " " + part;
-    std::string remark = annotate_ ? annotate_(op) : "";
-    if (MemoryOp::matches(op) || op.opcode == Opcode::mma || !op.regions.empty())
-      remark = location_text(op.at) + (remark.empty() ? "" : " " + remark);
-    std::string line_end = remark.empty() ? "\n" : "  // " + remark + "\n";
+    text += op.annotations.text();
+    const bool has_line = MemoryOp::matches(op) || op.opcode == Opcode::mma ||
+                          op.opcode == Opcode::wgmma || !op.regions.empty();
+    std::string line_end = has_line ? "  // " + location_text(op.at) + "\n" : "\n";
     for (const Block* region : op.regions) {
       if (!region->arguments.empty()) text += fmt::format(" ({})", declare(region->arguments));
-      text += " {" + std::exchange(line_end, "\n");
+      text += " {" + region->annotations.text() + std::exchange(line_end, "\n");
       print(*region, indent + "  ");
       text += indent + "}";
     }
     text += line_end;
   }
 
-  function_ref<std::string(const Op&)> annotate_;
   std::unordered_map<const Value*, std::string> names_;
   int next_ = 0;
 };
 
 } // namespace
 
-std::string print(const Function& function, function_ref<std::string(const Op&)> annotate) {
-  return Printer(function, annotate).text;
-}
+std::string print(const Function& function) { return Printer(function).text; }
 
 } // namespace tilejit::ir

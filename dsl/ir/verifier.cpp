@@ -25,7 +25,7 @@ const char* elementwise_fault(const Op& op) {
                    op.operands[1]->type.dtype == op.operands[2]->type.dtype
                ? nullptr
                : "bad operand types";
-  if (op.opcode < Opcode::add) return nullptr;
+  if (!is_arithmetic(op.opcode)) return nullptr;
   const DType dtype = op.operands[0]->type.dtype;
   if (llvm::any_of(op.operands, [&](const Value* x) { return x->type.dtype != dtype; }))
     return "operand types differ";

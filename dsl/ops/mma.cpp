@@ -18,6 +18,14 @@ bool suits_tensor_cores(DType dtype) {
   return ir::is_narrow_float(dtype) || dtype == i8 || dtype == u8;
 }
 
+/// Tensor cores take i8 with u8, and one fp8 type with the other, as they are.
+bool are_mixed_bytes(const Operand& a, const Operand& b) {
+  const auto is_pair = [&](DType x, DType y) {
+    return value_of(a)->type.dtype == x && value_of(b)->type.dtype == y;
+  };
+  return is_pair(i8, u8) || is_pair(u8, i8) || is_pair(f8e4m3, f8e5m2) || is_pair(f8e5m2, f8e4m3);
+}
+
 void give_notices(DType left, DType right, DType common, Location at) {
   if (!suits_tensor_cores(common) && (suits_tensor_cores(left) || suits_tensor_cores(right)))
     notice(at, Notice::product,
@@ -36,8 +44,11 @@ void give_notices(DType left, DType right, DType common, Location at) {
 
 Tile mma(const Operand& a, const Operand& b, const Operand& acc) {
   ir::Builder build = builder(a);
-  const DType dtype = common_type({&a, &b}, i32), wide = accumulator_type(dtype);
-  Value *left = widened(a, dtype, ""), *right = widened(b, dtype, ""), *sum = value_of(acc);
+  const bool is_mixed = are_mixed_bytes(a, b);
+  const DType dtype = is_mixed ? value_of(a)->type.dtype : common_type({&a, &b}, i32),
+              wide = accumulator_type(dtype);
+  Value *left = widened(a, dtype, ""), *right = is_mixed ? value_of(b) : widened(b, dtype, ""),
+        *sum = value_of(acc);
   if (left->type.rank() < 2 || right->type.rank() < 2 ||
       left->type.shape.back() != right->type.shape.end()[-2])
     fail(build.at, "mma multiplies [..., M, K] by [..., K, N], not {} by {}",

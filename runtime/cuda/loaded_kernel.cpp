@@ -62,7 +62,7 @@ public:
 
 private:
   CUresult encode(CUtensorMap* map, const TensorMapFields& fields) const {
-    // TMA only moves bits, so the size of an element is all that matters.
+    // Where TMA only moves bits, the size of an element is all that matters.
     static constexpr CUtensorMapDataType types[] = {
         CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
         CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
@@ -71,11 +71,13 @@ private:
         CU_TENSOR_MAP_SWIZZLE_128B};
     static constexpr cuuint32_t every_element[] = {1, 1, 1, 1, 1};
     return gpu_.driver.TensorMapEncodeTiled(
-        map, types[log2_of(fields.element_bytes)], fields.rank, fields.base, fields.extents.data(),
-        fields.byte_strides.data() + 1, fields.box.data(), every_element,
-        CU_TENSOR_MAP_INTERLEAVE_NONE,
-        swizzles[log2_of(int64_t{fields.box[0]} * fields.element_bytes / 16)],
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        map,
+        fields.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                              : types[log2_of(fields.element_bytes)],
+        fields.rank, fields.base, fields.extents.data(), fields.byte_strides.data() + 1,
+        fields.box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+        swizzles[log2_of(fields.swizzle / 16 | 1)], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
 
   const Gpu& gpu_;

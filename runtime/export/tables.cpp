@@ -18,8 +18,10 @@ std::string parameter_in_c(const codegen::KernelParameter& parameter,
   if (parameter.tensor_map < 0) return input_in_c(parameter.input);
   const codegen::TensorMapPlan& map = config.tensor_maps[parameter.tensor_map];
   return fmt::format(
-      "{{.kind = TJ_MAP, .argument = {}, .map_axes = {{{}}}, .box_columns = {}, .box_rows = {}}}",
-      map.argument, fmt::join(map.axes, ", "), map.box_columns, map.box_rows);
+      "{{.kind = TJ_MAP, .argument = {}, .map_axes = {{{}}}, .box = {{{}}}, .swizzle = {}, "
+      ".sliced = {}, .rounds_to_tf32 = {}}}",
+      map.argument, fmt::join(map.axes, ", "), fmt::join(map.box, ", "), map.swizzle, map.sliced,
+      map.rounds_to_tf32);
 }
 
 std::string facts_in_c(Variant& variant, int position) {

@@ -1,5 +1,4 @@
 // Facts decide the code, and the report says how.
-#include "steps.h"
 #include "support/testing.h"
 #include "tilejit/kernels.h"
 
@@ -185,14 +184,12 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
           product(4096, 4096, 4096, tj::i8, tj::i32),
           kernels::attention(heads(), heads(), heads(), heads(), true),
           kernels::attention(small_heads(8), small_heads(2), small_heads(2), small_heads(8))})
-      tj::runtime::inspect_steps(
-          call, tj::Device::cpu(), [&](const tj::detail::Step& step, auto arguments) {
-            const tj::CompiledKernel built = step.kernel.compile_list({arch, step.grid}, arguments);
-            const tj::Report found = built.report();
-            INFO(found.text());
-            CHECK(built.cubin().starts_with("\177ELF"));
-            CHECK((found.spill_bytes == 0 && found.warnings.empty() && found.blocks_per_sm > 0));
-          });
+      for (const tj::CompiledKernel& built : call.compile_all(arch)) {
+        const tj::Report found = built.report();
+        INFO(found.text());
+        CHECK(built.cubin().starts_with("\177ELF"));
+        CHECK((found.spill_bytes == 0 && found.warnings.empty() && found.blocks_per_sm > 0));
+      }
   }
 }
 

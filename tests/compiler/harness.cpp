@@ -39,7 +39,7 @@ TEST_CASE("the unchanged text passes") {
 }
 
 TEST_CASE("a removed barrier") {
-  CHECK_CONTAINS(fault(R"(  sync_threads<\d+>\(\);)", "", false), "a race in shared memory");
+  CHECK_CONTAINS(fault(R"(  sync_threads<\d+, 1>\(\);)", "", false), "a race in shared memory");
 }
 
 TEST_CASE("a wrong swizzle") {
@@ -51,8 +51,8 @@ TEST_CASE("a wrong swizzle") {
 TEST_CASE("a missing wait, fence or release") {
   CHECK_CONTAINS(fault(R"(  wgmma_wait<1>\(\);)", "", true), "follows a wgmma");
   CHECK_CONTAINS(fault(R"(  wgmma_fence\(\);)", "", true), "no wgmma_fence");
-  CHECK_CONTAINS(fault(R"(ring0.release\(.*\);)", "", true), "deadlock");
-  CHECK_CONTAINS(fault(R"(\S+wait_until_empty\(\);)", "", true, 80), "a race in shared memory");
+  CHECK_CONTAINS(fault(R"(ring\d+.release\(.*\);)", "", true), "deadlock");
+  CHECK_CONTAINS(fault(R"(\.reserve\(\))", ".advance()", true, 80), "a race in shared memory");
 }
 
 TEST_CASE("a misaligned or stray access") {

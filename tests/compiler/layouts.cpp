@@ -124,24 +124,30 @@ TEST_CASE("a transpose has no bank conflicts") {
 
 TEST_CASE("the 128-byte swizzle XORs chunks with the row") {
   const MatrixBits bits(Type{tj::f16, {16, 128}});
-  const SwizzledTile tile(bits.columns, bits.rows, 11, 2);
+  const LinearMap offsets = SharedLayout::swizzled(bits.columns, bits.rows, 11, 2).offsets();
   for (uint32_t row = 0; row < 16; ++row)
     for (uint32_t column = 0; column < 128; ++column)
-      REQUIRE(tile.offsets(row * 128 + column) ==
+      REQUIRE(offsets(row * 128 + column) ==
               column / 64 * 2048 + row * 128 + (column % 64 / 8 ^ row % 8) * 16 + column % 8 * 2);
 }
 
 TEST_CASE("every engine's layouts hold each element once") {
   for (const Engine kind : {Engine::fma, Engine::mma_sync, Engine::wgmma})
     for (int trial = 0; trial < 30; ++trial) {
-      const int64_t m = 64 << below(2), n = 8 << below(5), k = 32 << below(2);
+      const bool exchanged = kind != Engine::fma && below(2);
+      int64_t m = kind == Engine::wgmma ? 64 << below(2) : 1 << below(8),
+              n = kind == Engine::wgmma ? 8 << below(5) : 1 << below(8);
+      if (exchanged) std::swap(m, n);
+      const int64_t k = 32 << below(2);
       const tj::DType dtype = std::array{tj::i8, tj::f16, tj::tf32}[below(3)];
-      const MmaShape shape{kind,          {dtype, {m, k}}, {dtype, {k, n}}, {tj::f32, {m, n}},
-                           below(2) == 0, below(2) == 0};
-      const MmaLayouts layouts = mma_layouts(shape, 7 + below(2), below(2));
-      CHECK(covers_once(layouts.accumulator, shape.accumulator.bits()));
-      CHECK(covers_once(layouts.a, shape.a.bits()));
-      CHECK(covers_once(layouts.b, shape.b.bits()));
+      Value a{{dtype, {m, k}}}, b{{dtype, {k, n}}}, sums{{tj::f32, {m, n}}};
+      const ProductShape shape(Op{Opcode::mma, {}, {&a, &b}, {&sums}}, exchanged);
+      const MmaLayouts layouts =
+          kind == Engine::fma ? fma_layouts(shape, 7 + below(2), below(2), below(2))
+                              : tensor_core_layouts(shape, kind, 7 + below(2), 256, below(2));
+      CHECK(covers_once(layouts.accumulator.distinct(), sums.type.bits()));
+      CHECK(covers_once(layouts.left.distinct(), (exchanged ? b : a).type.bits()));
+      CHECK(covers_once(layouts.right.distinct(), (exchanged ? a : b).type.bits()));
     }
 }
 

@@ -105,7 +105,7 @@ std::vector<Simulator::Chunk> Simulator::chunks_of(const TensorMapFields& map, c
   const long size = map.element_bytes, row_bytes = map.box[0] * size,
              extent = static_cast<long>(map.extents[0]) * size;
   if (address % 128 || start[0] * size % 16) stop("a misaligned TMA box");
-  const unsigned swizzle = std::has_single_bit(map.box[0]) ? row_bytes / 16 : 1;
+  const unsigned swizzle = map.swizzle ? map.swizzle / 16 : 1;
   long rows = 1;
   for (int axis = 1; axis < map.rank; ++axis) rows *= map.box[axis];
 
@@ -132,10 +132,15 @@ std::vector<Simulator::Chunk> Simulator::chunks_of(const TensorMapFields& map, c
 void Simulator::tma_load(unsigned to, const void* map, unsigned barrier, const int* start) {
   Barrier& state = barrier_at(barrier, Access::tma_load);
   const Stamp stamp = stamp_in(state.loads, state.loads.committed = state.phases + 1);
-  for (const Chunk& chunk : chunks_of(*static_cast<const TensorMapFields*>(map), start, to)) {
+  const auto& fields = *static_cast<const TensorMapFields*>(map);
+  for (const Chunk& chunk : chunks_of(fields, start, to)) {
     char* destination = touch(block(), chunk.address, 16, Access::tma_load, thread(), stamp);
     std::memset(destination, 0, 16);
     if (chunk.valid) std::memcpy(destination, chunk.global, chunk.valid);
+    if (fields.rounds_to_tf32) {
+      auto* bytes = reinterpret_cast<std::byte*>(destination);
+      tilejit::ir::convert_run(bytes, tilejit::tf32, bytes, tilejit::f32, 4, 4);
+    }
     state.bytes -= 16;
   }
   state.handover.add(stamp);

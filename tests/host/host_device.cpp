@@ -64,7 +64,8 @@ extern "C" void run(simulated::Machine* on, void** parameters) {{ machine = on; 
 void check_tensor_map(const tj::runtime::TensorMapFields& map) {
   bool valid = map.rank >= 1 && map.rank <= 5 &&
                reinterpret_cast<std::uintptr_t>(map.base) % 16 == 0 &&
-               map.box[0] * map.element_bytes % 16 == 0 && map.box[0] * map.element_bytes <= 128;
+               map.box[0] * map.element_bytes % 16 == 0 &&
+               (!map.swizzle || map.box[0] * map.element_bytes == map.swizzle);
   for (int axis = 0; valid && axis < map.rank; ++axis)
     valid =
         map.extents[axis] > 0 && map.extents[axis] <= 1ULL << 32 && map.box[axis] > 0 &&

@@ -21,7 +21,7 @@ int printf(const char*, ...);
 #define UNARY(name) float name##f(float); double name(double);
 #define BINARY(name) float name##f(float, float); double name(double, double);
 UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(log) UNARY(log2) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh)
-UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(ceil) UNARY(fabs) UNARY(lgamma)
+UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(ceil) UNARY(fabs) UNARY(lgamma) UNARY(log1p) UNARY(expm1) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(rint)
 BINARY(pow) BINARY(atan2) BINARY(fmod)
 float fmaf(float, float, float);
 double fma(double, double, double);
@@ -52,7 +52,7 @@ using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
 struct f16; struct bf16; struct tf32; struct f8e4m3; struct f8e5m2; struct TensorMap;
-template <int N, class T, bool TransposeA, bool TransposeB> struct Wgmma;
+template <int N, class A, class B, bool TransposeA, bool TransposeB> struct Wgmma;
 
 // Unlike the C library's, the GPU's put -0 below 0.
 template <class T> T extreme(bool largest, T a, T b) {
@@ -93,7 +93,7 @@ static int opaque(int x) { return x; }
 template <class Section> void run_apart(const Section& section) { section(); }
 static u32 shared_base() { return 1024; }
 static void __syncthreads() { machine->sync_threads(0, 0); }
-template <int Threads> void sync_threads() { machine->sync_threads(1, Threads); }
+template <int Threads, int Barrier> void sync_threads() { machine->sync_threads(Barrier, Threads); }
 static u32 __shfl_sync(u32, u32 word, int lane) { return machine->shuffle(word, lane); }
 static u32 __shfl_xor_sync(u32, u32 word, int lanes) { return machine->shuffle(word, threadIdx.x % 32 ^ lanes); }
 static void __syncwarp() { machine->sync_warp(); }
@@ -160,12 +160,20 @@ template <> constexpr simulated::Element element_of<signed char> = simulated::El
 #define ELEMENT(T) template <> constexpr simulated::Element element_of<T> = simulated::Element::T;
 ELEMENT(f16) ELEMENT(bf16) ELEMENT(tf32) ELEMENT(f8e4m3) ELEMENT(f8e5m2)
 template <class T> u32 fma_pairs(u32 a, u32 b, u32 c) { return machine->fma_pairs(element_of<T>, a, b, c); }
-template <class A, class B = A> void mma_sync(void* d, const u32* a, const u32* b) { machine->mma_sync(element_of<A>, element_of<B>, d, a, b); }
-template <int N, class T, bool A, bool B> void wgmma(Wgmma<N, T, A, B>, void* d, u64 a, u64 b, bool accumulate) {
-  machine->wgmma({element_of<T>, element_of<T>, N, A, B, accumulate, d, nullptr, a, b});
+static u32 mask_and_set(u32 x, u32 mask, u32 ones) { return x & mask | ones; }
+template <class T> u32 widen_fp8_pair(u16 pair) {
+  const auto widen = [](u32 x) -> u32 {
+    if (element_of<T> == simulated::Element::f8e5m2) return x << 8;
+    return (x & 0x7f) == 0x7f ? 0x7fff : round_to_half(widen_half((x & 0x80) << 8 | (x & 0x7f) << 7) * 256);
+  };
+  return widen(pair & 0xff) | widen(pair >> 8) << 16;
 }
-template <int N, class T, bool A, bool B> void wgmma(Wgmma<N, T, A, B>, void* d, const u32* a, u64 b, bool accumulate) {
-  machine->wgmma({element_of<T>, element_of<T>, N, A, B, accumulate, d, a, 0, b});
+template <class A, class B> void mma_sync(void* d, const u32* a, const u32* b) { machine->mma_sync(element_of<A>, element_of<B>, d, a, b); }
+template <int N, class T, class U, bool A, bool B> void wgmma(Wgmma<N, T, U, A, B>, void* d, u64 a, u64 b, bool accumulate) {
+  machine->wgmma({element_of<T>, element_of<U>, N, A, B, accumulate, d, nullptr, a, b});
+}
+template <int N, class T, class U, bool A, bool B> void wgmma(Wgmma<N, T, U, A, B>, void* d, const u32* a, u64 b, bool accumulate) {
+  machine->wgmma({element_of<T>, element_of<U>, N, A, B, accumulate, d, a, 0, b});
 }
 static void wgmma_fence() { machine->wgmma_fence(); }
 static void wgmma_commit() { machine->wgmma_commit(); }

@@ -119,4 +119,62 @@ TEST_CASE("a cast to a narrow float sees the lowest bit, at every size") {
   }
 }
 
+TEST_CASE("bitcast between sizes sees the bytes as memory does") {
+  const Tensor words = random({4, 32}, tj::f64);
+  for (const tj::DType dtype : {tj::i8, tj::u16, tj::i32}) {
+    const int64_t width = 256 / tj::size_of(dtype);
+    const Tensor parts = Tensor::wrap(device(), words.data(), {4, width}, {width, 1}, dtype);
+    const Tensor split = compute(words, [&](const Tile& x) { return tj::bitcast(x, dtype); });
+    CHECK(split.shape() == parts.shape());
+    CHECK_VALUES(split, numbers(parts));
+    CHECK_VALUES(compute(parts, [](const Tile& x) { return tj::bitcast(x, tj::f64); }),
+                 numbers(words));
+  }
+}
+
+TEST_CASE("unpack") {
+  const auto unpacked = [](const Tensor& words, tj::Packed format, tj::DType dtype) {
+    return numbers(compute(words, [&](const Tile& x) { return tj::unpack(x, format, dtype); }));
+  };
+  const Tensor words = tensor({0x76543210, 0xfedcba98}, tj::u32);
+  CHECK(unpacked(words, tj::Packed::u4, tj::bf16) == numbers(counting({16})));
+  CHECK(unpacked(tensor({0x7f, -0x80}, tj::i8), tj::Packed::i4, tj::i8) == Numbers{-1, 7, 0, -8});
+  CHECK(unpacked(words, tj::Packed::e2m1, tj::f16) ==
+        Numbers{0, .5, 1, 1.5, 2, 3, 4, 6, 0, -.5, -1, -1.5, -2, -3, -4, -6});
+  CHECK(mismatch(unpacked(tensor({0, 127, 254, 255}, tj::u8), tj::Packed::e8m0, tj::f32),
+                 {0x1p-127, 1, 0x1p127, NAN}) == "");
+}
+
+TEST_CASE("a cast takes a rounding mode") {
+  // The rows are for nearest, zero, down and up.
+  const auto check = [](const Numbers& values, tj::DType from, tj::DType to, const Numbers& rows) {
+    const Tensor out = poisoned({4, 4}, to);
+    run(
+        {1},
+        [](View x, View out) {
+          for (int mode = 0; mode < 4; ++mode)
+            tj::store(out, {mode, 0},
+                      tj::astype(tj::load(x, {0}, {4}), out.dtype(), {tj::Rounding(mode)}));
+        },
+        tensor(values, from), out);
+    INFO(from, " to ", to);
+    CHECK_VALUES(out, rows);
+  };
+  const double inf = INFINITY, tiny = 0x1p-149, more = 1 + 0x1p-10, top = 0x1p31 - 128;
+  check({2.5, -2.7, 3.5, 300}, tj::f16, tj::i8,
+        {2, -3, 4, 127, 2, -2, 3, 127, 2, -3, 3, 127, 3, -2, 4, 127});
+  check(
+      {1e6, -1e6, inf, NAN}, tj::f32, tj::f16,
+      {inf, -inf, inf, NAN, 65504, -65504, inf, NAN, 65504, -inf, inf, NAN, inf, -65504, inf, NAN});
+  check({1e-60, -1e-60, 3, 0}, tj::f64, tj::f32,
+        {0, 0, 3, 0, 0, 0, 3, 0, 0, -tiny, 3, 0, tiny, 0, 3, 0});
+  check({1.0001, -1.0009, 1, 0}, tj::f32, tj::tf32,
+        {1, -more, 1, 0, 1, -1, 1, 0, 1, -more, 1, 0, more, -1, 1, 0});
+  check({1000, -1000, 17, -447}, tj::f32, tj::f8e4m3,
+        {448, -448, 16, -448, 448, -448, 16, -416, 448, -448, 16, -448, 448, -448, 18, -416});
+  check({INT32_MAX, -INT32_MAX, INT32_MIN, 7}, tj::i32, tj::f32,
+        {0x1p31, -0x1p31, -0x1p31, 7, top, -top, -0x1p31, 7, top, -0x1p31, -0x1p31, 7, 0x1p31, -top,
+         -0x1p31, 7});
+}
+
 } // namespace

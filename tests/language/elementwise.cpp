@@ -59,39 +59,54 @@ void check_floats(const FloatCase (&cases)[N], tj::DType dtype, double tolerance
 }
 
 TEST_CASE("float functions agree with the C library") {
-  const FloatCase cases[] = {BOTH(a + b),
-                             BOTH(a - b),
-                             BOTH(a * b),
-                             BOTH(a / b),
-                             BOTH(-a),
-                             BOTH(abs(a)),
-                             BOTH(exp(a)),
-                             BOTH(exp2(a)),
-                             BOTH(log(b + a - a)),
-                             BOTH(log2(abs(a))),
-                             BOTH(sqrt(abs(a))),
-                             BOTH(sin(a)),
-                             BOTH(cos(a)),
-                             BOTH(tan(a)),
-                             BOTH(sinh(a)),
-                             BOTH(cosh(a)),
-                             BOTH(tanh(a)),
-                             BOTH(erf(a)),
-                             BOTH(floor(a)),
-                             BOTH(ceil(a)),
-                             BOTH(pow(b, a)),
-                             BOTH(atan2(a, b)),
-                             BOTH(fma(a, b, a)),
-                             BOTH(a < b),
-                             BOTH(a >= b),
-                             PAIR(rsqrt(abs(a)), 1 / std::sqrt(std::abs(a))),
-                             PAIR(a % b, std::fmod(a, b)),
-                             PAIR(floordiv(a, b), std::floor(a / b)),
-                             PAIR(cdiv(a, b), std::ceil(a / b)),
-                             PAIR(mod(a, b), a - b * std::floor(a / b)),
-                             PAIR(minimum(a, b), std::min(a, b)),
-                             PAIR(maximum(a, b), std::max(a, b)),
-                             PAIR(where(a > 0, a, b), a > 0 ? a : b)};
+  const FloatCase cases[] = {
+      BOTH(a + b),
+      BOTH(a - b),
+      BOTH(a * b),
+      BOTH(a / b),
+      BOTH(-a),
+      BOTH(abs(a)),
+      BOTH(exp(a)),
+      BOTH(exp2(a)),
+      BOTH(log(b + a - a)),
+      BOTH(log2(abs(a))),
+      BOTH(sqrt(abs(a))),
+      BOTH(sin(a)),
+      BOTH(cos(a)),
+      BOTH(tan(a)),
+      BOTH(sinh(a)),
+      BOTH(cosh(a)),
+      BOTH(tanh(a)),
+      BOTH(erf(a)),
+      BOTH(floor(a)),
+      BOTH(ceil(a)),
+      BOTH(asin(a / 2)),
+      BOTH(acos(a / 2)),
+      BOTH(atan(a)),
+      BOTH(log1p(abs(a))),
+      BOTH(expm1(a)),
+      BOTH(copysign(b, a)),
+      BOTH(isinf(b / floor(a))),
+      PAIR(round(a), std::nearbyint(a)),
+      PAIR(clamp(a, -1, b), std::clamp(a, -1.0, b)),
+      PAIR(sigmoid(a), 1 / (1 + std::exp(-a))),
+      PAIR(silu(a), a / (1 + std::exp(-a))),
+      PAIR(gelu(a), a / 2 * std::erfc(-a / std::numbers::sqrt2)),
+      PAIR(gelu(a, {.tanh = true}),
+           a / 2 * (1 + std::tanh(0.7978845608028654 * (a + 0.044715 * a * a * a)))),
+      BOTH(pow(b, a)),
+      BOTH(atan2(a, b)),
+      BOTH(fma(a, b, a)),
+      BOTH(a < b),
+      BOTH(a >= b),
+      PAIR(rsqrt(abs(a)), 1 / std::sqrt(std::abs(a))),
+      PAIR(a % b, std::fmod(a, b)),
+      PAIR(floordiv(a, b), std::floor(a / b)),
+      PAIR(cdiv(a, b), std::ceil(a / b)),
+      PAIR(mod(a, b), a - b * std::floor(a / b)),
+      PAIR(minimum(a, b), std::min(a, b)),
+      PAIR(maximum(a, b), std::max(a, b)),
+      PAIR(where(a > 0, a, b), a > 0 ? a : b)};
   check_floats(cases, tj::f64, 1e-13);
   check_floats(cases, tj::f32, 1e-6);
   check_floats(cases, tj::f16, 2e-3);
@@ -153,6 +168,17 @@ TEST_CASE("a product and a sum round twice, and fma once") {
   CHECK_VALUES(compute(x, [](const Tile& x) { return tj::fma(x, x, -1); }), {0x1p-11 + 0x1p-24});
 }
 
+TEST_CASE("round takes ties to even, and the small functions keep small digits") {
+  CHECK_VALUES(compute(tensor({0.5, 1.5, -2.5, 2.6}), [](const Tile& x) { return tj::round(x); }),
+               {0, 2, -2, 3});
+  CHECK_VALUES(
+      compute(tensor({0x1p-40}), [](const Tile& x) { return (tj::log1p(x) + tj::expm1(x)) / x; }),
+      {2}, 1e-6);
+  CHECK_VALUES(compute(tensor({-INFINITY, -200, 200, INFINITY}),
+                       [](const Tile& x) { return tj::sigmoid(x); }),
+               {0, 0, 1, 1});
+}
+
 TEST_CASE("minimum and maximum skip NaN unless asked") {
   const std::vector<Tensor> x = {tensor({NAN, 1, NAN, 2}), tensor({1, NAN, NAN, 3})};
   CHECK_VALUES(compute(x, [](const Tiles& t) { return tj::maximum(t[0], t[1]); }), {1, 1, NAN, 3});
@@ -179,26 +205,30 @@ struct IntegerCase {
 
 TEST_CASE_TEMPLATE("integer arithmetic wraps, and division truncates", T, int8_t, int16_t, int32_t,
                    int64_t, uint8_t, uint16_t, uint32_t, uint64_t) {
-  const IntegerCase cases[] = {SAME(a + b),
-                               SAME(a - b),
-                               SAME(a / b),
-                               SAME(a % b),
-                               SAME(a & b),
-                               SAME(a | b),
-                               SAME(a ^ b),
-                               SAME(~a),
-                               SAME(-a),
-                               SAME(a < b),
-                               SAME(a == b),
-                               INTEGER(a * b, uint64_t(a) * uint64_t(b)),
-                               INTEGER(abs(a), a < 0 ? -a : a),
-                               INTEGER(minimum(a, b), std::min(a, b)),
-                               INTEGER(maximum(a, b), std::max(a, b)),
-                               INTEGER(floordiv(a, b), (a - (a % b + b) % b) / b),
-                               INTEGER(mod(a, b), (a % b + b) % b),
-                               INTEGER(cdiv(a, b), (a + (-a % b + b) % b) / b),
-                               INTEGER(a << b, b < 0 || b >= 8 * sizeof(T) ? 0 : uint64_t(a) << b),
-                               INTEGER(a >> b, a >> (b < 0 || b >= 8 * sizeof(T) ? 100 : b))};
+  const IntegerCase cases[] = {
+      SAME(a + b),
+      SAME(a - b),
+      SAME(a / b),
+      SAME(a % b),
+      SAME(a & b),
+      SAME(a | b),
+      SAME(a ^ b),
+      SAME(~a),
+      SAME(-a),
+      SAME(a < b),
+      SAME(a == b),
+      INTEGER(a * b, uint64_t(a) * uint64_t(b)),
+      INTEGER(astype(popcount(a), a.dtype()), std::popcount(std::make_unsigned_t<T>(a))),
+      INTEGER(umulhi(a, b), __uint128_t{std::make_unsigned_t<T>(a)} * std::make_unsigned_t<T>(b) >>
+                                8 * sizeof(T)),
+      INTEGER(abs(a), a < 0 ? -a : a),
+      INTEGER(minimum(a, b), std::min(a, b)),
+      INTEGER(maximum(a, b), std::max(a, b)),
+      INTEGER(floordiv(a, b), (a - (a % b + b) % b) / b),
+      INTEGER(mod(a, b), (a % b + b) % b),
+      INTEGER(cdiv(a, b), (a + (-a % b + b) % b) / b),
+      INTEGER(a << b, b < 0 || b >= 8 * sizeof(T) ? 0 : uint64_t(a) << b),
+      INTEGER(a >> b, a >> (b < 0 || b >= 8 * sizeof(T) ? 100 : b))};
   constexpr T lowest = std::numeric_limits<T>::min(), highest = std::numeric_limits<T>::max();
   const T interesting[] = {lowest, highest, T(-36), T(-1), 1, 5, 7, 64};
   std::vector<T> a, b;
@@ -320,6 +350,11 @@ TEST_CASE("random numbers are Philox's") {
   };
   CHECK(mismatch(moments(tj::random_uniform), {0.5, 1.0 / 3}, 0.015) == "");
   CHECK(mismatch(moments(tj::random_normal), {0, 1}, 0.05) == "");
+  // Each counter gives four.
+  CHECK(mismatch(moments(tj::random_uniform4), {2, 4.0 / 3}, 0.015) == "");
+  CHECK(mismatch(moments(tj::random_normal4), {0, 4}, 0.08) == "");
+  CHECK_VALUES(compute({}, [](const Tiles&) { return tj::random_bits4(0, 0); }),
+               {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
 }
 
 } // namespace

@@ -11,7 +11,10 @@ typedef struct {
   int argument, axis;
   int64_t divisor;
   bool is_unsigned;
-  int map_axes[5], box_columns, box_rows;
+  // For a tensor map. Each axis in the mask `sliced` is cut to one box, and a further axis says
+  // where that box lies.
+  int map_axes[5], box[5], swizzle, sliced;
+  bool rounds_to_tf32;
 } tj_input;
 
 enum { TJ_MOST_DEVICES = 64 };
@@ -137,12 +140,20 @@ static const char* tj_load_once(tj_variant* variant, CUdevice device) {
 
 static const char* tj_encode(CUtensorMap* map, const tj_input* input, const tilejit_tensor* x,
                              int element_bytes) {
-  const cuuint32_t box[5] = {input->box_columns, input->box_rows, 1, 1, 1},
-                   every_element[5] = {1, 1, 1, 1, 1};
+  const cuuint32_t every_element[5] = {1, 1, 1, 1, 1};
+  cuuint32_t box[5] = {1, 1, 1, 1, 1};
   cuuint64_t extents[5], strides[5];
+  char* base = x->data;
+  int rank = x->rank;
   for (int i = 0; i < x->rank; ++i) {
     extents[i] = x->shape[input->map_axes[i]];
     strides[i] = extents[i] == 1 ? 16 : x->strides[input->map_axes[i]] * element_bytes;
+    box[i] = input->box[i];
+    if (!(input->sliced >> i & 1)) continue;
+    extents[rank] = extents[i] + 1;
+    extents[i] = box[i];
+    strides[rank++] = strides[i];
+    base -= box[i] * strides[i];
   }
   static const CUtensorMapDataType types[] = {
       CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT32,
@@ -150,11 +161,13 @@ static const char* tj_encode(CUtensorMap* map, const tj_input* input, const tile
   static const CUtensorMapSwizzle swizzles[] = {
       CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
       CU_TENSOR_MAP_SWIZZLE_128B};
-  TJ_TRY(cuTensorMapEncodeTiled(map, types[__builtin_ctz(element_bytes)], x->rank, x->data, extents,
-                                strides + 1, box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
-                                swizzles[__builtin_ctz(input->box_columns * element_bytes / 16)],
-                                CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  TJ_TRY(cuTensorMapEncodeTiled(
+      map,
+      input->rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                            : types[__builtin_ctz(element_bytes)],
+      rank, base, extents, strides + 1, box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+      swizzles[input->swizzle ? __builtin_ctz(input->swizzle / 16) : 0],
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return NULL;
 }
 

@@ -100,12 +100,7 @@ private:
   static Term small(const Term& x, DType dtype) { return cast(cast(x, tj::i32) & 3, dtype); }
   /// For adding to the accumulator, which a later fp8 product would round if it grew large.
   Term modest(const Term& x) const { return cast(is_fp8(a_) ? cast(x, tj::i32) & 63 : x, sum_); }
-  Term mma(const Term& a, const Term& b, const Term& sums) const {
-    if (a_ == b_) return CALL(mma, a, b, sums);
-    // `mma` takes one type for both.
-    return CALL(mma, cast(a, is_float(a_) ? tj::f16 : tj::i16),
-                cast(b, is_float(a_) ? tj::f16 : tj::i16), sums);
-  }
+  static Term mma(const Term& a, const Term& b, const Term& sums) { return CALL(mma, a, b, sums); }
 
   /// Calls `body` once, inside some control flow, with a counter that stays below `trips`.
   void control(int trips, const Script::Body& body) {

@@ -120,7 +120,29 @@ private:
                 start.text, shape_[1], mask.text);
   }
 
+  /// Odd seeds go without, so that the programs which tests name by seed stay as they are.
+  bool has_rare_words() const { return program_.seed % 2 == 0; }
+
+  /// The operations on bits and the roundings, which are exact on every device.
+  Term exact_word() {
+    const Term a = any(), b = cast(any(), a.tile.dtype()),
+               word = cast(a, dice_.pick({tj::i8, tj::u32, tj::i64}));
+    switch (dice_.below(6)) {
+    case 0: return TERM(tj::round(a.tile), "round({})", a.text);
+    case 1: return TERM(tj::clamp(a.tile, b.tile, 1), "clamp({}, {}, 1)", a.text, b.text);
+    case 2: return TERM(tj::popcount(word.tile), "popcount({})", word.text);
+    case 3: return TERM(tj::umulhi(word.tile, ~word.tile), "umulhi({0}, ~{0})", word.text);
+    case 4: return TERM(tj::isinf(a.tile), "isinf({})", a.text);
+    default:
+      const tj::DType to = dice_.pick({tj::f8e4m3, tj::f16, tj::bf16, tj::f32});
+      const int mode = dice_.below(4);
+      return TERM(tj::astype(a.tile, to, {tj::Rounding(mode)}), "astype({}, {}, {{Rounding({})}})",
+                  a.text, tj::name_of(to), mode);
+    }
+  }
+
   Term elementwise() {
+    if (has_rare_words() && dice_.one_in(4)) return exact_word();
     const Term a = any(), b = cast(any(), a.tile.dtype());
     const Tile &x = a.tile, &y = b.tile;
     switch (dice_.below(10)) {
@@ -166,7 +188,29 @@ private:
     }
   }
 
+  /// Moves elements, or their bits, along an axis.
+  Term shuffle() {
+    const Term a = whole(any()), word = cast(a, tj::i16);
+    const int axis = dice_.below(2), format = dice_.below(3);
+    switch (dice_.below(4)) {
+    case 0: return TERM(tj::flip(a.tile, axis), "flip({}, {})", a.text, axis);
+    case 1: {
+      const Term places = cast(whole(any()), tj::i8);
+      return TERM(tj::take_along(a.tile, places.tile, axis), "take_along({}, {}, {})", a.text,
+                  places.text, axis);
+    }
+    case 2:
+      return TERM(tj::bitcast(tj::bitcast(word.tile, tj::u8) + 1, tj::i16),
+                  "bitcast(bitcast({}, u8) + 1, i16)", word.text);
+    default:
+      return TERM(
+          tj::sum(tj::unpack(tj::expand_dims(word.tile, 2), tj::Packed(format), tj::f32), 2),
+          "sum(unpack(expand_dims({}, 2), Packed({}), f32), 2)", word.text, format);
+    }
+  }
+
   Term rearrange() {
+    if (has_rare_words() && dice_.one_in(3)) return shuffle();
     const Term a = whole(any()), place = index(0);
     const int axis = dice_.below(2);
     tj::Shape half = shape_;
@@ -237,10 +281,17 @@ private:
               trips = dice_.pick({0, 1, 2, 3, 5});
     const Term bound = dice_.one_in(3) ? TERM(tj::bid(0) % 3, "bid(0) % 3")
                                        : TERM(views_.scalar * 0 + trips, "{}", trips);
+    const int exit = has_rare_words() ? dice_.below(6) : 3, on = dice_.below(3);
     const auto body = [&](const std::string& header) {
       line("{} {{", header);
       ++depth_;
       steps(id, length);
+      if (exit < (kind == 0 ? 1 : 3)) {
+        const Term place = indices_.back();
+        line("{}_if({} % 3 == {});", std::array{"return", "break", "continue"}[exit], place.text,
+             on);
+        std::array{tj::return_if, tj::break_if, tj::continue_if}[exit](place.tile % 3 == on);
+      }
       const Term next = cast(pool_.back(), pool_[carried].tile.dtype());
       line("t{0} = astype(t{0} + {1}, t{0}.dtype());", id, next.text);
       pool_[carried].tile = tj::astype(pool_[carried].tile + next.tile, next.tile.dtype());

@@ -1,0 +1,26 @@
+// Ops on two 16-bit floats at once.
+#include "emit/emitter.h"
+
+#include <fmt/ranges.h>
+
+namespace tilejit::codegen {
+
+void emit_on_pairs(Emitter& out, const Op& op) {
+  // A thread with one element takes it twice.
+  const Layout layout = layout_of(op.result());
+  const int count = std::max(layout.size(), 2);
+  SmallVector<std::string> operands;
+  for (const Value* operand : op.operands)
+    operands.push_back((layout.size() > 1 && operand->type.is_distributed()
+                            ? out.array_of(operand, layout)
+                            : out.array(operand->type.dtype, count, out.element(operand, "0"))) +
+                       " + r");
+  const std::string name = out.fresh();
+  out.line("{} {}[{}];", op.result()->type.dtype, name, count);
+  out.line("{} {}({} + r, {});", out.loop(count, 2), ir::name_of(op.opcode), name,
+           fmt::join(operands, ", "));
+  out.hold(op.result(), layout.size() > 1 ? Held{name, LinearMap::identity(log2_of(count))}
+                                          : Held{name + "[0]"});
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,149 @@
+// The two sides of a specialised kernel, and the rings between them.
+#include "analysis/stages.h"
+#include "emit/emitter.h"
+
+namespace tilejit::codegen {
+namespace {
+
+const Ring& ring_of(const Op& op) { return op.operands[0]->def->annotations.get<Ring>(); }
+
+/// One lane can speak for its warp, but racecheck cannot follow that from a read to a later write
+/// by another thread.
+int threads_per_release(const Ring& ring) {
+  return ring.by_cp_async || ring.by_stores ? 1 : warp_size;
+}
+
+void initialise_barriers(Emitter& out, const Op& specialize) {
+  const Block& producer = *specialize.regions[0];
+  out.block(fmt::format("if (threadIdx.x == {})", out.team->threads), [&] {
+    std::set<std::string> maps;
+    ir::walk(producer, [&](const Op& op) {
+      if (const Boxes* boxes = op.annotations.find<Boxes>())
+        maps.insert(out.tensor_map(boxes->map));
+    });
+    for (const std::string& map : maps) out.line("prefetch_map(&{});", map);
+    for (const Op* op : specialize.parent->ops)
+      if (const Ring* ring = op->annotations.find<Ring>())
+        out.line("{}.init({}, {});", out.scalar(op->result()),
+                 ring->by_tma + (ring->by_cp_async + ring->by_stores) * team_of(producer).threads,
+                 out.team->threads / threads_per_release(*ring));
+    if (!maps.empty()) out.line("fence_async();");
+  });
+  out.line("__syncthreads();");
+}
+
+void emit_cp_async(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const Access& plan = op.annotations.get<Access>();
+  const SharedLayout& layout = op.annotations.get<SharedLayout>();
+  const LinearMap offsets = layout.offsets();
+  const int element_bytes = size_of(access.tile().dtype), bytes = plan.vector * element_bytes;
+  // A real loop would put tiles of indices in local memory.
+  const bool unrolls =
+      plan.layout.size() <= 16 * plan.vector ||
+      llvm::any_of(op.operands, [](const Value* x) { return x->type.is_distributed(); });
+  out.block("", [&] {
+    emit_addressing(out, access, plan);
+    out.block(fmt::format("{} for (int r = 0; r < {}; r += {})", unrolls ? "UNROLL" : "ROLLED",
+                          plan.layout.size(), plan.vector),
+              [&] {
+                out.line("u32 valid = inside(r) ? {} : 0;", plan.ragged ? element_bytes : bytes);
+                if (plan.ragged)
+                  out.line("{} valid += e && inside(r + e) ? {} : 0;",
+                           out.loop(plan.vector, 1, "e"), element_bytes);
+                out.line("if ({}) copy_async<{}>({}, address(r), valid);",
+                         Emitter::owns(plan.layout), bytes,
+                         shared_address(joined({"buffer", std::to_string(layout.start)}),
+                                        plan.layout.registers.then(offsets),
+                                        plan.layout.threads.then(offsets)));
+              });
+  });
+}
+
+void emit_fill(Emitter& out, const Op& op) {
+  const Ring& ring = ring_of(op);
+  const std::string name = out.scalar(op.operands[0]);
+  int boxed_bytes = 0;
+  for (const Op* copy : op.body().ops)
+    if (const Boxes* boxes = copy->annotations.find<Boxes>())
+      boxed_bytes += size_of(MemoryOp(*copy).tile().dtype)
+                     << std::popcount(boxes->inside | boxes->between);
+  out.block("", [&] {
+    out.line("const u32 stage = {0}.reserve(), buffer = {0}.buffer(stage), full = {0}.full(stage);",
+             name);
+    if (ring.by_tma)
+      out.line("{}barrier_expect(full, {});", out.team->is_one_lane ? "" : "if (tid == 0) ",
+               boxed_bytes);
+    out.emit(op.body());
+    if (ring.by_cp_async) out.line("arrive_after_copies(full);");
+    if (op.body().annotations.has<ProxyFence>()) out.line("fence_async();");
+    if (ring.by_stores) out.line("barrier_arrive(full);");
+  });
+}
+
+void emit_release(Emitter& out, const Op& op) {
+  const std::string name = out.scalar(op.operands[0]);
+  const int threads = threads_per_release(ring_of(op));
+  if (op.annotations.has<ProxyFence>()) out.line("fence_async();");
+  out.line("{}.release({}, {});", name, out.scalar(op.operands[1]),
+           joined({threads == 1 ? "true" : fmt::format("tid % {} == 0", threads),
+                   op.operands.size() > 2 ? out.scalar(op.operands[2]) : "true"},
+                  " && ", "true"));
+  if (ring_of(op).polls) out.line("{}.poll();", name);
+}
+
+} // namespace
+
+void emit_specialize(Emitter& out, const Op& op) {
+  const Team &consumers = *out.team, &producer = team_of(*op.regions[0]);
+  initialise_barriers(out, op);
+  out.block(fmt::format("if (warp_start >= {})", consumers.threads), [&] {
+    if (producer.registers) out.line("give_up_registers<{}>();", producer.registers);
+    out.line("const int tid = threadIdx.x - {};", consumers.threads);
+    out.team = &producer;
+    out.block(producer.is_one_lane ? "if (tid == 0)"
+              : producer.idle      ? fmt::format("if (tid < {})", producer.threads)
+                                   : "",
+              [&] { out.emit(*op.regions[0]); });
+    if (!producer.is_one_lane) out.line("wait_for_copies();");
+    out.team = &consumers;
+  });
+  out.block("else", [&] {
+    if (consumers.registers) out.line("claim_registers<{}>();", consumers.registers);
+    out.line("const int tid = threadIdx.x;");
+    out.emit(*op.regions[1]);
+  });
+}
+
+void emit_ring_op(Emitter& out, const Op& op) {
+  switch (op.opcode) {
+  case Opcode::make_ring: {
+    const Ring& ring = op.annotations.get<Ring>();
+    out.hold(op.result(), {out.fresh("ring")});
+    return out.line("Ring<{}, {}> {}{{shared + {}, shared + {}}};", ring.stages, ring.stage_bytes,
+                    out.scalar(op.result()), ring.offset, ring.barriers);
+  }
+  case Opcode::ring_fill: return emit_fill(out, op);
+  case Opcode::copy_async:
+    return op.annotations.has<Boxes>() ? emit_tma_load(out, op) : emit_cp_async(out, op);
+  case Opcode::write_stage: {
+    const SharedLayout& layout = op.annotations.get<SharedLayout>();
+    return write_shared(out, op.operands[0], layout.offsets(),
+                        joined({"buffer", std::to_string(layout.start)}));
+  }
+  case Opcode::ring_acquire:
+    out.hold(op.result(), {out.fresh("stage")});
+    out.line("const u32 {} = {}.acquire();", out.scalar(op.result()), out.scalar(op.operands[0]));
+    if (op.annotations.has<ProxyFence>()) out.line("fence_async();");
+    return;
+  case Opcode::stage_tile:
+    return out.hold(op.result(),
+                    {joined({fmt::format("{}.buffer({})", out.scalar(ring_holding(op.operands[0])),
+                                         out.scalar(op.operands[0])),
+                             std::to_string(op.result()->annotations.get<SharedLayout>().start)})});
+  case Opcode::no_stage: return out.hold(op.result(), {"0"});
+  default: return emit_release(out, op);
+  }
+}
+
+} // namespace tilejit::codegen

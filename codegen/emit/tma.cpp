@@ -1,0 +1,103 @@
+// Loads and stores by TMA, a box at a time.
+#include "emit/emitter.h"
+
+#include <fmt/ranges.h>
+
+namespace tilejit::codegen {
+namespace {
+
+void declare_starts(Emitter& out, const MemoryOp& access) {
+  for (int axis = 0; axis < access.view().rank(); ++axis) {
+    const std::string origin = fmt::format("origin({}, {})", out.scalar(access.indices()[axis]),
+                                           access.window().steps[axis]);
+    // A store faults on a negative coordinate, so a tile before the tensor is moved behind it.
+    if (access.writes())
+      out.line("const int start{0} = {1} < 0 ? 1 << 30 : local({1});", axis, origin);
+    else
+      out.line("const int start{} = local({});", axis, origin);
+  }
+}
+
+/// The coordinates of the box that starts where each (map, variable) puts it in the tile.
+std::string box_coordinates(Emitter& out, const MemoryOp& access,
+                            ArrayRef<std::pair<LinearMap, StringRef>> places) {
+  const Boxes& boxes = access.op.annotations.get<Boxes>();
+  SmallVector<std::string> coordinates, of_slices;
+  for (int i = 0; i < count_of(boxes.map.axes); ++i) {
+    const int axis = boxes.map.axes[i];
+    SmallVector<std::string> terms = {fmt::format("start{}", axis),
+                                      std::to_string(access.window().offset(axis, boxes.first))};
+    for (const auto& [map, variable] : places) {
+      Dims weights;
+      for (const uint32_t image : map.images)
+        weights.push_back(access.window().offset(axis, image & boxes.between));
+      terms.push_back(weighted_text(weights, variable));
+    }
+    coordinates.push_back(joined(terms));
+    if (!(boxes.map.sliced >> i & 1)) continue;
+    out.line("const int rows{} = min(remaining({}, {}), {});", axis, coordinates[i],
+             out.scalar(access.view().extent(axis)), boxes.map.box[i]);
+    of_slices.push_back(fmt::format(
+        "rows{0} ? int({1}) + {2} + rows{0} : 0", axis,
+        out.scalar(access.partition()->def->operands[1 + of_slices.size()]), coordinates[i]));
+    coordinates[i] = fmt::format("{} - rows{}", boxes.map.box[i], axis);
+  }
+  coordinates.append(of_slices);
+  return fmt::format("{{{}}}", fmt::join(coordinates, ", "));
+}
+
+} // namespace
+
+void emit_tma_load(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const Boxes& boxes = op.annotations.get<Boxes>();
+  const SharedLayout& layout = op.annotations.get<SharedLayout>();
+  LinearMap corners = LinearMap::identity(access.tile().bits());
+  llvm::erase_if(corners.images, [&](uint32_t index_bit) { return !(boxes.between & index_bit); });
+  out.block(out.team->is_one_lane ? "" : "if (tid == 0)", [&] {
+    declare_starts(out, access);
+    out.block(out.loop(1 << corners.bits(), 1, "box"), [&] {
+      const std::string coordinates = box_coordinates(out, access, {{corners, "box"}});
+      out.line("tma_load({}, &{}, full, {});",
+               joined({"buffer", std::to_string(layout.start),
+                       index_text(corners.then(layout.plain), "box")}),
+               out.tensor_map(boxes.map), coordinates);
+    });
+  });
+}
+
+void emit_tma_store(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const Boxes& boxes = op.annotations.get<Boxes>();
+  const LinearMap offsets = op.annotations.get<SharedLayout>().offsets();
+  const DType dtype = access.tile().dtype;
+  // Each warp drains its own rows a box at a time, and so never waits for another.
+  const Layout whole = ordered_for(op.annotations.get<Access>().layout, offsets, size_of(dtype));
+  SmallVector<uint32_t> in_box(whole.registers.images);
+  llvm::erase_if(in_box, [&](uint32_t image) { return !(image & boxes.inside); });
+  const Layout layout = whole.with_first(in_box);
+  const int box_bits = layout.registers.bits() - count_of(in_box),
+            slots = store_slots(layout, boxes);
+  out.block("", [&] {
+    const std::string values = out.array_of(access.value(), layout);
+    declare_starts(out, access);
+    out.block(out.loop(1 << box_bits, 1, "box"), [&] {
+      out.line("const u32 slot = {} + (warp_start / 32 * {} + box % {}) * {};",
+               Emitter::scratch(op), slots, slots, size_of(dtype) << std::popcount(boxes.inside));
+      out.line("tma_store_wait<{}>();", slots - 1);
+      out.line("__syncwarp();");
+      emit_transfer(out, {SharedTransfer::store, dtype, values, layout, offsets, "slot",
+                          count_of(in_box), "box"});
+      out.line("fence_async();");
+      out.line("__syncwarp();");
+      const std::string coordinates =
+          box_coordinates(out, access,
+                          {{layout.registers.slice(count_of(in_box), box_bits), "box"},
+                           {layout.threads, "warp_start"}});
+      out.line("if (tid % 32 == 0) tma_store(&{}, slot, {});", out.tensor_map(boxes.map),
+               coordinates);
+    });
+  });
+}
+
+} // namespace tilejit::codegen

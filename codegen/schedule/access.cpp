@@ -1,0 +1,85 @@
+#include "schedule/access.h"
+
+namespace tilejit::codegen {
+namespace {
+
+ArrayRef<uint32_t> vector_bits(const Addressing& addressing, const Layout& layout) {
+  const ArrayRef<uint32_t> allowed =
+      ArrayRef<uint32_t>(addressing.order).take_front(addressing.vector_bits);
+  const int held = layout.leading_in_registers(allowed);
+  return allowed.take_front(addressing.is_shifted && held < addressing.vector_bits ? 0 : held);
+}
+
+/// The logarithm of the elements of a sector that one instruction uses.
+int sector_use(const Addressing& addressing, const Layout& layout, int element_bytes) {
+  const ArrayRef<uint32_t> sector =
+      ArrayRef<uint32_t>(addressing.order)
+          .take_front(std::min(addressing.contiguous_bits, log2_of(sector_bytes / element_bytes)));
+  const ArrayRef<uint32_t> vector = vector_bits(addressing, layout);
+  return static_cast<int>(llvm::count_if(sector, [&](uint32_t index_bit) {
+    return layout.lanes().reach() & index_bit || llvm::is_contained(vector, index_bit);
+  }));
+}
+
+} // namespace
+
+Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
+                        uint32_t crossed) {
+  // A small tile is better spread over a warp than packed into a few vectors.
+  const int spare = access.op.opcode == Opcode::copy_async
+                        ? addressing.vector_bits
+                        : std::max(access.tile().bits() - lane_bits, 0);
+  const int vector =
+      access.op.opcode == Opcode::atomic ? 0 : std::min(addressing.vector_bits, spare);
+  return blocked_layout(addressing.order, vector, thread_bits, crossed,
+                        size_of(access.tile().dtype));
+}
+
+bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
+                      int element_bytes) {
+  const int loss = sector_use(addressing, preferred, element_bytes) -
+                   sector_use(addressing, layout, element_bytes);
+  // Half a sector is bearable in vectors, whose next instruction asks for the other half.
+  return loss > (vector_bits(addressing, layout).empty() ? 0 : 1);
+}
+
+Layout with_whole_vectors(const Addressing& addressing, Layout layout) {
+  const ArrayRef<uint32_t> order = addressing.order;
+  SmallVector<uint32_t> spare;
+  llvm::copy_if(
+      llvm::reverse(
+          order.take_front(addressing.contiguous_bits).drop_front(addressing.vector_bits)),
+      std::back_inserter(spare),
+      [&](uint32_t index_bit) { return layout.registers.reach() & index_bit; });
+  for (const uint32_t wanted : order.take_front(addressing.vector_bits)) {
+    if (layout.registers.reach() & wanted) continue;
+    if (spare.empty() || !(layout.lanes().reach() & wanted)) break;
+    std::swap(*llvm::find(layout.threads.images, wanted),
+              *llvm::find(layout.registers.images, spare.pop_back_val()));
+  }
+  return layout;
+}
+
+Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
+                   const Addressing& addressing, const Layout& layout) {
+  const bool is_atomic = access.op.opcode == Opcode::atomic;
+  const ArrayRef<uint32_t> vector =
+      is_atomic ? ArrayRef<uint32_t>() : vector_bits(addressing, layout);
+  Access plan;
+  plan.layout = layout.with_first(vector);
+  plan.vector = 1 << vector.size();
+  plan.ragged = plan.vector > addressing.uniform_length;
+  plan.is_shifted = addressing.is_shifted && plan.vector > 1;
+  plan.read_only = memory.is_read_only(access);
+  for (int axis = 0; axis < access.view().rank(); ++axis)
+    if (memory.origin_divisor(access, axis) >= access.window().span(axis))
+      plan.aligned_axes |= bit(axis);
+  plan.limit = is_atomic ? "atomics go one element at a time"
+               : count_of(vector) < addressing.vector_bits
+                   ? fmt::format("the tile's layout gives a thread {} neighbouring element{}",
+                                 plan.vector, plan.vector == 1 ? "" : "s")
+                   : addressing.limit;
+  return plan;
+}
+
+} // namespace tilejit::codegen

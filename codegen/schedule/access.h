@@ -1,0 +1,21 @@
+// How threads go through a load, a store or an atomic.
+#pragma once
+
+#include "analysis/addressing.h"
+#include "schedule/annotations.h"
+
+namespace tilejit::codegen {
+
+/// The layout in which an access is fastest.
+Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
+                        uint32_t crossed);
+/// How `access` runs with its tile in `layout`.
+Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
+                   const Addressing& addressing, const Layout& layout);
+/// Whether `layout` wastes so much of each sector that converting the tile is the better deal.
+bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
+                      int element_bytes);
+/// `layout`, with lanes and registers swapped so that each thread holds whole vectors.
+Layout with_whole_vectors(const Addressing& addressing, Layout layout);
+
+} // namespace tilejit::codegen

@@ -1,0 +1,144 @@
+// How decisions are written into the IR. Passes add these, and the emitter only reads them. Tiles
+// also carry a Layout, and shared tiles a SharedLayout.
+#pragma once
+
+#include "launch_config.h"
+#include "layout/mma_layout.h"
+#include "layout/shared_layout.h"
+
+namespace tilejit::codegen {
+
+/// On the kernel's body, and on the producer's: the threads that run it.
+struct Team {
+  static constexpr char name[] = "team";
+  int threads = 0;
+  bool is_producer = false;
+  bool is_one_lane = false; ///< a producer that only has TMA to start
+  int idle = 0;             ///< further threads, since only whole warpgroups give up registers
+  int registers = 0;        ///< what each asks for, or 0 to leave them even
+  /// Whether the assembler should rather use every register than fit another block on the SM.
+  bool is_register_bound = false;
+  int most_unrolled = 0; ///< tiles with more elements a thread get real loops
+  void fields(ir::Fields& field);
+};
+
+/// On a load, store, atomic or cp.async.
+struct Access {
+  static constexpr char name[] = "access";
+  Layout layout;
+  int vector = 1;          ///< elements an instruction: the first registers of `layout`
+  bool ragged = false;     ///< whether a vector can be partly outside the tensor or the mask
+  bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
+  bool read_only = false;
+  uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
+  std::string limit;         ///< what kept it from a faster path
+  void fields(ir::Fields& field);
+};
+
+/// On a copy or a store that TMA does.
+struct Boxes {
+  static constexpr char name[] = "boxes";
+  TensorMapPlan map;
+  uint32_t inside = 0;  ///< the index bits within one box
+  uint32_t between = 0; ///< those that count boxes
+  uint32_t first = 0;   ///< the values of the others
+  void fields(ir::Fields& field);
+};
+
+/// On an mma or wgmma.
+struct Product {
+  static constexpr char name[] = "product";
+  Engine engine = Engine::fma;
+  bool exchanged = false;
+  MmaLayouts layouts;
+  void fields(ir::Fields& field);
+};
+
+/// On an op that passes elements through shared memory.
+struct Scratch {
+  static constexpr char name[] = "scratch";
+  int bytes = 0;
+  int offset = 0;
+  /// For a tile that passes through it: where each element goes. Offsets beyond `bytes` belong to
+  /// later rounds.
+  LinearMap offsets = {};
+  /// For partial results and exchanges between warps: the registers that go in one round.
+  int registers_at_once = 0;
+  void fields(ir::Fields& field);
+};
+
+/// On a make_ring.
+struct Ring {
+  static constexpr char name[] = "ring";
+  int stage_bytes = 0;
+  /// Each kind of copy that any of its fills uses arrives at a stage's barrier on every fill.
+  bool by_tma = false, by_cp_async = false, by_stores = false;
+  /// Whether a release asks at once about the next stage, which mma.sync gives time to answer.
+  bool polls = false;
+  int stages = 0;
+  int offset = 0;
+  int barriers = 0; ///< the offset of a "full" and then an "empty" barrier for each stage
+  void fields(ir::Fields& field);
+};
+
+/// On a loop that pipelining has changed: its trips for each one that the user wrote.
+struct Pipelined {
+  static constexpr char name[] = "pipelined";
+  int peeled = 0, unrolled = 1;
+  void fields(ir::Fields& field);
+};
+
+/// On the first of some ops that are a function of their own.
+struct Section {
+  static constexpr char name[] = "section";
+  int ops = 0;
+  void fields(ir::Fields& field) { field("ops", ops); }
+};
+
+/// On an op: what the report should say of it.
+struct Remark {
+  static constexpr char name[] = "remark";
+  std::string text;
+  void fields(ir::Fields& field) { field("text", text); }
+};
+
+struct Flag {
+  void fields(ir::Fields&) {}
+};
+/// Threads and TMA or wgmma touch the same shared bytes on either side of this op.
+struct ProxyFence : Flag {
+  static constexpr char name[] = "proxy_fence";
+};
+/// A convert_layout of a tile that only the owners hold.
+struct FromOwners : Flag {
+  static constexpr char name[] = "from_owners";
+};
+/// The loop in which a persistent block takes one tile after another.
+struct OverTiles : Flag {
+  static constexpr char name[] = "over_tiles";
+};
+/// A to_fragments that must happen where it stands, to free the registers of its operand.
+struct Eager : Flag {
+  static constexpr char name[] = "eager";
+};
+
+/// All of them, for the parser.
+ArrayRef<ir::Annotations::Kind> annotation_kinds();
+
+const Team& team_of(const Block& block);
+/// The producer's region, or null.
+Block* producer_of(const Function& function);
+/// That of the threads that hold tiles.
+Block& consumers_of(const Function& function);
+int threads_launched(const Function& function);
+Layout layout_of(const Value* value);
+bool runs_on(const Op& op, Engine engine);
+
+/// The elements that a `map` takes on each trip, so that their instructions overlap.
+constexpr int mapped_at_once = 4;
+/// The boxes that each warp can have on their way out in a TMA store.
+inline int store_slots(const Layout& layout, const Boxes& boxes) {
+  return layout.registers.reach() & boxes.between ? 2 : 1;
+}
+
+} // namespace tilejit::codegen

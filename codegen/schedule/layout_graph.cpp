@@ -1,0 +1,157 @@
+#include "schedule/layout_graph.h"
+
+#include "analysis/bit_classes.h"
+#include "schedule/access.h"
+
+#include <deque>
+
+namespace tilejit::codegen {
+namespace {
+
+int thread_bits_of(const Block& block) { return log2_of(team_of(block).threads); }
+
+} // namespace
+
+LayoutGraph::LayoutGraph(const Function& function, const Request& request)
+    : memory(function, request.facts), largest_(largest_tile(*function.body)),
+      multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
+  // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
+  widens_rows_ =
+      request.options.regroup && !multiplies_ && llvm::none_of(memory.accesses, [&](const Op* op) {
+        const MemoryOp access(*op);
+        return access.writes() && access.tile().bytes() >= 1024 &&
+               memory.addressing(access).vector_bits == 0;
+      });
+  ir::walk(*function.body, [&](const Op& op) { find_regenerated(op); });
+  const BitClasses classes(function);
+  std::vector<Seed> accumulators, fragments;
+  /// Ranked by the tile's bits, and then by its vector's; below 0 if it is no access.
+  std::vector<std::pair<std::pair<int, int>, Seed>> others;
+
+  ir::walk(*function.body, [&](const Op& op) {
+    if (op.annotations.has<Boxes>() || (op.results.size() == 1 && is_regenerated(op.result())))
+      return;
+    connect(op);
+    const int bits = working_bits(op), thread_bits = thread_bits_of(*op.parent);
+    if (op.opcode == Opcode::mma) {
+      accumulators.emplace_back(&op, op.annotations.get<Product>().layouts.accumulator.distinct());
+    } else if (op.opcode == Opcode::to_fragments) {
+      fragments.emplace_back(&op, codegen::layout_of(op.result()).distinct());
+    } else if (MemoryOp::matches(op)) {
+      const Addressing found = addressing(MemoryOp(op));
+      preferred_[&op] = preferred_layout(MemoryOp(op), found, thread_bits, classes.crossed(op));
+      others.push_back({{bits, found.vector_bits}, {&op, preferred_[&op]}});
+    } else if (op.opcode == Opcode::read_shared) {
+      const int size = size_of(op.result()->type.dtype);
+      const int vector_bits = std::clamp(bits - thread_bits, 0, log2_of(max_vector_bytes / size));
+      others.push_back(
+          {{bits, vector_bits},
+           {&op, blocked_layout(op.operands[0]->annotations.get<SharedLayout>().order(),
+                                vector_bits, thread_bits, classes.crossed(op), size)}});
+    } else if (bits > 0) {
+      others.push_back({{bits, -1}, {&op, default_layout(bits, *op.parent, classes.crossed(op))}});
+    }
+    if (op.kind() == OpKind::control)
+      for (const Value* result : op.results)
+        others.push_back(
+            {{result->type.bits(), -2}, {result, default_layout(result->type.bits(), *op.parent)}});
+  });
+
+  layouts_.insert(fragments.begin(), fragments.end());
+  spread(accumulators);
+  spread(fragments);
+  llvm::stable_sort(others, [](const auto& a, const auto& b) { return a.first > b.first; });
+  for (const Seed& seed : llvm::make_second_range(others))
+    if (!layouts_.count(seed.first)) spread(seed);
+}
+
+Layout LayoutGraph::layout_of(const void* node, const Block& block) const {
+  const auto found = layouts_.find(node);
+  return found == layouts_.end() ? Layout::scalar(thread_bits_of(block)) : found->second;
+}
+
+Layout LayoutGraph::default_layout(int bits, const Block& block, uint32_t crossed) {
+  const int thread_bits = thread_bits_of(block);
+  return blocked_layout(LinearMap::identity(bits).images, std::clamp(bits - thread_bits, 0, 2),
+                        thread_bits, crossed);
+}
+
+Addressing LayoutGraph::addressing(const MemoryOp& access) const {
+  if (access.op.opcode != Opcode::tile_load) return memory.addressing(access);
+  const Addressing widened = memory.widened(access);
+  const bool is_long = size_of(access.tile().dtype) << widened.contiguous_bits >= 1024 &&
+                       access.has_scalar_indices();
+  return team_of(*access.op.parent).is_producer || (widens_rows_ && is_long)
+             ? widened
+             : memory.addressing(access);
+}
+
+Access LayoutGraph::plan_access(const MemoryOp& access) const {
+  const Block& block = *access.op.parent;
+  const Addressing found = addressing(access);
+  const auto in = [&](const Layout& layout) {
+    return codegen::plan_access(access, memory, found, layout);
+  };
+  const Layout given = layout_of(&access.op, block), preferred = preferred_.lookup(&access.op);
+  if (access.op.opcode == Opcode::copy_async) return in(preferred);
+  const int64_t size = access.tile().size();
+  if (size <= team_of(block).threads || (size * 8 <= largest_ && !access.writes()))
+    return in(given);
+  // A tensor core's fragment gives a thread only two neighbours.
+  if (const Layout wider = with_whole_vectors(found, given);
+      multiplies_ && access.op.opcode != Opcode::atomic && swaps_lanes_with_registers(given, wider))
+    return in(wider);
+  return in(coalesces_poorly(found, given, preferred, size_of(access.tile().dtype)) ? preferred
+                                                                                    : given);
+}
+
+void LayoutGraph::find_regenerated(const Op& op) {
+  const bool is_cheap =
+      op.opcode == Opcode::iota || op.kind() == OpKind::rearrange || ir::is_primitive(op.opcode);
+  if (!is_cheap || !op.result()->type.is_distributed()) return;
+  constexpr int most_ops = 32;
+  int cost = 1;
+  for (const Value* operand : op.operands)
+    if (operand->type.is_distributed())
+      cost += is_regenerated(operand) ? regeneration_cost_.lookup(operand) : most_ops;
+  if (cost <= most_ops) regeneration_cost_[op.result()] = cost;
+}
+
+void LayoutGraph::connect(const Op& op) {
+  for (const Port& port : ports_of(op))
+    if (!is_regenerated(port.value)) connect(&op, port.value, port.from_op);
+  if (op.kind() != OpKind::control) return;
+  for_each_carried(op, [&](ArrayRef<Value*> variable) {
+    for (const Value* value : variable.drop_front())
+      if (value->type.is_distributed() && !is_regenerated(value))
+        connect(variable[0], value, LinearMap::identity(value->type.bits()));
+  });
+}
+
+void LayoutGraph::connect(const void* from, const void* to, const LinearMap& map) {
+  edges_[from].push_back({to, map});
+  if (const std::optional<LinearMap> back = map.inverse()) edges_[to].push_back({from, *back});
+}
+
+void LayoutGraph::spread(ArrayRef<Seed> seeds) {
+  // Edges between equal layouts go first, so that a clash lands where the shape changes anyway.
+  std::deque<Seed> waiting;
+  const auto settle = [&](const void* node) {
+    for (const Edge& edge : edges_[node]) {
+      if (layouts_.count(edge.to)) continue;
+      if (edge.map.is_identity())
+        waiting.emplace_front(edge.to, layouts_[node]);
+      else
+        waiting.emplace_back(edge.to, layouts_[node].through(edge.map));
+    }
+  };
+  layouts_.insert(seeds.begin(), seeds.end());
+  for (const Seed& seed : llvm::reverse(seeds)) settle(seed.first);
+  while (!waiting.empty()) {
+    const auto [node, layout] = waiting.front();
+    waiting.pop_front();
+    if (layouts_.try_emplace(node, layout).second) settle(node);
+  }
+}
+
+} // namespace tilejit::codegen

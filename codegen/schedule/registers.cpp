@@ -1,0 +1,144 @@
+// Between products the assembler takes a few elements at a time through a chain of ops, so the
+// tiles in such a chain never exist at once. What counts is what is live when a product starts.
+#include "schedule/registers.h"
+
+#include "analysis/positions.h"
+
+#include <numeric>
+
+namespace tilejit::codegen {
+namespace {
+
+/// Scalars, addresses and the elements in passing.
+constexpr int overhead = 28;
+
+int words(const Layout& layout, DType dtype) {
+  return static_cast<int>(cdiv(layout.size() * size_of(dtype), 4));
+}
+
+bool only_renames(const Op& op) {
+  return op.kind() == OpKind::rearrange ||
+         (op.opcode == Opcode::convert_layout &&
+          layout_of(op.result()).threads == layout_of(op.operands[0]).threads);
+}
+
+class Liveness {
+public:
+  Liveness(const Function& function, const Block& consumers)
+      : uses_(function), positions_(*function.body) {
+    ir::walk(consumers, [&](const Op& op) {
+      for (const Value* result : op.results) add(result);
+      for (const Block* region : op.regions) {
+        for (const Value* argument : region->arguments) add(argument);
+      }
+    });
+    hold_fragments(consumers);
+    ir::walk(consumers, [&](const Op& op) {
+      for (const Block* region : op.regions) hold_fragments(*region);
+    });
+  }
+
+  /// For each position, the registers of the tiles that are live just after it.
+  std::vector<int> pressure() const {
+    std::vector<int> live(positions_.count() + 1);
+    for (const auto& [value, lifetime] : lifetimes_) {
+      live[lifetime.first] += words(layout_of(value), value->type.dtype);
+      live[lifetime.last] -= words(layout_of(value), value->type.dtype);
+    }
+    std::partial_sum(live.begin(), live.end(), live.begin());
+    return live;
+  }
+  int position(const Op& op) const { return positions_.of(op).first; }
+
+private:
+  void add(const Value* value) {
+    if (!value->annotations.has<Layout>()) return;
+    const Op* op = value->def;
+    Interval lifetime = positions_.lifetime(value, uses_);
+    if (value->type.kind == Type::Kind::fragments) ++lifetime.last;
+    // What comes from scalars alone is made again where it is needed.
+    if (op && op->is_pure() && !op->has_combiner() && op->opcode != Opcode::mma &&
+        llvm::none_of(op->operands, [&](const Value* x) { return storage_.count(x); }))
+      return;
+    const Value* storage = storage_[value] =
+        op && only_renames(*op) ? storage_.lookup(op->operands[0]) : value;
+    Interval& held = lifetimes_.try_emplace(storage, lifetime).first->second;
+    held.last = std::max(held.last, lifetime.last);
+  }
+
+  /// wgmma goes on reading its registers until the wait.
+  void hold_fragments(const Block& block) {
+    for_each_wait(block, [&](const Op& product, const Op* wait) {
+      for (const Value* operand : product.operands)
+        if (operand->type.kind == Type::Kind::fragments)
+          lifetimes_[operand].last =
+              std::max(lifetimes_[operand].last, positions_.of(wait ? *wait : *block.parent).last);
+    });
+  }
+
+  const Uses uses_;
+  const Positions positions_;
+  DenseMap<const Value*, const Value*> storage_;
+  DenseMap<const Value*, Interval> lifetimes_;
+};
+
+/// The fragments of two steps along K, of the operands that threads read from shared memory.
+int registers_for_steps(const Op& op) {
+  const Product& product = op.annotations.get<Product>();
+  int total = 0;
+  for (const bool is_right : {false, true})
+    if (const Type& type = op.operands[is_right != product.exchanged]->type;
+        type.kind == Type::Kind::shared)
+      total += words(is_right ? product.layouts.right : product.layouts.left, type.dtype);
+  return product.engine == Engine::wgmma ? 0 : 2 * total >> product.layouts.step_bits;
+}
+
+int producer_wants(const Block& producer) {
+  if (team_of(producer).is_one_lane) return 40;
+  const bool holds_tiles = ir::contains_op(producer, [](const Op& op) {
+    return !op.results.empty() && op.results[0]->type.is_distributed();
+  });
+  return holds_tiles ? 104 : 56;
+}
+
+} // namespace
+
+RegisterPlan plan_registers(const Function& function, bool may_reallocate) {
+  const Block &consumers = consumers_of(function), *producer = producer_of(function);
+  RegisterPlan plan{.consumers = team_of(consumers),
+                    .producer = producer ? team_of(*producer) : Team()};
+  if (ir::contains_op(consumers, [](const Op& op) { return op.annotations.has<Product>(); })) {
+    const Liveness liveness(function, consumers);
+    const std::vector<int> pressure = liveness.pressure();
+    ir::walk(consumers, [&](const Op& op) {
+      if (!op.annotations.has<Product>()) return;
+      const int live = pressure[liveness.position(op)];
+      plan.needed = std::max(plan.needed, overhead + live + registers_for_steps(op));
+      plan.consumers.is_register_bound |= live > 80;
+    });
+  }
+
+  const int threads = plan.consumers.threads;
+  plan.launched = threads + plan.producer.threads;
+  const int groups = static_cast<int>(round_up(plan.launched, warpgroup_size)),
+            even = initial_registers(groups);
+  plan.available = even;
+  constexpr int slack = 24, fewest = 40;
+  if (!may_reallocate || !producer || threads % warpgroup_size || plan.needed + slack <= even ||
+      even >= max_registers)
+    return plan;
+
+  const int producers = groups - threads;
+  const int spare = (even * groups - (plan.needed + slack) * threads) / producers / 8 * 8;
+  const int kept = std::clamp(spare, fewest, producer_wants(*producer)),
+            claimed = std::min((even * groups - kept * producers) / threads / 8 * 8, 248);
+  if (claimed <= even) return plan;
+  plan.producer.idle = groups - plan.launched;
+  plan.producer.registers = kept;
+  plan.available = plan.consumers.registers = claimed;
+  plan.consumers.is_register_bound = true;
+  plan.launched = groups;
+  return plan;
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,66 @@
+#include "schedule/steps.h"
+
+namespace tilejit::codegen {
+namespace {
+
+GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
+  // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
+  grid.persistent = survey.facts.grid.may_overflow(grid.parts) ||
+                    (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
+  grid.band_rows = survey.products.empty() ? 0 : 16;
+  return grid;
+}
+
+} // namespace
+
+int Copy::bytes() const {
+  return static_cast<int>(MemoryOp(*load).tile().bytes() >> std::popcount(piece_bits));
+}
+
+int Fill::bytes() const {
+  int end = 0;
+  for (const Copy& copy : copies) end = std::max(end, copy.layout.start + copy.bytes());
+  return end;
+}
+
+Survey::Survey(const Function& function, const Request& request, const Candidate& candidate)
+    : Request(request), function(function), candidate(candidate), memory(function, facts),
+      uses(function), positions(*function.body) {
+  ir::walk(*function.body, [&](const Op& op) {
+    if (op.opcode != Opcode::mma) return;
+    products.push_back(&op);
+    for (const int position : {0, 1}) {
+      Rearranged operand = look_through_rearranges(op.operands[position]);
+      const Op* cast = operand.source->defined_by(Opcode::cast);
+      const bool is_rounded =
+          cast && cast->result()->type.dtype == tf32 && cast->operands[0]->type.dtype == f32;
+      if (is_rounded) {
+        const Rearranged wide = look_through_rearranges(cast->operands[0]);
+        operand = {wide.source, operand.to_source.then(wide.to_source)};
+      }
+      if (const Op* load = operand.source->defined_by(Opcode::tile_load))
+        loaded_operands[load].push_back({&op, position, load, operand.to_source, is_rounded});
+    }
+  });
+}
+
+ArrayRef<LoadedOperand> Survey::operands_from(const Op& load) const {
+  const auto found = loaded_operands.find(&load);
+  return found == loaded_operands.end() ? ArrayRef<LoadedOperand>() : found->second;
+}
+
+Schedule make_schedule(const Function& function, const Request& request, const GridPlan& grid,
+                       const Candidate& candidate) {
+  const Survey survey(function, request, candidate);
+  Schedule schedule;
+  schedule.grid = grid;
+  choose_fills(survey, schedule);
+  choose_copies(survey, schedule);
+  choose_engines(survey, schedule);
+  choose_threads(survey, schedule);
+  choose_rings(survey, schedule);
+  schedule.grid = with_walk(grid, survey, !schedule.rings.empty());
+  return schedule;
+}
+
+} // namespace tilejit::codegen

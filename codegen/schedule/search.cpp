@@ -1,0 +1,152 @@
+#include "schedule/search.h"
+
+#include "analysis/products.h"
+
+#include <cmath>
+
+namespace tilejit::codegen {
+namespace {
+
+/// The model is rough, so the plainer candidate stays unless another gains this much.
+constexpr double worth_a_change = 0.97, worth_an_exchange = 0.94;
+
+class Search {
+public:
+  Search(const Function& function, const Request& request,
+         function_ref<Estimate(const Candidate&)> evaluate)
+      : request_(request), evaluate_(evaluate) {
+    int ops = 0;
+    ir::walk(*function.body, [&](const Op&) { ++ops; });
+    // Each candidate takes time in proportion to the kernel, so a long one gets few.
+    constexpr int most_ops = 20000;
+    tries_left_ = most_ops / ops;
+    for (const Value* operand : product_operands(*function.body)) {
+      uses_tensor_cores_ |= request.target.has_tensor_cores(operand->type.dtype);
+      computes_operands_ |= !look_through_rearranges(operand).source->defined_by(Opcode::tile_load);
+      may_need_turning_ |= request.target.has_wgmma() && size_of(operand->type.dtype) != 2;
+    }
+  }
+
+  Winner run() {
+    Scored start = fitted();
+    Scored best = refined(start);
+    if (uses_tensor_cores_ && tries_left_ > 0) {
+      start.candidate.exchanges = true;
+      const Scored exchanged = refined(scored(start.candidate));
+      if (exchanged.estimate.cycles < best.estimate.cycles * worth_an_exchange) best = exchanged;
+    }
+    return best;
+  }
+
+private:
+  struct Scored : Winner {
+    Estimate estimate;
+  };
+
+  Scored scored(const Candidate& c) {
+    --tries_left_;
+    if (getenv("TJ_TRACE"))
+      fmt::print(stderr, "e{:d} r{} s{:d} t{:d} d{:d} o{} u{:d} {:d}{:d}{} ", c.exchanges,
+                 int(c.in_registers), c.splits_rows, c.turns_operands, c.doubles_threads,
+                 int(c.overlap), c.unrolls, c.stores_by_tma, c.waits_late, int(c.staging));
+    return {{c}, evaluate_(c)};
+  }
+
+  /// Gives up what takes shared memory, until there is enough.
+  Scored fitted() {
+    Scored best = scored({});
+    Candidate smaller;
+    const auto give_up = [&](auto& choice, auto value) {
+      choice = value;
+      if (!best.estimate.lacks_shared_memory) return;
+      const Scored next = scored(smaller);
+      if (next.estimate.cycles < best.estimate.cycles || std::isinf(best.estimate.cycles))
+        best = next;
+    };
+    give_up(smaller.stores_by_tma, false);
+    give_up(smaller.waits_late, false);
+    // Stages that were asked for by number are refused, not dropped.
+    give_up(smaller.staging, Candidate::Staging::operands);
+    if (request_.options.stages <= 1 && std::isinf(best.estimate.cycles))
+      give_up(smaller.staging, Candidate::Staging::none);
+    return best;
+  }
+
+  /// Returns the estimate of the changed candidate, if it was tried.
+  template <class Change> std::optional<Estimate> consider(Scored& best, Change change) {
+    if (tries_left_ <= 0) return std::nullopt;
+    Candidate changed = best.candidate;
+    change(changed);
+    const Scored next = scored(changed);
+    if (next.estimate.cycles < best.estimate.cycles * worth_a_change) best = next;
+    return next.estimate;
+  }
+
+  Scored refined(Scored best) {
+    if (uses_tensor_cores_ && may_need_turning_)
+      consider(best, [](Candidate& c) { c.turns_operands = true; });
+    if (uses_tensor_cores_ && computes_operands_) {
+      consider(best, [](Candidate& c) { c.splits_rows = true; });
+      for (const auto registers : {Candidate::Registers::left, Candidate::Registers::chained})
+        consider(best, [&](Candidate& c) { c.in_registers = registers; });
+      if (!request_.options.warps) consider(best, [](Candidate& c) { c.doubles_threads = true; });
+    }
+    if (!request_.options.regroup) {
+      best.why_no_overlap = "regrouping is off";
+      return best;
+    }
+    if (best.estimate.waits_for_loads)
+      consider(best, [](Candidate& c) { c.overlap = Overlap::early_loads; });
+    if (!best.estimate.stalled_products.empty()) overlap_products(best);
+    return best;
+  }
+
+  void overlap_products(Scored& best) {
+    const size_t stalls = best.estimate.stalled_products.size();
+    const char* why_not = best.why_no_overlap;
+    constexpr std::pair<Overlap, bool> orders[] = {{Overlap::products_first, false},
+                                                   {Overlap::late_products, false},
+                                                   {Overlap::as_written, true},
+                                                   {Overlap::late_results, true}};
+    for (const auto& order : orders) {
+      const std::optional<Estimate> tried =
+          consider(best, [&](Candidate& c) { std::tie(c.overlap, c.unrolls) = order; });
+      if (!tried)
+        why_not = "the kernel is too long to try other orders";
+      else if (tried->lacks_shared_memory)
+        why_not = "overlapping it takes more shared memory than there is";
+      else if (tried->stalled_products.size() < stalls)
+        why_not = tried->spills ? "overlapping it takes more registers than there are"
+                                : "other warps keep the SM as busy";
+    }
+    best.why_no_overlap = why_not;
+  }
+
+  const Request& request_;
+  function_ref<Estimate(const Candidate&)> evaluate_;
+  int tries_left_ = 0;
+  bool uses_tensor_cores_ = false, computes_operands_ = false, may_need_turning_ = false;
+};
+
+} // namespace
+
+Winner search(const Function& function, const Request& request,
+              function_ref<Estimate(const Candidate&)> evaluate) {
+  if (!ir::contains_op(*function.body, Opcode::mma)) return {};
+  Winner winner = Search(function, request, evaluate).run();
+  for (const char* force = getenv("TJ_FORCE"); force && force[0] && force[1]; force += 2) {
+    Candidate& c = winner.candidate;
+    const int n = force[1] - '0';
+    if (*force == 'e') c.exchanges = n;
+    if (*force == 'r') c.in_registers = Candidate::Registers(n);
+    if (*force == 's') c.splits_rows = n;
+    if (*force == 't') c.turns_operands = n;
+    if (*force == 'd') c.doubles_threads = n;
+    if (*force == 'o') c.overlap = Overlap(n);
+    if (*force == 'u') c.unrolls = n;
+    if (*force == 'm') c.stores_by_tma = n;
+  }
+  return winner;
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,99 @@
+#include "schedule/regroup.h"
+#include "schedule/steps.h"
+
+namespace tilejit::codegen {
+namespace {
+
+/// Two 16-byte accesses a thread keep memory busy, or eight narrow ones; more elements a thread
+/// make reductions cheaper.
+int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
+  const int64_t elements = largest_tile(*survey.function.body);
+  int64_t vector = 4, actual = 4;
+  if (const SmallVector<const Op*> major = major_accesses(survey.memory); !major.empty()) {
+    const MemoryOp access(*major[0]);
+    vector = max_vector_bytes / size_of(access.tile().dtype);
+    actual = int64_t{1} << survey.memory.addressing(access).vector_bits;
+  }
+  const bool combines =
+      ir::contains_op(*survey.function.body, [](const Op& op) { return op.has_combiner(); });
+  int64_t each = std::min(2 * vector, 8 * actual);
+  // Blocks that wait for a cluster need more of their kind on the SM to fill the gaps.
+  if (combines && elements >= 4096 && actual > 1)
+    each = grid.cluster > 1 && elements == most_block_elements ? 64 : 32;
+  const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup_size);
+  return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
+}
+
+int64_t threads_for(const ProductShape& shape, Engine engine, bool whole_rows,
+                    const Target& target) {
+  constexpr int64_t warp = warp_size, group = warpgroup_size;
+  int64_t size = shape.batches() * shape.m() * shape.n();
+  if (engine == Engine::fma)
+    return std::clamp(size / 32, std::clamp(size / 4, warp, group),
+                      size > max_accumulator ? 4 * group : 2 * group);
+  if (engine == Engine::wgmma)
+    return shape.m() > 64 || (size >= 16384 && !whole_rows) ? 2 * group : group;
+  const int64_t rows = shape.batches() * std::max<int64_t>(shape.m(), 16);
+  if (whole_rows) return std::clamp(rows * 2, warp, 2 * group);
+  size = rows * std::max<int64_t>(shape.n(), 8);
+  return std::clamp(size / (target.emulates_mma_sync(shape.dtype) ? 64 : 128),
+                    std::min(size / 4, group), 2 * group);
+}
+
+/// Whether a product takes another's result from registers, for which each warp needs its rows
+/// whole.
+bool chains_in_registers(const Survey& survey, const Schedule& schedule) {
+  Values results;
+  for (const Op* op : survey.products) results.push_back(op->result());
+  const DenseSet<const Value*> chained = survey.uses.dependents(results);
+  return llvm::any_of(schedule.products, [&](const auto& entry) {
+    const int left = entry.second.product.exchanged;
+    return entry.second.operands[left].place == Operand::Place::registers &&
+           chained.contains(entry.first->operands[left]);
+  });
+}
+
+/// A warp will do for TMA and a few vectors. What passes through registers needs many of them.
+int producer_threads(const Schedule& schedule) {
+  int threads = schedule.fills.empty() ? 0 : warp_size;
+  for (const Fill& fill : schedule.fills) {
+    int copied = 0, stored = 0;
+    for (const Copy& copy : fill.copies)
+      (copy.engine == CopyEngine::stores ? stored : copied) += copy.boxes ? 0 : copy.bytes();
+    threads = std::max(threads, stored > 8192            ? 2 * warpgroup_size
+                                : stored + copied > 1024 ? warpgroup_size
+                                                         : 0);
+  }
+  return threads;
+}
+
+} // namespace
+
+void choose_threads(const Survey& survey, Schedule& schedule) {
+  const bool whole_rows = !survey.candidate.splits_rows && chains_in_registers(survey, schedule);
+  int64_t threads = survey.products.empty() ? threads_for_streaming(survey, schedule.grid) : 0;
+  for (const auto& [op, plan] : schedule.products)
+    threads = std::max(threads, threads_for(ProductShape(*op, plan.product.exchanged),
+                                            plan.product.engine, whole_rows, survey.target));
+  if (survey.candidate.doubles_threads && threads <= 2 * warpgroup_size) threads *= 2;
+  schedule.threads =
+      survey.options.warps ? survey.options.warps * warp_size : static_cast<int>(threads);
+  schedule.producer_threads = producer_threads(schedule);
+
+  const int thread_bits = log2_of(schedule.threads);
+  for (auto& [op, plan] : schedule.products) {
+    Product& product = plan.product;
+    const ProductShape shape(*op, product.exchanged);
+    const auto lies_along = [&](const Operand& operand, ArrayRef<uint32_t> k) {
+      return k.empty() || operand.layout.plain(k[0]) == uint32_t(shape.element_bytes);
+    };
+    product.layouts =
+        product.engine != Engine::fma
+            ? tensor_core_layouts(shape, product.engine, thread_bits,
+                                  schedule.threads + schedule.producer_threads, whole_rows)
+            : fma_layouts(shape, thread_bits, lies_along(plan.operands[0], shape.left.columns),
+                          lies_along(plan.operands[1], shape.right.rows));
+  }
+}
+
+} // namespace tilejit::codegen
