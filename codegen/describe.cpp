@@ -28,7 +28,7 @@ public:
     for (uint32_t i = 0; i < bit(spread.bits()); ++i) {
       const uint32_t index = first ^ spread(i);
       uint64_t address = sample_.address;
-      bool inside = true;
+      bool inside = access_.tile().is_live(index);
       for (int axis = 0; axis < access_.view().rank(); ++axis) {
         const int64_t coordinate = access_.window().offset(axis, index);
         inside = inside && coordinate < sample_.shape[axis];
@@ -60,7 +60,7 @@ AccessReport report_access(const MemoryOp& access, const Sample& sample,
   AccessReport report;
   report.location = op.at;
   report.caller = op.caller;
-  report.elements = access.tile().size();
+  report.elements = access.tile().live_size();
   report.kind = op.opcode == Opcode::atomic ? "atomic" : access.writes() ? "store" : "load";
   report.argument = access.view().argument();
 

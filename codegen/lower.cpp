@@ -36,6 +36,9 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   // Regrouping reads windows, so gathers become windows first.
   fold_indices(function);
   done("fold_indices", function);
+  // Before tiles are split, which forgets what was dead.
+  mask_dead(function);
+  done("mask_dead", function);
   program.grid = regroup(function, request, program.remarks);
   done("regroup", function);
   // Before the schedule, since it changes the types of operands.

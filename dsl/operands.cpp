@@ -159,13 +159,15 @@ ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at) {
     fail(at, "a tile has at most {} axes, not {}", limits::rank, shape.size());
   int bits = 0;
   for (const int64_t extent : shape) {
-    if (!is_power_of_two(extent))
-      fail(at, "tile extents must be powers of two, but the shape is {}", shape_text(shape));
-    bits += log2_of(extent);
+    if (extent < 1)
+      fail(at, "tile extents must be positive, but the shape is {}", shape_text(shape));
+    bits += log2_of(padded(std::min(extent, 2 * limits::tile_elements)));
   }
   if (bits > log2_of(limits::tile_elements))
-    fail(at, "a tile of shape {} is beyond the limit of {} elements; loop over smaller tiles",
-         shape_text(shape), limits::tile_elements);
+    fail(at, "a tile of shape {} is beyond the limit of {} elements{}; loop over smaller tiles",
+         shape_text(shape), limits::tile_elements,
+         llvm::all_of(shape, is_power_of_two) ? ""
+                                              : ", with each extent rounded up to a power of two");
   return {shape.begin(), shape.end()};
 }
 
@@ -174,6 +176,37 @@ Shape stretched(Shape shape, int64_t factor, Location at) {
   shape.back() *= factor;
   checked_shape(shape, at);
   return shape;
+}
+
+Value* row_major_positions(ir::Builder& b, const ir::Dims& shape, uint32_t bits) {
+  if (shape.empty()) return b.integer(i32, 0);
+  const ir::Type type{i32, shape};
+  ir::Weights weights;
+  int64_t stride = 1;
+  for (int axis = type.rank() - 1; axis >= 0; --axis) {
+    const bool counts = type.axis_mask(axis) & bits;
+    for (int64_t step = 1; step < shape[axis]; step *= 2)
+      weights.of_bit.push_back(counts ? step * stride : 0);
+    if (counts) stride *= shape[axis];
+  }
+  return b.value(ir::Opcode::iota, type, {}, weights);
+}
+
+Tile in_runs(const Tile& x, int64_t run, Location at) {
+  Value* value = value_of({x, at});
+  ir::Dims shape = value->type.is_scalar() ? ir::Dims{1} : value->type.shape;
+  shape.back() /= run;
+  shape.push_back(run);
+  // With no axis to spare, the first two become one. No element moves, so dead ones come along.
+  if (count_of(shape) > limits::rank) {
+    shape[1] = padded(shape[0]) * padded(shape[1]);
+    shape.erase(shape.begin());
+  }
+  return tile(builder(at).reshape(value, shape));
+}
+
+Tile from_runs(const Tile& runs, const Shape& shape, Location at) {
+  return tile(builder(at).reshape(value_of({runs, at}), shape));
 }
 
 DType checked_dtype(DType dtype, Location at) {

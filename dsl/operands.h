@@ -45,6 +45,11 @@ ir::Dims broadcast_shapes(ArrayRef<int64_t> a, ArrayRef<int64_t> b, Location at)
 ir::Dims checked_shape(ArrayRef<int64_t> shape, Location at);
 /// `shape` with its last axis longer by `factor`. A scalar gets an axis.
 Shape stretched(Shape shape, int64_t factor, Location at);
+/// Each element's position among the live ones of the axes that have these index bits.
+Value* row_major_positions(ir::Builder& b, const ir::Dims& shape, uint32_t bits = ~0U);
+/// `x` with a new last axis, which counts within runs of the old one; and the way back to a shape.
+Tile in_runs(const Tile& x, int64_t run, Location at);
+Tile from_runs(const Tile& runs, const Shape& shape, Location at);
 DType checked_dtype(DType dtype, Location at);
 
 DType integer_type(int bytes, bool is_signed);

@@ -49,6 +49,8 @@ inline void expect(bool holds, const char* what, Location at = Location::here())
 inline bool is_power_of_two(int64_t n) { return n > 0 && (n & (n - 1)) == 0; }
 /// Rounds down.
 inline int log2_of(int64_t n) { return 63 - std::countl_zero(static_cast<uint64_t>(n)); }
+/// The least power of two that is no smaller.
+inline int64_t padded(int64_t n) { return n <= 1 ? n : int64_t{2} << log2_of(n - 1); }
 inline int64_t round_up(int64_t n, int64_t unit) { return (n + unit - 1) / unit * unit; }
 template <class Range> int count_of(const Range& range) { return static_cast<int>(range.size()); }
 

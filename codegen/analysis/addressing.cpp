@@ -32,6 +32,10 @@ int64_t MemoryAnalysis::origin_divisor(const MemoryOp& access, int axis) const {
                          IntegerFacts::max_divisor);
 }
 
+bool MemoryAnalysis::may_straddle_start(const MemoryOp& access, int axis) const {
+  return integers.divisor(access.indices()[axis]) * access.window().steps[axis] < access.span(axis);
+}
+
 Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
   const ArrayRef<ir::Window::Move> moves = access.window().moves;
   // A bit that only an index tile tells apart counts as far along the slowest axis that it moves.
@@ -111,10 +115,11 @@ void MemoryAnalysis::limit_vector(const MemoryOp& access, Addressing& found) con
 
   if (found.axis < 0) return;
   found.uniform_length = std::min(length, integers.divisor(view.extent(found.axis)));
-  if (const Value* mask = access.mask())
-    for (int i = 0; i < found.vector_bits; ++i)
-      if (integers.varying(mask) & found.order[i])
-        found.uniform_length = std::min(found.uniform_length, int64_t{1} << i);
+  const uint32_t edges =
+      ~access.tile().whole_bits() | (access.mask() ? integers.varying(access.mask()) : 0);
+  for (int i = 0; i < found.vector_bits; ++i)
+    if (edges & found.order[i])
+      found.uniform_length = std::min(found.uniform_length, int64_t{1} << i);
 }
 
 bool MemoryAnalysis::is_read_only(const MemoryOp& access) const {
@@ -127,8 +132,9 @@ bool MemoryAnalysis::conflicts(const MemoryOp& a, const MemoryOp& b) const {
 
 /// Then an element's coordinates alone give its place in whichever tile holds it.
 bool MemoryAnalysis::is_on_tile_grid(const MemoryOp& access) const {
-  return llvm::all_of(access.window().moves, [&](const ir::Window::Move& move) {
-    return move.distance < origin_divisor(access, move.axis);
+  return llvm::none_of(llvm::seq(0, access.view().rank()), [&](int axis) {
+    return access.window().steps[axis] < access.span(axis) &&
+           origin_divisor(access, axis) < access.span(axis);
   });
 }
 

@@ -37,6 +37,8 @@ public:
   /// A power of two that divides the coordinate of the tile's first element along `axis`.
   int64_t origin_divisor(const MemoryOp& access, int axis) const;
 
+  /// Whether the tile may lie on both sides of coordinate 0.
+  bool may_straddle_start(const MemoryOp& access, int axis) const;
   /// Whether nothing in the kernel writes to the memory that `access` reads.
   bool is_read_only(const MemoryOp& access) const;
   /// Whether the two may touch one element, and at least one of them writes.

@@ -27,7 +27,10 @@ MatrixBits::MatrixBits(const Type& type, bool transposed) {
 }
 
 ProductShape::ProductShape(const Op& op, bool exchanged)
-    : result(op.result()->type, exchanged), left(op.operands[exchanged]->type, exchanged),
+    : type(op.result()->type), row_axis(type.rank() - 2 + exchanged),
+      column_axis(type.rank() - 1 - exchanged), live_m(type.shape[row_axis]),
+      live_n(type.shape[column_axis]), live_k(op.operands[0]->type.shape.back()),
+      result(type, exchanged), left(op.operands[exchanged]->type, exchanged),
       right(op.operands[!exchanged]->type, exchanged), dtype(op.operands[exchanged]->type.dtype),
       element_bytes(size_of(dtype)) {}
 

@@ -25,6 +25,13 @@ struct ProductShape {
   LinearMap onto_left() const;
   LinearMap onto_right() const;
 
+  /// The row and the column of an index of the result.
+  int64_t row(uint32_t index) const { return type.coordinate(index, row_axis); }
+  int64_t column(uint32_t index) const { return type.coordinate(index, column_axis); }
+
+  Type type; ///< of the result
+  int row_axis, column_axis;
+  int64_t live_m, live_n, live_k;
   MatrixBits result, left, right;
   DType dtype; ///< of the left operand; the right one's elements are as wide
   int element_bytes;

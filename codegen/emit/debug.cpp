@@ -42,6 +42,8 @@ void emit_print(Emitter& out, const Op& op) {
                    in_quotes(format + without_conversions(pieces.back()) + "\n"));
   // One element at a time, so that the lines come out in order.
   out.block(fmt::format("LOOP for (int i = 0; i < {}; ++i)", type.size()), [&] {
+    if (type.has_dead())
+      out.line("if (!({})) continue;", live_text(type, {{LinearMap::identity(type.bits()), "i"}}));
     out.line("if (tid == {}) printf({});", index_text(owner, "i"), fmt::join(arguments, ", "));
     out.line("{}", out.sync());
   });

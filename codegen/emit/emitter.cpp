@@ -52,7 +52,9 @@ std::string Emitter::element(const Value* value, StringRef r) const {
 
 std::string Emitter::declare(const Value* value, const Layout& layout) {
   std::string name = fresh();
-  line("{} {}[{}];", value->type.dtype, name, layout.size());
+  // What is dead may be skipped, and the compiler takes liberties with undefined values.
+  line("{} {}[{}]{};", value->type.dtype, name, layout.size(),
+       value->type.has_dead() ? " = {}" : "");
   hold(value, value->type.is_scalar() ? Held{name + "[0]"}
                                       : Held{name, register_map(layout, layout_of(value))});
   return name;

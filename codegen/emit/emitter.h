@@ -51,6 +51,10 @@ public:
   std::string array_of(const Value* value) { return array_of(value, layout_of(value)); }
   /// The address of an op's scratch.
   static std::string scratch(const Op& op);
+  /// Goes before a statement on register `r`, to skip that if it is dead in every thread.
+  static std::string if_live(const Type& type, const Layout& layout, StringRef r = "r") {
+    return only_if(live_text(type, {{layout.registers, r}}));
+  }
   /// The name of the kernel's parameter for this map.
   std::string tensor_map(const TensorMapPlan& map);
   /// The test for the threads that own their elements; "true" if all do.
@@ -93,7 +97,7 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> op
 /// A copy between the array of a tile and a shared layout.
 struct SharedTransfer {
   enum Direction { load, store } direction;
-  DType dtype;
+  Type type;
   std::string array;
   Layout layout;
   LinearMap offsets;

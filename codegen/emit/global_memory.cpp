@@ -57,6 +57,15 @@ void emit_atomic(Emitter& out, const MemoryOp& access, const std::string& result
   if (atomic.acquires()) out.line("__threadfence{}();", scope);
 }
 
+/// The header of a loop over a thread's live vectors.
+std::string each_vector(const Emitter& out, const MemoryOp& access) {
+  const Access& plan = access.op.annotations.get<Access>();
+  return StringRef(out.loop(plan.layout.size(), plan.vector) + " " +
+                   Emitter::if_live(access.tile(), plan.layout))
+      .rtrim()
+      .str();
+}
+
 /// Declares `end`, the address after the view's last element.
 void emit_end(Emitter& out, const ir::TensorView& view) {
   SmallVector<std::string> terms = {out.scalar(view.pointer()), "1"};
@@ -77,7 +86,7 @@ void start_shifted_load(Emitter& out, const Op& op) {
     emit_addressing(out, MemoryOp(op), plan);
     emit_end(out, MemoryOp(op).view());
     out.line("{} fetch_shifted({}[r / {}], address(r), inside(r), end);",
-             out.loop(plan.layout.size(), plan.vector), words, plan.vector);
+             each_vector(out, MemoryOp(op)), words, plan.vector);
   });
 }
 
@@ -90,7 +99,7 @@ void finish_shifted_load(Emitter& out, const Op& op) {
     emit_addressing(out, access, plan);
     emit_end(out, access.view());
     out.line("{0} cut_shifted<{1}>({2} + r, {3}[r / {1}], address(r), inside, r, end, {4});",
-             out.loop(plan.layout.size(), plan.vector), plan.vector, array, words,
+             each_vector(out, MemoryOp(op)), plan.vector, array, words,
              literal(access.padding(), access.tile().dtype));
   });
 }
@@ -132,6 +141,8 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
     }
     tests.push_back(fmt::format("{} < end{}", own, axis));
   }
+  tests.push_back(
+      live_text(access.tile(), {{plan.layout.registers, "r"}, {plan.layout.threads, "tid"}}));
   if (access.mask()) tests.push_back(out.element(access.mask()));
   if (access.writes()) tests.push_back(Emitter::owns(plan.layout));
   llvm::erase_if(tests, [](const std::string& test) { return test == "true"; });
@@ -153,12 +164,13 @@ void emit_global_access(Emitter& out, const Op& op) {
     if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
     const char *suffix = plan.ragged ? "_ragged" : "",
                *test = plan.ragged ? "inside, r" : "inside(r)";
+    const std::string each = each_vector(out, access);
     if (op.opcode == Opcode::tile_load)
       return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});",
-                      out.loop(count, plan.vector), suffix, plan.vector, plan.read_only, array,
+                      each, suffix, plan.vector, plan.read_only, array,
                       test, literal(access.padding(), access.tile().dtype));
     const std::string values = out.array_of(access.value(), plan.layout);
-    out.line("{} store{}<{}>(address(r), {} + r, {});", out.loop(count, plan.vector), suffix,
+    out.line("{} store{}<{}>(address(r), {} + r, {});", each, suffix,
              plan.vector, values, test);
   });
 }

@@ -53,6 +53,22 @@ std::string weighted_text(ArrayRef<int64_t> weights, StringRef variable) {
   return as_term(terms, " + ");
 }
 
+std::string live_text(const Type& type, ArrayRef<std::pair<LinearMap, StringRef>> places) {
+  SmallVector<std::string> tests;
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    const LinearMap along = LinearMap::dropping(type.bits(), ~type.axis_mask(axis));
+    SmallVector<std::string> terms;
+    uint32_t reach = 0;
+    for (const auto& [map, variable] : places) {
+      reach |= map.then(along).reach();
+      terms.push_back(index_text(map.then(along), variable));
+    }
+    if (reach >= type.shape[axis])
+      tests.push_back(fmt::format("({} < {})", joined(terms), type.shape[axis]));
+  }
+  return joined(tests, " & ", "true");
+}
+
 std::string joined(ArrayRef<std::string> terms, StringRef operation, StringRef neutral) {
   SmallVector<StringRef> kept;
   for (const std::string& term : terms)

@@ -8,8 +8,9 @@ namespace {
 std::string read_step(Emitter& out, const Value* operand, const Layout& layout, int step_bits) {
   const int bits = layout.registers.bits() - step_bits;
   std::string array = out.fresh();
-  out.line("{} {}[{}];", operand->type.dtype, array, 1 << bits);
-  emit_transfer(out, {SharedTransfer::load, operand->type.dtype, array, layout,
+  out.line("{} {}[{}]{};", operand->type.dtype, array, 1 << bits,
+           operand->type.has_dead() ? " = {}" : "");
+  emit_transfer(out, {SharedTransfer::load, operand->type, array, layout,
                       operand->annotations.get<SharedLayout>().offsets(), out.scalar(operand), bits,
                       "step"});
   return array;
@@ -30,7 +31,8 @@ void emit_mma_sync_step(Emitter& out, const Op& op, const std::string& sums) {
   const Value *left = op.operands[product.exchanged], *right = op.operands[!product.exchanged];
   const std::string a = words(left, layouts.left, shape.onto_left(), 16),
                     b = words(right, layouts.right, shape.onto_right(), 8);
-  out.line("{} mma_sync<{}, {}>({} + r, {}, {});", out.loop(layouts.accumulator.size(), 4),
+  out.line("{} {}mma_sync<{}, {}>({} + r, {}, {});", out.loop(layouts.accumulator.size(), 4),
+           Emitter::if_live(shape.type, layouts.accumulator),
            left->type.dtype, right->type.dtype, sums, a, b);
 }
 
@@ -78,13 +80,14 @@ std::string fragment_words(Emitter& out, const Value* fragments, const LinearMap
 }
 
 void emit_to_fragments(Emitter& out, const Op& op) {
-  const int count = registers_of(op.result());
+  const int count = registers_of(op.result()), each = 4 / size_of(op.result()->type.dtype);
   const std::string values = out.array_of(op.operands[0], layout_of(op.result())),
                     words = out.fresh();
   out.line("auto {} = pack<{}>({});", words, count, values);
   if (out.uses.of(op.result()).front().op->opcode == Opcode::wgmma)
-    out.line("{}<{}>({}.w);", op.annotations.has<Eager>() ? "hold_here" : "pin",
-             count * size_of(op.result()->type.dtype) / 4, words);
+    out.line("{} {}{}<4>({}.w + r / {});", out.loop(count, 4 * each),
+             Emitter::if_live(op.result()->type, layout_of(op.result())),
+             op.annotations.has<Eager>() ? "hold_here" : "pin", words, each);
   out.hold(op.result(), {words});
 }
 
@@ -102,7 +105,7 @@ void emit_mma(Emitter& out, const Op& op) {
   out.hold(op.result(), {sums, register_map(layout, layout_of(op.result()))});
 
   // Unrolled while the code still fits the instruction cache. Fragments leave no choice.
-  const int steps = 1 << product.layouts.step_bits;
+  const int steps = live_steps(ProductShape(op), product.layouts);
   const bool is_scalar = product.engine == Engine::fma;
   const bool unrolls =
       steps * count <= (is_scalar ? 512 : 2048) || llvm::any_of(op.operands, [](const Value* x) {

@@ -57,7 +57,7 @@ public:
       : out_(out), op_(op), parts_(parts), layout_(layout_of(op.result())) {}
 
   std::string address(int operand) const {
-    const int owners = out_.team->threads >> std::popcount(layout_.copies());
+    const int owners = 1 << (layout_.threads.bits() - std::popcount(layout_.copies()));
     const auto register_bytes = [&](int i) {
       return round_up(int64_t{owners} * parts_ * size_of(op_.results[i]->type.dtype),
                       max_vector_bytes);

@@ -47,6 +47,9 @@ void emit_cp_async(Emitter& out, const Op& op) {
     out.block(fmt::format("{} for (int r = 0; r < {}; r += {})", unrolls ? "UNROLL" : "ROLLED",
                           plan.layout.size(), plan.vector),
               [&] {
+                if (access.tile().has_dead())
+                  out.line("if (!({})) continue;",
+                           live_text(access.tile(), {{plan.layout.registers, "r"}}));
                 out.line("u32 valid = inside(r) ? {} : 0;", plan.ragged ? element_bytes : bytes);
                 if (plan.ragged)
                   out.line("{} valid += e && inside(r + e) ? {} : 0;",
@@ -66,8 +69,8 @@ void emit_fill(Emitter& out, const Op& op) {
   int boxed_bytes = 0;
   for (const Op* copy : op.body().ops)
     if (const Boxes* boxes = copy->annotations.find<Boxes>())
-      boxed_bytes += size_of(MemoryOp(*copy).tile().dtype)
-                     << std::popcount(boxes->inside | boxes->between);
+      boxed_bytes += boxes->bytes_each(MemoryOp(*copy).tile().dtype) *
+                     count_of(boxes->live_corners(MemoryOp(*copy).tile()));
   out.block("", [&] {
     out.line("const u32 stage = {0}.reserve(), buffer = {0}.buffer(stage), full = {0}.full(stage);",
              name);

@@ -13,7 +13,7 @@ void pass_through_scratch(Emitter& out, const Op& op, const Value* value,
   const Layout layout = ordered_for(layout_of(value), scratch.offsets, size_of(dtype));
   const int rounds = static_cast<int>(value->type.bytes() / scratch.bytes);
   SharedTransfer write{
-      SharedTransfer::store, dtype, out.array_of(value, layout), layout, scratch.offsets,
+      SharedTransfer::store, value->type, out.array_of(value, layout), layout, scratch.offsets,
       Emitter::scratch(op)};
   write.round_bytes = rounds > 1 ? scratch.bytes : 0;
   write.only_owners = true;
@@ -34,7 +34,7 @@ void emit_conversion(Emitter& out, const Op& op) {
   const LinearMap& offsets = op.annotations.get<Scratch>().offsets;
   const Layout layout = ordered_for(layout_of(op.result()), offsets, size_of(dtype));
   SharedTransfer read{
-      SharedTransfer::load, dtype, out.declare(op.result(), layout), layout, offsets,
+      SharedTransfer::load, op.result()->type, out.declare(op.result(), layout), layout, offsets,
       Emitter::scratch(op)};
   pass_through_scratch(out, op, op.operands[0], [&](uint32_t round_bytes) {
     read.round_bytes = round_bytes;
@@ -74,7 +74,7 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const bool stores = t.direction == SharedTransfer::store;
   const uint32_t within = t.round_bytes - 1;
   const auto choose = [&](bool allow_matrix) {
-    return SharedCopy::choose(t.layout, t.offsets, size_of(t.dtype), allow_matrix, t.register_bits);
+    return SharedCopy::choose(t.layout, t.offsets, size_of(t.type.dtype), allow_matrix, t.register_bits);
   };
   SharedCopy copy = choose(
       !stores || (out.request.target.has_stmatrix() && !(t.layout.copies() & low_bits(lane_bits))));
@@ -84,7 +84,8 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const std::string r = t.chunk.empty() ? "r" : fmt::format("({} * {} + r)", t.chunk, count);
   const LinearMap registers = copy.registers.without_first(log2_of(copy.elements));
 
-  SmallVector<std::string> tests = {t.only_owners ? Emitter::owns(t.layout) : "true"};
+  SmallVector<std::string> tests = {t.only_owners ? Emitter::owns(t.layout) : "true",
+ live_text(t.type, {{t.layout.registers, r}})};
   if (t.round_bytes)
     tests.push_back(fmt::format("{} == round * {}",
                                 joined({index_text(copy.threads.masked(~within), "tid"),
@@ -97,7 +98,7 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const std::string arguments = stores ? fmt::format("{}, {} + {}", address, t.array, r)
                                        : fmt::format("{} + r, {}", t.array, address);
   out.line("{} {}{}_{}<{}>({});", out.loop(count, copy.elements),
-           test == "true" ? "" : "if (" + test + ") ", stores ? "store" : "load",
+           only_if(test), stores ? "store" : "load",
            kinds[static_cast<int>(copy.kind)], copy.elements, arguments);
 }
 
@@ -139,7 +140,7 @@ void write_shared(Emitter& out, const Value* tile, const LinearMap& offsets,
                   const std::string& base) {
   const Layout layout = ordered_for(layout_of(tile), offsets, size_of(tile->type.dtype));
   SharedTransfer write{
-      SharedTransfer::store, tile->type.dtype, out.array_of(tile, layout), layout, offsets, base};
+      SharedTransfer::store, tile->type, out.array_of(tile, layout), layout, offsets, base};
   write.only_owners = true;
   emit_transfer(out, write);
 }
@@ -156,7 +157,7 @@ void emit_read_shared(Emitter& out, const Op& op) {
   const DType dtype = op.result()->type.dtype;
   const LinearMap offsets = op.operands[0]->annotations.get<SharedLayout>().offsets();
   const Layout layout = ordered_for(layout_of(op.result()), offsets, size_of(dtype));
-  emit_transfer(out, {SharedTransfer::load, dtype, out.declare(op.result(), layout), layout,
+  emit_transfer(out, {SharedTransfer::load, op.result()->type, out.declare(op.result(), layout), layout,
                       offsets, out.scalar(op.operands[0])});
 }
 

@@ -52,11 +52,12 @@ void emit_tma_load(Emitter& out, const Op& op) {
   const MemoryOp access(op);
   const Boxes& boxes = op.annotations.get<Boxes>();
   const SharedLayout& layout = op.annotations.get<SharedLayout>();
-  LinearMap corners = LinearMap::identity(access.tile().bits());
-  llvm::erase_if(corners.images, [&](uint32_t index_bit) { return !(boxes.between & index_bit); });
+  const LinearMap corners = boxes.corners();
   out.block(out.team->is_one_lane ? "" : "if (tid == 0)", [&] {
     declare_starts(out, access);
     out.block(out.loop(1 << corners.bits(), 1, "box"), [&] {
+      if (access.tile().has_dead())
+        out.line("if (!({})) continue;", live_text(access.tile(), {{corners, "box"}}));
       const std::string coordinates = box_coordinates(out, access, {{corners, "box"}});
       out.line("tma_load({}, &{}, full, {});",
                joined({"buffer", std::to_string(layout.start),
@@ -78,22 +79,26 @@ void emit_tma_store(Emitter& out, const Op& op) {
   const Layout layout = whole.with_first(in_box);
   const int box_bits = layout.registers.bits() - count_of(in_box),
             slots = store_slots(layout, boxes);
+  const std::pair<LinearMap, StringRef> places[] = {
+      {layout.registers.slice(count_of(in_box), box_bits), "box"}, {layout.threads, "warp_start"}};
+  const bool has_dead = access.tile().has_dead();
   out.block("", [&] {
     const std::string values = out.array_of(access.value(), layout);
     declare_starts(out, access);
+    // With boxes left out, the last tile's may have ended in either slot.
+    if (has_dead) out.line("int turn = 0; tma_store_wait<0>();");
     out.block(out.loop(1 << box_bits, 1, "box"), [&] {
-      out.line("const u32 slot = {} + (warp_start / 32 * {} + box % {}) * {};",
-               Emitter::scratch(op), slots, slots, size_of(dtype) << std::popcount(boxes.inside));
+      if (has_dead) out.line("if (!({})) continue;", live_text(access.tile(), places));
+      out.line("const u32 slot = {} + (warp_start / 32 * {} + {} % {}) * {};",
+               Emitter::scratch(op), slots, has_dead ? "turn++" : "box", slots,
+               boxes.bytes_each(dtype));
       out.line("tma_store_wait<{}>();", slots - 1);
       out.line("__syncwarp();");
-      emit_transfer(out, {SharedTransfer::store, dtype, values, layout, offsets, "slot",
+      emit_transfer(out, {SharedTransfer::store, access.tile(), values, layout, offsets, "slot",
                           count_of(in_box), "box"});
       out.line("fence_async();");
       out.line("__syncwarp();");
-      const std::string coordinates =
-          box_coordinates(out, access,
-                          {{layout.registers.slice(count_of(in_box), box_bits), "box"},
-                           {layout.threads, "warp_start"}});
+      const std::string coordinates = box_coordinates(out, access, places);
       out.line("if (tid % 32 == 0) tma_store(&{}, slot, {});", out.tensor_map(boxes.map),
                coordinates);
     });

@@ -101,8 +101,14 @@ std::string array_for(Emitter& out, const Value* token) {
     link = use.op->result();
   }
   std::string name = out.fresh();
-  out.line("{} {}[{}];", token->type.dtype, name, registers_of(token));
+  out.line("{} {}[{}]{};", token->type.dtype, name, registers_of(token),
+           token->type.has_dead() ? " = {}" : "");
   return name;
+}
+
+void pin(Emitter& out, const Value* token) {
+  out.line("{} {}pin<4>({} + r);", out.loop(registers_of(token), 4),
+           Emitter::if_live(token->type, layout_of(token)), out.held(token).text);
 }
 
 } // namespace
@@ -119,18 +125,20 @@ void emit_wgmma(Emitter& out, const Op& op) {
   const Value *left = op.operands[product.exchanged], *right = op.operands[!product.exchanged];
   const bool adds = op.operands.size() == 3;
   const std::string sums = adds ? out.held(op.operands[2]).text : array_for(out, op.result());
-  const int count = registers_of(op.result()), n = product.layouts.instruction_n;
+  const ProductShape shape(op, product.exchanged);
   out.hold(op.result(), {sums});
   out.block("", [&] {
     const WgmmaOperand a = operand_of(out, op, true), b = operand_of(out, op, false);
-    if (adds) out.line("pin<{}>({});", count, sums);
+    if (adds) pin(out, op.result());
     out.line("wgmma_fence();");
-    out.line("{} {}", out.loop(1 << product.layouts.step_bits, 1, "step"), out.loop(count, n / 2));
-    out.line(
-        "  wgmma({}(), {} + r, {}, {}, {});",
-        define(out, {n, left->type.dtype, right->type.dtype, op.result()->type.dtype,
-                     left->type.kind == Type::Kind::fragments, a.is_transposed, b.is_transposed}),
-        sums, a.text, b.text, adds ? "true" : "step > 0");
+    out.block(out.loop(live_steps(shape, product.layouts), 1, "step"), [&] {
+      for (const WgmmaPiece& piece : wgmma_pieces(shape, product.layouts))
+        out.line("{{ const int r = {}; wgmma({}(), {} + r, {}, {}, {}); }}", piece.first_register,
+                 define(out, {piece.n, left->type.dtype, right->type.dtype, shape.type.dtype,
+                              left->type.kind == Type::Kind::fragments, a.is_transposed,
+                              b.is_transposed}),
+                 sums, a.text, b.text, adds ? "true" : "step > 0");
+    });
     out.line("wgmma_commit();");
   });
 }
@@ -140,7 +148,7 @@ void emit_mma_wait(Emitter& out, const Op& op) {
   for (auto [token, tile] : llvm::zip(op.operands, op.results)) {
     const int count = registers_of(token);
     std::string sums = out.held(token).text;
-    out.line("pin<{}>({});", count, sums);
+    pin(out, token);
     // A loop's own array is written again in this trip.
     if (!token->def) sums = out.array(token->type.dtype, count, sums + "[r]");
     out.hold(tile, {sums, register_map(layout_of(token), layout_of(tile))});

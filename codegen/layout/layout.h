@@ -45,6 +45,9 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+/// The registers that hold a live element in some thread.
+int live_registers(const Layout& layout, const Type& type);
+
 /// For each register of `to`, the register of `from` with the same element. Empty if some element
 /// is in another thread.
 std::optional<LinearMap> register_map(const Layout& from, const Layout& to);

@@ -90,6 +90,15 @@ MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thr
   return layouts;
 }
 
+SmallVector<WgmmaPiece> wgmma_pieces(const ProductShape& shape, const MmaLayouts& layouts) {
+  SmallVector<WgmmaPiece> pieces;
+  for (int r = 0; r < layouts.accumulator.size(); r += layouts.instruction_n / 2)
+    if (const uint32_t first = layouts.accumulator.registers(r); shape.type.is_live(first))
+      pieces.push_back({r, std::min(static_cast<int>(round_up(shape.live_n - shape.column(first), 8)),
+                                    layouts.instruction_n)});
+  return pieces;
+}
+
 MmaLayouts fma_layouts(const ProductShape& shape, int thread_bits, bool left_k_major,
                        bool right_k_major) {
   Accumulator a(shape.result);

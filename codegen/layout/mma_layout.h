@@ -26,6 +26,17 @@ struct MmaLayouts {
   int instruction_n = 0;
 };
 
+/// The steps along K that are live.
+inline int live_steps(const ProductShape& shape, const MmaLayouts& layouts) {
+  return static_cast<int>(cdiv(shape.live_k, shape.k() >> layouts.step_bits));
+}
+
+/// The wgmma instructions of one step. They leave out dead rows and columns.
+struct WgmmaPiece {
+  int first_register, n;
+};
+SmallVector<WgmmaPiece> wgmma_pieces(const ProductShape& shape, const MmaLayouts& layouts);
+
 /// With `whole_rows`, no row of the result is spread over several warps. `block_threads` counts the
 /// producer's too.
 MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thread_bits,

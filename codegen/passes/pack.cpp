@@ -127,12 +127,7 @@ private:
     op.operands[0] = b.partition(access.view().value(), shape, window);
     stretch_tiles(b, llvm::MutableArrayRef<Value*>(op.operands).drop_front(), shape);
     // Loads are bounded by their tensors already, so runs that do not exist may load.
-    if (!access.writes()) return;
-    Value* exists = stretched(b, exists_, shape);
-    if (access.mask())
-      op.operands.back() = b.binary(Opcode::bit_and, access.mask(), exists);
-    else
-      op.operands.push_back(exists);
+    if (access.writes()) add_mask(b, op, stretched(b, exists_, shape));
   }
 
   int64_t size_ = 1;

@@ -27,6 +27,9 @@ void simplify(Function& function);
 /// Turns the regular part of a tile of indices into a window, so that a gather can use vectors.
 void fold_indices(Function& function);
 
+/// Keeps dead elements out of reductions, scans, products and assertions.
+void mask_dead(Function& function);
+
 /// Makes `block` do the work of several of its runs at once, on a new first axis of its tiles.
 struct PackedVariable {
   Value* variable; ///< a scalar that counts runs; afterwards it counts packs
@@ -81,6 +84,12 @@ void cut_into_sections(Function& function, Remarks& remarks);
 inline Value* is_positive(Builder& b, Value* count) {
   return b.binary(Opcode::lt, b.integer(count->type.dtype, 0), count);
 }
+/// Leaves out the elements of an access where `mask` is false.
+inline void add_mask(Builder& b, Op& access, Value* mask) {
+  if (MemoryOp(access).mask()) mask = b.binary(Opcode::bit_and, access.operands.pop_back_val(), mask);
+  access.operands.push_back(mask);
+}
+
 /// Takes out all of the kernel's ops but its rings, which last as long as the CUDA block.
 std::vector<Op*> take_program(Function& function);
 /// Hands a TMA access the starts of the slices that it goes through.

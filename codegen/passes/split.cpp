@@ -27,10 +27,16 @@ template <class List> void erase_bits(List& list, uint32_t mask) {
     if (mask & bit(i)) list.erase(list.begin() + i);
 }
 
+/// Whether parts would differ in how many elements along `axis` are live.
+bool is_uneven(const Type& type, int axis, uint32_t mask) {
+  return mask & type.axis_mask(axis) & ~type.whole_bits();
+}
+
 Dims shape_without(const Type& type, uint32_t mask) {
   Dims shape = type.shape;
   for (int axis = 0; axis < type.rank(); ++axis)
-    shape[axis] >>= std::popcount(mask & type.axis_mask(axis));
+    shape[axis] = (is_uneven(type, axis, mask) ? padded(shape[axis]) : shape[axis]) >>
+                  std::popcount(mask & type.axis_mask(axis));
   return shape;
 }
 
@@ -112,6 +118,9 @@ private:
 
   void visit_access(Builder& b, Op& op, ArrayRef<Removed> removed) const {
     const MemoryOp access(op);
+    for (int axis = 0; axis < access.tile().rank(); ++axis)
+      if (is_uneven(access.tile(), axis, mask_of(removed)))
+        add_mask(b, op, is_live(b, access.tile(), axis, removed));
     ir::Window window = access.window();
     for (int axis = 0; axis < access.view().rank(); ++axis) {
       const auto distance = [&](int i) { return window.offset(axis, bit(i)); };
@@ -136,12 +145,19 @@ private:
     uint32_t repeats = all_parts_;
     for (const Removed& one : removed) repeats &= ~bit(one.part_bit);
     if (!access.writes() || !repeats) return;
-    Value* is_first =
-        b.with_number(Opcode::eq, b.with_number(Opcode::bit_and, part(b), repeats), 0);
-    if (access.mask())
-      op.operands.back() = b.binary(Opcode::bit_and, access.mask(), is_first);
-    else
-      op.operands.push_back(is_first);
+    add_mask(b, op, b.with_number(Opcode::eq, b.with_number(Opcode::bit_and, part(b), repeats), 0));
+  }
+
+  /// Which of this part's elements were live along `axis` of the whole tile.
+  static Value* is_live(Builder& b, const Type& whole, int axis, ArrayRef<Removed> removed) {
+    // Bits that have no say are left out, so that vectors stay whole.
+    const auto weight = [&](int i) { return whole.coordinate(bit(i) & ~whole.whole_bits(), axis); };
+    ir::Weights weights;
+    for (int i = 0; i < whole.bits(); ++i)
+      if (!(mask_of(removed) & bit(i))) weights.of_bit.push_back(weight(i));
+    Value* own = b.value(Opcode::iota, {i32, shape_without(whole, mask_of(removed))}, {}, weights);
+    return b.with_number(Opcode::lt, b.binary(Opcode::add, own, offset(b, i32, removed, weight)),
+                         whole.shape[axis]);
   }
 
   uint32_t all_parts_;

@@ -37,6 +37,26 @@ void Access::fields(ir::Fields& field) {
   field("limit", limit);
 }
 
+LinearMap Boxes::corners() const {
+  LinearMap found;
+  for (uint32_t rest = between; rest; rest &= rest - 1) found.images.push_back(rest & -rest);
+  return found;
+}
+
+SmallVector<uint32_t> Boxes::live_corners(const Type& tile) const {
+  const LinearMap all = corners();
+  SmallVector<uint32_t> found;
+  for (uint32_t box = 0; box < bit(all.bits()); ++box)
+    if (tile.is_live(all(box))) found.push_back(all(box));
+  return found;
+}
+
+int Boxes::bytes_each(DType dtype) const {
+  int bytes = size_of(dtype);
+  for (const int side : map.box) bytes *= side;
+  return bytes;
+}
+
 void Boxes::fields(ir::Fields& field) {
   field("argument", map.argument);
   field("axes", map.axes);

@@ -19,6 +19,7 @@ struct Team {
   /// Whether the assembler should rather use every register than fit another block on the SM.
   bool is_register_bound = false;
   int most_unrolled = 0; ///< tiles with more elements a thread get real loops
+  int thread_bits() const { return log2_of(padded(threads)); }
   void fields(ir::Fields& field);
 };
 
@@ -42,6 +43,12 @@ struct Boxes {
   uint32_t inside = 0;  ///< the index bits within one box
   uint32_t between = 0; ///< those that count boxes
   uint32_t first = 0;   ///< the values of the others
+
+  /// From a box's number to the index of its first element.
+  LinearMap corners() const;
+  /// The indices of the first elements of the boxes that are live.
+  SmallVector<uint32_t> live_corners(const Type& tile) const;
+  int bytes_each(DType dtype) const;
   void fields(ir::Fields& field);
 };
 

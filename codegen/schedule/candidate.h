@@ -26,6 +26,8 @@ struct Candidate {
   /// Whether an operand goes through registers to be turned the way that wgmma needs.
   bool turns_operands = false;
   bool doubles_threads = false;
+  /// Lays tiles out for four, and starts no threads for the last, whose elements must all be dead.
+  bool three_warpgroups = false;
 
   Overlap overlap = Overlap::as_written;
   /// Two trips in one, so that each has registers and buffers of its own.

@@ -74,7 +74,7 @@ Copy plan_copy(const Survey& survey, Copy copy) {
 /// A fill may have as many boxes as its bytes pay for. The smallest go to cp.async.
 void limit_boxes(Fill& fill) {
   const auto count = [](const Copy& copy) {
-    return copy.boxes ? 1 << std::popcount(copy.boxes->between) : 0;
+    return copy.boxes ? count_of(copy.boxes->live_corners(MemoryOp(*copy.load).tile())) : 0;
   };
   const int box_cost = getenv("TJ_BOX") ? atoi(getenv("TJ_BOX")) : bytes_a_box_costs;
   for (;;) {
@@ -94,23 +94,12 @@ void limit_boxes(Fill& fill) {
   }
 }
 
-void place_in_stage(Fill& fill) {
-  SmallVector<Copy*> copies(llvm::make_pointer_range(fill.copies));
-  llvm::stable_sort(copies, [](const Copy* a, const Copy* b) { return a->bytes() > b->bytes(); });
-  int end = 0;
-  for (Copy* copy : copies) {
-    copy->layout.start = static_cast<int>(round_up(end, copy->layout.alignment()));
-    end = copy->layout.start + copy->bytes();
-  }
-}
-
 } // namespace
 
 void choose_copies(const Survey& survey, Schedule& schedule) {
   for (Fill& fill : schedule.fills) {
     for (Copy& copy : fill.copies) copy = plan_copy(survey, copy);
     limit_boxes(fill);
-    place_in_stage(fill);
   }
 }
 

@@ -71,7 +71,9 @@ private:
   /// The elements of a thread that differ.
   double elements(const Value* value) const {
     if (!value->type.is_distributed()) return 1;
-    return 1 << std::popcount(integers_.varying(value) & layout_of(value).registers.reach());
+    const Layout layout = layout_of(value);
+    return live_registers(layout, value->type) >>
+           std::popcount(~integers_.varying(value) & layout.registers.reach());
   }
 
   static double trips_of(const Op& loop, bool is_persistent) {
@@ -101,13 +103,13 @@ private:
   void run_wgmma(const Op& op) {
     const Product& product = op.annotations.get<Product>();
     const ProductShape shape(op, product.exchanged);
-    const double accumulators = product.layouts.accumulator.size() * warpgroup_size,
-                 depth_bytes = static_cast<double>(shape.k() * shape.element_bytes),
-                 n = product.layouts.instruction_n;
     const bool reads_left = op.operands[product.exchanged]->type.kind == Type::Kind::shared;
-    const double arithmetic = accumulators * depth_bytes / 2 / wgmma_rate,
-                 reading = accumulators / (64 * n) * (n + (reads_left ? 64 : 0)) * depth_bytes /
-                           shared_rate;
+    const auto depth_bytes = static_cast<double>(shape.live_k * shape.element_bytes);
+    double arithmetic = 0, reading = 0;
+    for (const WgmmaPiece& piece : wgmma_pieces(shape, product.layouts)) {
+      arithmetic += 64 * piece.n * depth_bytes / 2 / wgmma_rate;
+      reading += (piece.n + (reads_left ? 64 : 0)) * depth_bytes / shared_rate;
+    }
     const double duration = std::max(arithmetic, reading), warpgroups = warps_ / 4;
     tensor_cores += weight_ * duration * warpgroups;
     shared_memory += weight_ * reading * warpgroups;
@@ -134,7 +136,7 @@ private:
           operand->type.kind == Type::Kind::shared)
         transfer(is_right ? product.layouts.right : product.layouts.left, operand);
     const double multiply_adds =
-        static_cast<double>(shape.k()) * product.layouts.accumulator.size();
+        static_cast<double>(shape.live_k) * live_registers(product.layouts.accumulator, shape.type);
     if (product.engine == Engine::fma) return execute(multiply_adds);
     const double cycles = multiply_adds * warp_size * shape.element_bytes / 2 / target_.mma_rate;
     tensor_cores += weight_ * cycles * std::max(warps_, 4.0);
@@ -219,7 +221,7 @@ private:
       if (op->opcode == Opcode::ring_fill && weight > 1)
         fills_in_loops[op->operands[0]->def] += weight;
       if (op->opcode == Opcode::copy_async || op->opcode == Opcode::write_stage) {
-        const auto bytes = static_cast<double>(op->operands[0]->type.bytes());
+        const auto bytes = static_cast<double>(op->operands[0]->type.live_size() * size_of(op->operands[0]->type.dtype));
         loads += weight * bytes / target_.load_rate;
         shared_memory += weight * bytes / shared_rate;
       }
@@ -236,6 +238,21 @@ private:
   std::deque<Running> running_;
   DenseMap<const Value*, double> arrivals_;
 };
+
+/// Whether a live element would belong to a thread that is not started.
+bool needs_absent_threads(const Block& consumers) {
+  const int threads = team_of(consumers).threads;
+  const auto is_lost = [&](const Layout& layout, const Type& type) {
+    return !(layout.copies() & threads) && type.is_live(layout.threads(threads));
+  };
+  return !is_power_of_two(threads) && ir::contains_op(consumers, [&](const Op& op) {
+    if (const Access* access = op.annotations.find<Access>())
+      return is_lost(access->layout, MemoryOp(op).tile());
+    return llvm::any_of(op.results, [&](const Value* x) {
+      return x->annotations.has<Layout>() && is_lost(layout_of(x), x->type);
+    });
+  });
+}
 
 double resident_blocks(const Request& request, const RegisterPlan& registers,
                        const SharedMap& shared) {
@@ -256,6 +273,7 @@ double resident_blocks(const Request& request, const RegisterPlan& registers,
 Estimate estimate(const Function& function, const Request& request, const RegisterPlan& registers,
                   const SharedMap& shared) {
   if (shared.bytes > request.target.shared_per_block) return {INFINITY, false, true, {}};
+  if (needs_absent_threads(consumers_of(function))) return {INFINITY, false, false, {}};
   Walk walk(function, request.target);
   Estimate found = walk.findings;
   double fetching = 0;

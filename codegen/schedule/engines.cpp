@@ -10,14 +10,14 @@ using Place = Operand::Place;
 
 /// Empty if tensor cores can do it.
 std::string why_scalar(const ProductShape& shape, const Survey& survey) {
-  const int64_t padded =
+  const int64_t held =
       shape.batches() * std::max<int64_t>(shape.m(), 16) * std::max<int64_t>(shape.n(), 8);
   const int warps = survey.options.warps;
   if (!survey.target.has_tensor_cores(shape.dtype))
     return fmt::format("the target's tensor cores take no {}", shape.dtype);
-  if (shape.k() * shape.element_bytes < 32) return "tensor cores need 32 bytes along K";
+  if (shape.k() * shape.element_bytes < product_step_bytes) return "tensor cores need 32 bytes along K";
   if (std::max(shape.m(), shape.n()) < 8) return "tensor cores need 8 rows or 8 columns";
-  if (padded > max_accumulator || (warps && padded / (warps * int64_t{warp_size}) > 256))
+  if ((held > max_accumulator && !fits_registers(shape.type, survey.target)) || (warps && held / (warps * int64_t{warp_size}) > 256))
     return "the accumulator does not fit in registers";
   return "";
 }

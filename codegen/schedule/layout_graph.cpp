@@ -8,7 +8,7 @@
 namespace tilejit::codegen {
 namespace {
 
-int thread_bits_of(const Block& block) { return log2_of(team_of(block).threads); }
+int thread_bits_of(const Block& block) { return team_of(block).thread_bits(); }
 
 } // namespace
 

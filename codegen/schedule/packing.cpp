@@ -34,7 +34,7 @@ bool trips_are_independent(const Op& loop, const MemoryAnalysis& memory,
            const auto move = movement(access, memory, is_counter);
            const int flags = memory.facts.arguments[access.view().argument()].flags;
            return op->opcode != Opcode::atomic && access.has_scalar_indices() && move &&
-                  move->distance >= access.window().span(move->axis) &&
+                  move->distance >= access.span(move->axis) &&
                   !(flags & ArgumentFacts::overlaps_itself) &&
                   llvm::all_of(memory.accesses, [&](const Op* op2) {
                     const MemoryOp other(*op2);

@@ -12,8 +12,8 @@ namespace {
 /// Scalars, addresses and the elements in passing.
 constexpr int overhead = 28;
 
-int words(const Layout& layout, DType dtype) {
-  return static_cast<int>(cdiv(layout.size() * size_of(dtype), 4));
+int words(const Layout& layout, const Type& type) {
+  return static_cast<int>(cdiv(int64_t{live_registers(layout, type)} * size_of(type.dtype), 4));
 }
 
 bool only_renames(const Op& op) {
@@ -42,8 +42,8 @@ public:
   std::vector<int> pressure() const {
     std::vector<int> live(positions_.count() + 1);
     for (const auto& [value, lifetime] : lifetimes_) {
-      live[lifetime.first] += words(layout_of(value), value->type.dtype);
-      live[lifetime.last] -= words(layout_of(value), value->type.dtype);
+      live[lifetime.first] += words(layout_of(value), value->type);
+      live[lifetime.last] -= words(layout_of(value), value->type);
     }
     std::partial_sum(live.begin(), live.end(), live.begin());
     return live;
@@ -89,7 +89,7 @@ int registers_for_steps(const Op& op) {
   for (const bool is_right : {false, true})
     if (const Type& type = op.operands[is_right != product.exchanged]->type;
         type.kind == Type::Kind::shared)
-      total += words(is_right ? product.layouts.right : product.layouts.left, type.dtype);
+      total += words(is_right ? product.layouts.right : product.layouts.left, type);
   return product.engine == Engine::wgmma ? 0 : 2 * total >> product.layouts.step_bits;
 }
 

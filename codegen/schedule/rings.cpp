@@ -20,7 +20,10 @@ public:
       for (const Operand& operand : schedule.products[op].operands)
         if (operand.load)
           readers_[operand.load].push_back({op, schedule.products[op].product.engine});
-    for (Fill& fill : schedule.fills) fill.last_reader = last_reader(fill);
+    for (Fill& fill : schedule.fills) {
+      fill.last_reader = last_reader(fill);
+      lay_out(fill);
+    }
 
     // Loops have first choice, and the largest fill sets a ring's size.
     llvm::stable_sort(schedule.fills, [&](const Fill& a, const Fill& b) {
@@ -42,6 +45,50 @@ private:
   }
   /// Outside loops, only what a product waits for is worth a ring of its own.
   bool is_optional(const Fill& fill) const { return !loop_of(fill) && !fill.feeds_product; }
+
+  /// The offset of the last element that a wgmma reads of one operand.
+  int64_t last_read(const Op& op, int position) const {
+    const ProductPlan& plan = schedule_.products[&op];
+    const MmaLayouts& layouts = plan.product.layouts;
+    const ProductShape shape(op, plan.product.exchanged);
+    const bool is_left = position == plan.product.exchanged;
+    const uint32_t warpgroup = layouts.accumulator.threads(schedule_.threads - warpgroup_size);
+    const WgmmaPiece piece = wgmma_pieces(shape, layouts).back();
+    const uint32_t corner = layouts.accumulator.registers(piece.first_register) | warpgroup;
+    const int64_t other = is_left ? shape.row(corner) + 63 : shape.column(corner) + piece.n - 1;
+    const Type& type = op.operands[position]->type;
+    const int last = type.rank() - 1;
+    return plan.operands[position].layout.plain(
+        (shape.live_k - 1) << type.first_bit(last - position) |
+        other << type.first_bit(last - 1 + position));
+  }
+
+  /// TMA and wgmma leave out what is dead, where threads would not.
+  int dead_bytes(const Copy& copy) const {
+    const Type& type = copy.load->result()->type;
+    if (!copy.boxes || !type.has_dead() || is_read_by_threads(copy.load->result())) return 0;
+    int64_t end = 0;
+    for (const uint32_t corner : copy.boxes->live_corners(type))
+      end = std::max<int64_t>(end, copy.layout.plain(corner) + copy.boxes->bytes_each(type.dtype));
+    for (const LoadedOperand& operand : survey_.operands_from(*copy.load))
+      end = std::max(end, last_read(*operand.product, operand.position) + 1);
+    return static_cast<int>(type.bytes() -
+                            std::min(round_up(end, copy.layout.alignment()), type.bytes()));
+  }
+
+  void lay_out(Fill& fill) const {
+    SmallVector<Copy*> copies(llvm::make_pointer_range(fill.copies));
+    for (Copy* copy : copies) copy->dead_bytes = dead_bytes(*copy);
+    llvm::stable_sort(copies, [](const Copy* a, const Copy* b) { return a->bytes() > b->bytes(); });
+    int end = 0;
+    for (Copy* copy : copies) {
+      copy->layout.start = static_cast<int>(round_up(end, copy->layout.alignment()));
+      end = copy->layout.start + copy->bytes();
+      for (const Reader& reader : readers_.lookup(copy->load))
+        for (Operand& operand : schedule_.products[reader.product].operands)
+          if (operand.load == copy->load) operand.layout.start = copy->layout.start;
+    }
+  }
 
   const Op* last_reader(const Fill& fill) const {
     const Op* last = fill.copies[0].load;
@@ -69,7 +116,7 @@ private:
     Copy& copy = fill.copies[0];
     // The pieces wait in registers for one another.
     constexpr int most_registers = 64;
-    if (fill.copies.size() > 1 || !copy.boxes ||
+    if (fill.copies.size() > 1 || !copy.boxes || copy.load->result()->type.has_dead() ||
         copy.bytes() > most_registers * 4 * schedule_.threads)
       return false;
     for (const uint32_t index_bit : llvm::reverse(copy.layout.order())) {

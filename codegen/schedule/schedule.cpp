@@ -14,7 +14,7 @@ GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
 } // namespace
 
 int Copy::bytes() const {
-  return static_cast<int>(MemoryOp(*load).tile().bytes() >> std::popcount(piece_bits));
+  return static_cast<int>(MemoryOp(*load).tile().bytes() >> std::popcount(piece_bits)) - dead_bytes;
 }
 
 int Fill::bytes() const {

@@ -23,6 +23,7 @@ struct Copy {
   bool leaves_padding = false;
   /// A tile that is larger than a stage goes in pieces, which these index bits tell apart.
   uint32_t piece_bits = 0;
+  int dead_bytes = 0; ///< at its end, which nothing writes or reads
 
   int bytes() const;
 };
@@ -72,5 +73,12 @@ std::optional<SmallVector<const Op*>> ops_to_hoist(ArrayRef<Value*> values, cons
 
 /// Beyond this, an accumulator does not fit in the registers of an SM.
 constexpr int64_t max_accumulator = 32768;
+/// wgmma needs no registers for operands, so half as much again fits, if that much is live.
+inline bool fits_registers(const Type& accumulator, const Target& target) {
+  return accumulator.size() <= max_accumulator ||
+         (target.has_wgmma() && accumulator.rank() == 2 &&
+          accumulator.size() == 2 * max_accumulator &&
+          2 * accumulator.live_size() <= 3 * max_accumulator);
+}
 
 } // namespace tilejit::codegen

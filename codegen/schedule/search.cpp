@@ -23,6 +23,9 @@ public:
     for (const Value* operand : product_operands(*function.body)) {
       uses_tensor_cores_ |= request.target.has_tensor_cores(operand->type.dtype);
       computes_operands_ |= !look_through_rearranges(operand).source->defined_by(Opcode::tile_load);
+      has_192_rows_ |= request.target.has_wgmma() && !request.options.warps &&
+                       llvm::any_of(operand->type.shape,
+                                    [](int64_t extent) { return round_up(extent, 64) == 192; });
       may_need_turning_ |= request.target.has_wgmma() && size_of(operand->type.dtype) != 2;
     }
   }
@@ -85,6 +88,8 @@ private:
   Scored refined(Scored best) {
     if (uses_tensor_cores_ && may_need_turning_)
       consider(best, [](Candidate& c) { c.turns_operands = true; });
+    if (uses_tensor_cores_ && has_192_rows_)
+      consider(best, [](Candidate& c) { c.three_warpgroups = true; });
     if (uses_tensor_cores_ && computes_operands_) {
       consider(best, [](Candidate& c) { c.splits_rows = true; });
       for (const auto registers : {Candidate::Registers::left, Candidate::Registers::chained})
@@ -125,7 +130,8 @@ private:
   const Request& request_;
   function_ref<Estimate(const Candidate&)> evaluate_;
   int tries_left_ = 0;
-  bool uses_tensor_cores_ = false, computes_operands_ = false, may_need_turning_ = false;
+  bool uses_tensor_cores_ = false, computes_operands_ = false, may_need_turning_ = false,
+       has_192_rows_ = false;
 };
 
 } // namespace

@@ -26,7 +26,7 @@ Scratch in_rounds(int registers, int bytes_each, int budget) {
 
 Scratch for_partials(const Op& op, int parts, int budget) {
   const Layout layout = layout_of(op.result());
-  const int owners = team_of(*op.parent).threads >> std::popcount(layout.copies());
+  const int owners = 1 << (layout.threads.bits() - std::popcount(layout.copies()));
   int bytes_each = 0;
   for (const Value* result : op.results)
     bytes_each += aligned(int64_t{owners} * parts * size_of(result->type.dtype), max_vector_bytes);

@@ -71,8 +71,8 @@ public:
   void choose() {
     if (multiplies_) {
       for (const Op* op : ops_)
-        while (op->opcode == Opcode::mma && elements(*op) > max_accumulator && take_free(*op, 0))
-          continue;
+        if (op->opcode == Opcode::mma && !fits_registers(op->result()->type, request_.target))
+          while (elements(*op) > max_accumulator && take_free(*op, 0)) continue;
       return;
     }
     if (!largest_access_) return;
@@ -214,7 +214,7 @@ std::optional<GridPlan::Overhang> find_overhang(const Function& function, const 
   constexpr int64_t long_tile = 4096;
   if (!lowest.distance || !write.view().is_whole_argument() ||
       write.window().span(lowest.axis) < long_tile ||
-      memory.origin_divisor(write, lowest.axis) < write.window().span(lowest.axis))
+      memory.may_straddle_start(write, lowest.axis))
     return std::nullopt;
   return GridPlan::Overhang{
       {ir::Input::Kind::extent, write.view().argument(), lowest.axis}, lowest.distance, parts};

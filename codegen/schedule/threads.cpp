@@ -9,8 +9,10 @@ namespace {
 int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   const int64_t elements = largest_tile(*survey.function.body);
   int64_t vector = 4, actual = 4;
+  bool has_dead = false;
   if (const SmallVector<const Op*> major = major_accesses(survey.memory); !major.empty()) {
     const MemoryOp access(*major[0]);
+    has_dead = access.tile().has_dead();
     vector = max_vector_bytes / size_of(access.tile().dtype);
     actual = int64_t{1} << survey.memory.addressing(access).vector_bits;
   }
@@ -20,6 +22,10 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   // Blocks that wait for a cluster need more of their kind on the SM to fill the gaps.
   if (combines && elements >= 4096 && actual > 1)
     each = grid.cluster > 1 && elements == most_block_elements ? 64 : 32;
+  // Dead elements cost nothing only in registers, so each thread gets several vectors.
+  if (has_dead && combines)
+    return std::clamp<int64_t>(elements / std::min<int64_t>(16 * actual, 64), warp_size,
+                               elements > 16384 ? 1024 : 512);
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup_size);
   return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
 }
@@ -32,7 +38,7 @@ int64_t threads_for(const ProductShape& shape, Engine engine, bool whole_rows,
     return std::clamp(size / 32, std::clamp(size / 4, warp, group),
                       size > max_accumulator ? 4 * group : 2 * group);
   if (engine == Engine::wgmma)
-    return shape.m() > 64 || (size >= 16384 && !whole_rows) ? 2 * group : group;
+    return shape.m() > 64 || (size >= 16384 && !whole_rows && shape.live_n == shape.n()) ? 2 * group : group;
   const int64_t rows = shape.batches() * std::max<int64_t>(shape.m(), 16);
   if (whole_rows) return std::clamp(rows * 2, warp, 2 * group);
   size = rows * std::max<int64_t>(shape.n(), 8);
@@ -76,11 +82,12 @@ void choose_threads(const Survey& survey, Schedule& schedule) {
     threads = std::max(threads, threads_for(ProductShape(*op, plan.product.exchanged),
                                             plan.product.engine, whole_rows, survey.target));
   if (survey.candidate.doubles_threads && threads <= 2 * warpgroup_size) threads *= 2;
+  if (survey.candidate.three_warpgroups) threads = 3 * int64_t{warpgroup_size};
   schedule.threads =
       survey.options.warps ? survey.options.warps * warp_size : static_cast<int>(threads);
   schedule.producer_threads = producer_threads(schedule);
 
-  const int thread_bits = log2_of(schedule.threads);
+  const int thread_bits = log2_of(padded(schedule.threads));
   for (auto& [op, plan] : schedule.products) {
     Product& product = plan.product;
     const ProductShape shape(*op, product.exchanged);

@@ -37,7 +37,7 @@ std::string add_slices(const MemoryOp& access, const MemoryAnalysis& memory, Ten
   const std::optional<SmallVector<SliceStart>> starts = slice_starts(access.view());
   if (!starts) return "TMA cannot follow a slice of the contiguous axis";
   for (const SliceStart& start : *starts) {
-    if (memory.origin_divisor(access, start.axis) < access.window().span(start.axis))
+    if (memory.may_straddle_start(access, start.axis))
       return "TMA cannot clip a tile that may straddle the start of a slice";
     map.sliced |= 1 << (llvm::find(map.axes, start.axis) - map.axes.begin());
   }
@@ -57,6 +57,7 @@ BoxesOrWhyNot plan_boxes(const MemoryOp& access, const MemoryAnalysis& memory,
   const SmallVector<uint32_t> order = layout.order();
   Boxes boxes{{.argument = access.view().argument(), .swizzle = layout.swizzle}};
   TensorMapPlan& map = boxes.map;
+  uint32_t outermost = 0;
   for (ArrayRef<uint32_t> rest = ArrayRef<uint32_t>(order).take_front(most_bits); !rest.empty();) {
     const bool is_swizzled_row = map.axes.empty() && layout.swizzle;
     const int axis = access.window().moves[log2_of(rest[0])].axis,
@@ -66,7 +67,9 @@ BoxesOrWhyNot plan_boxes(const MemoryOp& access, const MemoryAnalysis& memory,
     if (length == 0 || llvm::is_contained(map.axes, axis)) break;
     map.axes.push_back(axis);
     map.box.push_back(1 << length);
-    for (const uint32_t index_bit : rest.take_front(length)) boxes.inside |= index_bit;
+    outermost = 0;
+    for (const uint32_t index_bit : rest.take_front(length)) outermost |= index_bit;
+    boxes.inside |= outermost;
     rest = rest.drop_front(length);
   }
   boxes.between = low_bits(access.tile().bits()) & ~boxes.inside;
@@ -74,6 +77,10 @@ BoxesOrWhyNot plan_boxes(const MemoryOp& access, const MemoryAnalysis& memory,
       map.box[0] * element_bytes < std::max(layout.swizzle, max_vector_bytes) ||
       (boxes.between && element_bytes << std::popcount(boxes.inside) < layout.alignment()))
     return {{}, "the tile is not made of boxes of at least 8 rows of 16 bytes"};
+  // The other sides set the pitch in shared memory, and fetch dead elements too.
+  for (int axis = 0; axis < access.tile().rank() && map.axes.size() > 1; ++axis)
+    if (access.tile().axis_mask(axis) == outermost)
+      map.box.back() = static_cast<int>(access.tile().shape[axis]);
   for (int axis = access.view().rank() - 1; axis >= 0; --axis)
     if (!llvm::is_contained(map.axes, axis)) map.axes.push_back(axis);
   map.box.resize(map.axes.size(), 1);
@@ -104,7 +111,8 @@ TmaStore plan_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, con
 
   const auto in_warp = [&](ArrayRef<uint32_t> bits) {
     return bits.take_while([&](uint32_t index_bit) {
-      return (layout.registers.reach() | layout.lanes().reach()) & index_bit;
+      return (layout.registers.reach() | layout.lanes().reach()) & store.tile().whole_bits() &
+             index_bit;
     });
   };
   const ArrayRef<uint32_t> order = addressing.order;
@@ -118,6 +126,8 @@ TmaStore plan_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, con
   if (!plan.obstacle.empty()) return plan;
   if (layout.copies() || layout.lanes().reach() & ~plan.boxes.inside || !plan.boxes.between)
     return refuse("a warp's elements are not whole boxes");
+  if (store.tile().has_dead() && 2 * plan.boxes.bytes_each(store.tile().dtype) < store_box_bytes)
+    return refuse("the tile's extents leave only small boxes");
   for (int i = 0; i < slot.plain.bits(); ++i)
     if (plan.boxes.between & bit(i)) slot.plain.images[i] = 0;
   plan.slot = slot;

@@ -10,6 +10,7 @@ constexpr int warp_size = 32;
 constexpr int lane_bits = 5;
 constexpr int warpgroup_size = 128;
 constexpr int max_vector_bytes = 16;
+constexpr int product_step_bytes = 32; ///< along K, for one tensor-core instruction
 constexpr int sector_bytes = 32;
 constexpr int line_bytes = 128;
 constexpr int registers_per_sm = 65536;

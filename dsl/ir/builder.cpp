@@ -87,6 +87,19 @@ Value* Builder::reshape(Value* x, ArrayRef<int64_t> shape) {
   return value(x->type.is_scalar() ? Opcode::broadcast : Opcode::reshape, type, x);
 }
 
+Value* Builder::with_extent(Value* x, int axis, int64_t extent) {
+  Dims shape = x->type.shape;
+  shape[axis] = extent;
+  return reshape(x, shape);
+}
+
+Value* Builder::among_first(ArrayRef<int64_t> shape, int axis, int64_t count) {
+  const Type type{i32, Dims(shape.begin(), shape.end())};
+  const int64_t run = count & -count;
+  const uint32_t within_run = uint32_t(run - 1) << type.first_bit(axis);
+  return with_number(Opcode::lt, iota_over(type, type.axis_mask(axis) & ~within_run), count / run);
+}
+
 Value* Builder::permute(Value* x, ArrayRef<int> axes) {
   if (llvm::is_sorted(axes)) return x;
   Type type{x->type.dtype};
@@ -102,6 +115,16 @@ Value* Builder::broadcast(Value* x, ArrayRef<int64_t> shape) {
   }
   const Type type{x->type.dtype, Dims(shape.begin(), shape.end())};
   return type == x->type ? x : value(Opcode::broadcast, type, x);
+}
+
+Value* Builder::reduce(Opcode combiner, Value* x, uint32_t mask, ArrayRef<int64_t> shape,
+                       MathMode mode) {
+  const DType dtype = x->type.dtype;
+  Op& op = create(Opcode::reduce, Type{dtype, Dims(shape.begin(), shape.end())}, x, IndexBits{mask});
+  Builder inside = in(*function.new_block(&op));
+  for (int side = 0; side < 2; ++side) function.add_argument(inside.block, {dtype});
+  inside.block.yields = {inside.elementwise(combiner, inside.block.arguments, mode)};
+  return op.result();
 }
 
 Value* Builder::partition(Value* view, ArrayRef<int64_t> shape, Window window) {

@@ -40,8 +40,15 @@ public:
 
   Value* reshape(Value* x, ArrayRef<int64_t> shape);
   Value* permute(Value* x, ArrayRef<int> axes);
+  /// With another extent along `axis`, which has as many bits.
+  Value* with_extent(Value* x, int axis, int64_t extent);
+  /// True for the first `count` elements along `axis`, and the same along as many bits as can be.
+  Value* among_first(ArrayRef<int64_t> shape, int axis, int64_t count);
   /// Aligns the last axes, as NumPy does.
   Value* broadcast(Value* x, ArrayRef<int64_t> shape);
+  /// Folds the index bits in `mask` with one of the ops from `add` on.
+  Value* reduce(Opcode combiner, Value* x, uint32_t mask, ArrayRef<int64_t> shape,
+                MathMode mode = {});
   Value* partition(Value* view, ArrayRef<int64_t> shape, Window window);
 
   /// `body` gets the counter and the carried values, and returns the next carried values.

@@ -1,5 +1,7 @@
 #include "ir/ir.h"
 
+#include "ir/memory_op.h"
+
 #include <fmt/ranges.h>
 #include <llvm/Support/StringSaver.h>
 
@@ -46,12 +48,33 @@ bool is_primitive(Opcode opcode) {
 }
 
 int64_t Type::size() const {
+  int64_t total = 1;
+  for (const int64_t extent : shape) total *= padded(extent);
+  return total;
+}
+
+bool Type::is_live(uint32_t index) const {
+  for (const int64_t extent : llvm::reverse(shape)) {
+    if ((index & (padded(extent) - 1)) >= extent) return false;
+    index >>= log2_of(padded(extent));
+  }
+  return true;
+}
+
+uint32_t Type::whole_bits() const {
+  uint32_t mask = 0;
+  for (int axis = 0; axis < rank(); ++axis)
+    mask |= uint32_t((shape[axis] & -shape[axis]) - 1) << first_bit(axis);
+  return mask;
+}
+
+int64_t Type::live_size() const {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
 
 int Type::first_bit(int axis) const {
   int bit = 0;
-  for (int inner = axis + 1; inner < rank(); ++inner) bit += log2_of(shape[inner]);
+  for (int inner = axis + 1; inner < rank(); ++inner) bit += log2_of(padded(shape[inner]));
   return bit;
 }
 
@@ -68,6 +91,20 @@ int64_t Window::offset(int axis, uint32_t index) const {
   int64_t total = 0;
   for (int bit = 0; bit < count_of(moves); ++bit)
     if (index >> bit & 1 && moves[bit].axis == axis) total += moves[bit].distance;
+  return total;
+}
+
+int64_t MemoryOp::span(int axis) const {
+  const Type type = tile();
+  int64_t total = 1;
+  for (int own = 0; own < type.rank(); ++own) {
+    const int first = type.first_bit(own);
+    int64_t farthest = 0;
+    // No live index has more bits than one that is just short of a prefix of the extent.
+    for (int64_t prefix = type.shape[own]; prefix; prefix &= prefix - 1)
+      farthest = std::max(farthest, window().offset(axis, uint32_t(prefix - 1) << first));
+    total += farthest;
+  }
   return total;
 }
 
@@ -128,6 +165,7 @@ std::string Input::name() const {
   switch (kind) {
   case Kind::extent: return fmt::format("arg{}_shape{}", argument, axis);
   case Kind::stride: return fmt::format("arg{}_stride{}", argument, axis);
+  case Kind::shares: return "shares";
   case Kind::num_blocks: return fmt::format("num_blocks{}", axis);
   default: return fmt::format("arg{}", argument);
   }
@@ -205,7 +243,7 @@ SmallVector<int> source_bits(const Op& op) {
   }
   for (int axis = 0; axis < from.rank(); ++axis) {
     const int source = op.opcode == Opcode::permute ? op.get<Permutation>().axes[axis] : axis;
-    for (int bit = 0; bit < log2_of(from.shape[source]); ++bit)
+    for (int bit = 0; bit < log2_of(padded(from.shape[source])); ++bit)
       sources[to.first_bit(axis) + bit] = from.first_bit(source) + bit;
   }
   return sources;

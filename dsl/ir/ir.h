@@ -1,13 +1,16 @@
 // The IR: structured SSA over tiles.
 //
-// Extents are powers of two, so a tile's row-major index is a string of bits and each axis owns a
-// run of them. Most of the compiler reasons about those bits rather than about axes:
+// Each extent is padded to a power of two, so that an element's index is a string of bits and each
+// axis owns a run of them. Most of the compiler reasons about those bits rather than about axes:
 //
-//     shape [4, 8]      index bit  4  3 | 2  1  0
+//     shape [3, 8]      index bit  4  3 | 2  1  0
 //                       axis       0  0 | 1  1  1
 //
 // A reshape leaves the bits alone, a permutation reorders them, a broadcast adds some and a
 // reduction removes some.
+//
+// Indices 24 to 31 lie beyond the shape, and are *dead*. They may hold anything, and no access,
+// reduction or product sees them. A reshape may change which are dead.
 #pragma once
 
 #include "ir/annotation.h"
@@ -71,6 +74,7 @@ struct Type {
   Kind kind = Kind::tile;
 
   int rank() const { return count_of(shape); }
+  /// Dead elements count too.
   int64_t size() const;
   int64_t bytes() const { return size() * size_of(dtype); }
   /// The number of bits in an element's index.
@@ -78,7 +82,17 @@ struct Type {
   /// The lowest index bit of `axis`.
   int first_bit(int axis) const;
   /// The index bits of `axis`, as a mask.
-  uint32_t axis_mask(int axis) const { return uint32_t(shape[axis] - 1) << first_bit(axis); }
+  uint32_t axis_mask(int axis) const { return uint32_t(padded(shape[axis]) - 1) << first_bit(axis); }
+  int64_t coordinate(uint32_t index, int axis) const {
+    return (index & axis_mask(axis)) >> first_bit(axis);
+  }
+
+  int64_t live_size() const;
+  bool has_dead() const { return live_size() != size(); }
+  bool is_live(uint32_t index) const;
+  /// The index bits that have no say in whether an element is live.
+  uint32_t whole_bits() const;
+
   bool is_scalar() const { return kind == Kind::tile && shape.empty(); }
   /// A tile with axes, which threads hold parts of.
   bool is_distributed() const { return kind == Kind::tile && !shape.empty(); }
@@ -264,7 +278,9 @@ struct Block {
 
 /// What a launch passes for one argument of the function's body.
 struct Input {
-  enum class Kind : std::uint8_t { pointer, extent, stride, scalar, num_blocks };
+  /// `shares` counts the blocks that share a loop's trips. Their partial results go to further
+  /// pointers, which follow the kernel's own parameters.
+  enum class Kind : std::uint8_t { pointer, extent, stride, scalar, num_blocks, shares };
   Kind kind;
   int argument = 0; ///< the position among the kernel's parameters
   int axis = 0;

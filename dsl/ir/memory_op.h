@@ -38,6 +38,8 @@ public:
   const Window& window() const { return partition()->def->get<Window>(); }
   TensorView view() const { return TensorView(partition()->def->operands[0]); }
   Type tile() const { return {partition()->type.dtype, partition()->type.shape}; }
+  /// The elements along a view axis, from the tile's first to its farthest live one.
+  int64_t span(int axis) const;
   bool writes() const { return op.opcode == Opcode::tile_store || op.opcode == Opcode::atomic; }
 
   ArrayRef<Value*> indices() const { return ArrayRef<Value*>(op.operands).slice(1, view().rank()); }

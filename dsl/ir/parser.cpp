@@ -75,6 +75,7 @@ public:
 
 private:
   Input input_named(StringRef name) const {
+    if (name == "shares") return {Input::Kind::shares};
     Input input{Input::Kind::num_blocks};
     if (name.consume_front("arg") && !name.consumeInteger(10, input.argument))
       input.kind = name.consume_front("_shape")                         ? Input::Kind::extent

@@ -88,9 +88,6 @@ const char* control_fault(const Op& op) {
 }
 
 const char* fault(const Op& op) {
-  for (const Value* result : op.results)
-    if (result->type.kind == Type::Kind::tile && !llvm::all_of(result->type.shape, is_power_of_two))
-      return "an extent is not a power of two";
   if (MemoryOp::matches(op)) return memory_fault(MemoryOp(op));
   if (op.kind() == OpKind::elementwise) return elementwise_fault(op);
   if (op.kind() == OpKind::rearrange) return rearrange_fault(op);

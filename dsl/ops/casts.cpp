@@ -48,22 +48,21 @@ Tile fields_of(const Tile& words, int width, Location at) {
   const int bytes = size_of(words.dtype()), count = 8 * bytes / width;
   const Shape shape = stretched(words.shape(), count, at);
   const Tile wide = astype(bitcast(words, integer_type(bytes, true)), bytes == 8 ? i64 : i32);
-  return reshape((reshape(wide, {-1, 1}) >> arange(count) * width) & ((int64_t{1} << width) - 1),
-                 shape);
+  return from_runs((in_runs(wide, 1, at) >> arange(count) * width) & ((int64_t{1} << width) - 1), shape, at);
 }
 
 Tile joined(const Tile& parts, DType dtype, Location at) {
   const int bytes = size_of(parts.dtype()), count = size_of(dtype) / bytes;
   Shape shape = parts.shape();
-  if (shape.empty() || shape.back() < count)
-    fail(at, "cannot bitcast {} to {}: the last axis must have at least {} elements",
+  if (shape.empty() || shape.back() % count)
+    fail(at, "cannot bitcast {} to {}: the last axis must have a multiple of {} elements",
          value_of(parts)->type.text(), dtype, count);
   shape.back() /= count;
   const DType word = integer_type(size_of(dtype), false);
-  const Tile wide = reshape(astype(bitcast(parts, integer_type(bytes, false)), word), {-1, count});
-  const Tile words = reduce(wide << arange(count, word) * (8 * bytes), 1,
+  const Tile wide = in_runs(astype(bitcast(parts, integer_type(bytes, false)), word), count, at);
+  const Tile words = reduce(wide << arange(count, word) * (8 * bytes), -1,
                             [](const Tile& a, const Tile& b) { return a | b; });
-  return bitcast(reshape(words, shape), dtype);
+  return bitcast(from_runs(words, shape, at), dtype);
 }
 
 /// Both floats go straight into the fields of an f32.

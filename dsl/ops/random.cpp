@@ -40,9 +40,9 @@ std::pair<Tile, Tile> polar(const Tile& first, const Tile& second) {
 
 Tile interleaved(const std::array<Tile, 4>& x, Location at) {
   const Shape shape = dsl::stretched(x[0].shape(), 4, at);
-  Tile all = reshape(x[0], {-1, 1});
-  for (int i = 1; i < 4; ++i) all = where(arange(4) == i, reshape(x[i], {-1, 1}), all);
-  return reshape(all, shape);
+  Tile all = dsl::in_runs(x[0], 1, at);
+  for (int i = 1; i < 4; ++i) all = where(arange(4) == i, dsl::in_runs(x[i], 1, at), all);
+  return dsl::from_runs(all, shape, at);
 }
 
 } // namespace

@@ -120,7 +120,7 @@ Tile position_of_extreme(bool largest, const Operand& x, const Axes& axes, Reduc
   Value* values = value_of(x);
   values = b.cast(values, arithmetic_type(values->type.dtype));
   Value* positions =
-      b.iota_over(values->type.with(i32), Folded(values->type, axes, false, b.at).bits);
+      row_major_positions(b, values->type.shape, Folded(values->type, axes, false, b.at).bits);
   const auto better = [&](const Tile& p, const Tile& q) {
     Tile ahead = largest ? p > q : p < q;
     if (!ir::is_float(values->type.dtype)) return ahead;

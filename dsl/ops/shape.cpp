@@ -10,33 +10,28 @@ namespace {
 using namespace dsl;
 using ir::Opcode;
 
-/// How `extract` and `insert` cut a tile into equal parts, and which part they mean.
-struct Parts {
-  Parts(const ir::Type& whole, const Indices& index, ArrayRef<int64_t> part_shape, Location at)
-      : shape(part_shape.empty() ? ir::Dims(whole.rank(), 1) : checked_shape(part_shape, at)) {
-    const std::vector<Operand>& list = detail::Access::list(index);
-    if (count_of(list) != whole.rank() || count_of(shape) != whole.rank())
-      fail(at, "a part of {} needs {} indices and as many extents, not {} and {}", whole.text(),
-           whole.rank(), list.size(), shape.size());
-    for (int axis = 0; axis < whole.rank(); ++axis) {
-      if (shape[axis] > whole.shape[axis])
-        fail(at, "a part of shape {} does not fit in {}", shape_text(shape), whole.text());
-      counts.push_back(whole.shape[axis] / shape[axis]);
-      const auto& literal = detail::Access::literal(list[axis]);
-      indices.push_back(scalar_index(list[axis]));
-      if (literal && literal->bits >= static_cast<uint64_t>(counts[axis]))
-        fail(at, "index {} is out of range: axis {} has {} parts",
-             ir::number_text(literal->bits, literal->dtype), axis, counts[axis]);
-    }
+/// Two shapes have their live elements at the same indices if they agree in these: the extents
+/// that remain when each power of two is merged into the axis before it.
+ir::Dims live_runs(ArrayRef<int64_t> shape) {
+  ir::Dims runs = {1};
+  for (const int64_t extent : llvm::reverse(shape)) {
+    runs.back() *= extent;
+    if (!is_power_of_two(extent)) runs.push_back(1);
   }
+  return runs;
+}
 
-  ir::Dims shape, counts;
-  Values indices;
-};
-
-Value* within(ir::Builder& b, Value* index, int64_t count) {
-  return b.binary(Opcode::bit_and, b.with_number(Opcode::lt, index, count),
-                  b.binary(Opcode::le, b.integer(index->type.dtype, 0), index));
+Value* reshaped(ir::Builder& b, Value* x, const ir::Dims& shape) {
+  const ir::Type& from = x->type;
+  if (live_runs(from.shape) == live_runs(shape)) return b.reshape(x, shape);
+  Value *rest = row_major_positions(b, shape), *sources = b.integer(i32, 0);
+  for (int axis = from.rank() - 1; axis >= 0; --axis) {
+    Value* along = axis ? b.with_number(Opcode::rem, rest, from.shape[axis]) : rest;
+    sources = b.binary(Opcode::add, sources,
+                       b.with_number(Opcode::mul, along, int64_t{1} << from.first_bit(axis)));
+    rest = b.with_number(Opcode::div, rest, from.shape[axis]);
+  }
+  return b.value(Opcode::take, {from.dtype, shape}, {x, sources});
 }
 
 } // namespace
@@ -66,12 +61,12 @@ Tile reshape(const Operand& x, const Shape& shape) {
   Shape known = shape;
   const auto unknown = llvm::find(known, -1);
   if (unknown != known.end()) *unknown = 1;
-  int64_t size = ir::Type{i32, checked_shape(known, b.at)}.size();
-  if (unknown != known.end() && size <= value->type.size())
-    size *= * unknown = value->type.size() / size;
-  if (size != value->type.size())
+  const int64_t wanted = value->type.live_size();
+  int64_t size = ir::Type{i32, checked_shape(known, b.at)}.live_size();
+  if (unknown != known.end() && size <= wanted) size *= * unknown = wanted / size;
+  if (size != wanted)
     fail(b.at, "cannot reshape {} to {}: the sizes differ", value->type.text(), shape_text(shape));
-  return tile(b.reshape(value, known));
+  return tile(reshaped(b, value, checked_shape(known, b.at)));
 }
 
 Tile expand_dims(const Operand& x, int axis) {
@@ -104,125 +99,6 @@ Tile transpose(const Operand& x, int axis0, int axis1) {
   std::swap(axes[checked_axis(axis0, rank, location(x))],
             axes[checked_axis(axis1, rank, location(x))]);
   return permute(x, axes);
-}
-
-Tile cat(const Operand& first, const Operand& second, int axis) {
-  ir::Builder b = builder(first);
-  const DType dtype = common_type({&first, &second});
-  Value *x = widened(first, dtype, ""), *y = widened(second, dtype, "");
-  if (x->type != y->type)
-    fail(b.at, "cat needs tiles of one shape, not {} and {}", shape_text(x->type.shape),
-         shape_text(y->type.shape));
-  axis = checked_axis(axis, x->type.rank(), b.at);
-  ir::Dims joined = x->type.shape;
-  joined[axis] *= 2;
-  checked_shape(joined, b.at);
-
-  const int64_t inner = x->type.shape[axis] << x->type.first_bit(axis),
-                outer = x->type.size() / inner;
-  const ir::Dims halves = {outer, 2, inner};
-  const auto twice = [&](Value* half) {
-    return b.broadcast(b.reshape(half, {outer, 1, inner}), halves);
-  };
-  Value* is_first = b.with_number(Opcode::eq, b.iota({i32, halves}, 1), 0);
-  return tile(b.reshape(b.select(is_first, twice(x), twice(y)), joined));
-}
-
-Tile extract(const Operand& x, const Indices& index, const Shape& shape) {
-  ir::Builder b = builder(x);
-  Value* whole = value_of(x);
-  const Parts parts(whole->type, index, shape, b.at);
-  if (whole->type.is_scalar()) return tile(whole);
-  const ir::Type positions_type{i32, parts.shape};
-  Value *exists = b.constant(bool_, 1), *first = b.integer(i32, 0), *positions = first;
-  for (int axis = 0; axis < whole->type.rank(); ++axis) {
-    const int64_t stride = int64_t{1} << whole->type.first_bit(axis);
-    Value* part = parts.indices[axis];
-    exists = b.binary(Opcode::bit_and, exists, within(b, part, parts.counts[axis]));
-    first = b.binary(Opcode::add, first,
-                     b.with_number(Opcode::mul, b.cast(part, i32), parts.shape[axis] * stride));
-    positions = b.binary(Opcode::add, positions, b.iota(positions_type, axis, stride));
-  }
-  positions = b.binary(Opcode::add, positions, b.select(exists, first, b.integer(i32, 0)));
-  Value* part = b.value(Opcode::take, positions_type.with(whole->type.dtype), {whole, positions});
-  return tile(b.reshape(b.select(exists, part, b.constant(whole->type.dtype, 0)), shape));
-}
-
-Tile insert(const Operand& x, const Indices& index, const Operand& part) {
-  ir::Builder b = builder(x);
-  Value *whole = value_of(x), *piece = widened(part, whole->type.dtype, "the tile");
-  const Parts parts(whole->type, index, piece->type.shape, b.at);
-  ir::Dims single, repeated;
-  Value* chosen = b.constant(bool_, 1);
-  for (int axis = 0; axis < whole->type.rank(); ++axis) {
-    single.append({1, parts.shape[axis]});
-    repeated.append({parts.counts[axis], parts.shape[axis]});
-    const uint32_t part_bits = uint32_t(parts.counts[axis] - 1)
-                               << (whole->type.first_bit(axis) + log2_of(parts.shape[axis]));
-    Value* which = b.iota_over(whole->type.with(parts.indices[axis]->type.dtype), part_bits);
-    chosen = b.binary(Opcode::bit_and, chosen, b.binary(Opcode::eq, which, parts.indices[axis]));
-  }
-  Value* everywhere = b.reshape(b.broadcast(b.reshape(piece, single), repeated), whole->type.shape);
-  return tile(b.select(chosen, everywhere, whole));
-}
-
-Tile flip(const Operand& x, int axis) {
-  ir::Builder b = builder(x);
-  Value* value = value_of(x);
-  const ir::Type type = value->type;
-  uint32_t bits = type.axis_mask(checked_axis(axis, type.rank(), b.at));
-  // A few exchanges stay in registers and shuffles; many cost more than a trip to shared memory.
-  if (std::popcount(bits) > 3) {
-    Value* own = b.iota_over(type.with(i32), uint32_t(type.size() - 1));
-    return tile(b.value(Opcode::take, type, {value, b.with_number(Opcode::bit_xor, own, bits)}));
-  }
-  for (; bits; bits &= bits - 1)
-    value = b.value(Opcode::butterfly, type, value, ir::IndexBits{bits & ~(bits - 1)});
-  return tile(value);
-}
-
-Tile take_along(const Operand& x, const Operand& indices, int axis) {
-  ir::Builder b = builder(x);
-  Value *value = value_of(x), *index = index_value(indices);
-  const ir::Type& type = value->type;
-  axis = checked_axis(axis, type.rank(), b.at);
-  if (index->type.rank() != type.rank())
-    fail(b.at, "take_along needs indices of the tile's rank, {}, not of shape {}; see expand_dims",
-         type.rank(), shape_text(index->type.shape));
-  ir::Dims others = type.shape;
-  others[axis] = index->type.shape[axis];
-  const ir::Type result{i32, broadcast_shapes(others, index->type.shape, b.at)};
-
-  const int64_t extent = type.shape[axis];
-  Value* inside = within(b, b.with_number(Opcode::add, index, extent), 2 * extent);
-  Value* along = b.with_number(Opcode::bit_and, b.cast(index, i32), extent - 1);
-  Value* positions = b.broadcast(
-      b.with_number(Opcode::mul, along, int64_t{1} << type.first_bit(axis)), result.shape);
-  for (int other = 0; other < type.rank(); ++other)
-    if (other != axis && type.shape[other] > 1)
-      positions = b.binary(Opcode::add, positions,
-                           b.iota(result, other, int64_t{1} << type.first_bit(other)));
-  Value* taken = b.value(Opcode::take, result.with(type.dtype), {value, positions});
-  return tile(b.select(b.broadcast(inside, result.shape), taken, b.constant(type.dtype, 0)));
-}
-
-Tile shift(const Operand& x, int axis, const Operand& amount, const ShiftOptions& options) {
-  ir::Builder b = builder(x);
-  Value* value = value_of(x);
-  const ir::Type& type = value->type;
-  axis = checked_axis(axis, type.rank(), b.at);
-  const int64_t extent = type.shape[axis];
-  Value* clamped =
-      b.with_number(Opcode::max, b.with_number(Opcode::min, scalar_index(amount), extent), -extent);
-  Value* distance = b.cast(clamped, i32);
-  Value* inside = within(b, b.binary(Opcode::sub, b.iota(type.with(i32), axis), distance), extent);
-
-  Value* own = b.iota_over(type.with(i32), uint32_t(type.size() - 1));
-  Value* source = b.binary(
-      Opcode::sub, own, b.with_number(Opcode::mul, distance, int64_t{1} << type.first_bit(axis)));
-  Value* moved = b.value(Opcode::take, type, {value, b.select(inside, source, own)});
-  return tile(b.select(inside, moved,
-                       b.constant(type.dtype, literal_bits(options.padding, type.dtype, b.at))));
 }
 
 } // namespace tilejit

@@ -4,6 +4,8 @@
 #include "tilejit/reduce.h"
 #include "tilejit/shape.h"
 
+#include <cmath>
+
 namespace tilejit {
 namespace {
 
@@ -73,11 +75,19 @@ Pairs looped_network(ir::Builder& b, const Pairs& start, const ir::Type& type, i
 
 Ranked ranked(const Operand& x, int axis, bool descending) {
   ir::Builder b = builder(x);
-  Value* values = value_of(x);
+  axis = checked_axis(axis, value_of(x)->type.rank(), b.at);
+  const int64_t extent = value_of(x)->type.shape[axis];
+  Value* values = b.with_extent(value_of(x), axis, padded(extent));
   const ir::Type type = values->type.with(i32);
-  axis = checked_axis(axis, type.rank(), b.at);
   const int first = type.first_bit(axis);
-  const Pairs start = {value_of(sort_key(x, descending)), b.iota(type, axis)};
+  Value* keys = b.with_extent(value_of(sort_key(x, descending)), axis, padded(extent));
+  if (extent < padded(extent)) {
+    // The network needs the dead elements too. They lose every tie, since they start out last.
+    const DType dtype = keys->type.dtype;
+    keys = b.select(b.among_first(type.shape, axis, extent), keys,
+                    b.constant(dtype, ir::convert(ir::from_double(INFINITY, f64), f64, dtype)));
+  }
+  const Pairs start = {keys, b.iota(type, axis)};
   constexpr int64_t longest_unrolled = 128;
   Value* order = (type.shape[axis] <= longest_unrolled ? unrolled_network(b, start, type, axis)
                                                        : looped_network(b, start, type, axis))[1];
@@ -85,7 +95,8 @@ Ranked ranked(const Operand& x, int axis, bool descending) {
   Value* moved = b.with_number(Opcode::mul, b.binary(Opcode::sub, order, b.iota(type, axis)),
                                int64_t{1} << first);
   Value* sources = b.binary(Opcode::add, b.iota_over(type, uint32_t(type.size() - 1)), moved);
-  return {tile(b.value(Opcode::take, values->type, {values, sources})), tile(order)};
+  return {tile(b.with_extent(b.value(Opcode::take, values->type, {values, sources}), axis, extent)),
+          tile(b.with_extent(order, axis, extent))};
 }
 
 } // namespace
@@ -102,8 +113,8 @@ Ranked topk(const Operand& x, int64_t k, int axis) {
   const Ranked all = ranked(x, axis, true);
   Shape shape = all.values.shape();
   int64_t& extent = shape[checked_axis(axis, count_of(shape), location(x))];
-  if (!is_power_of_two(k) || k > extent)
-    fail(location(x), "topk needs k to be a power of two up to {}, not {}", extent, k);
+  if (k < 1 || k > extent)
+    fail(location(x), "topk needs k to be from 1 to {}, not {}", extent, k);
   extent = k;
   const Tiles origin(shape.size(), 0);
   return {extract({all.values, location(x)}, origin, shape),

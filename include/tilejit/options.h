@@ -21,6 +21,12 @@ struct KernelOptions {
   bool line_info = false;
   /// Allows fused multiply-adds, approximate functions and division, and folded constants.
   bool fast_math = false;
+  /// Gives a block's results the same bits whatever the grid, and whatever the other blocks hold.
+  bool batch_invariant = false;
+  /// Compiles for the GPU at hand just the program that this one would run: 75 or 121, say.
+  int as_sm = 0;
+  /// Takes the tile that the compiler's model puts this many places behind the best. For `tune`.
+  int runner_up = 0;
 
   bool operator==(const KernelOptions&) const = default;
 };

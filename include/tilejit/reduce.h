@@ -94,7 +94,7 @@ struct Ranked {
 [[nodiscard("tiles are immutable: write x = sort(x, axis)")]] Tile sort(const Operand& x, int axis,
                                                                         SortOptions options = {});
 [[nodiscard]] Tile argsort(const Operand& x, int axis, SortOptions options = {});
-/// The `k` largest, largest first. `k` is a power of two.
+/// The `k` largest, largest first.
 [[nodiscard]] Ranked topk(const Operand& x, std::int64_t k, int axis);
 
 /// a·b + acc over the last two axes. Leading axes are batches, and broadcast.

@@ -21,9 +21,9 @@ namespace tilejit {
 /// Swaps two axes, by default the last two.
 [[nodiscard]] Tile transpose(const Operand& x, int axis0 = -2, int axis1 = -1);
 
-/// Joins two tiles of one shape.
+/// Joins two tiles whose other axes agree.
 [[nodiscard]] Tile cat(const Operand& first, const Operand& second, int axis);
-/// The part of `x` at `index`, which counts parts of `shape`. Zeros if there is no such part.
+/// The part of `x` at `index`, which counts parts of `shape`. Zeros where that lies outside `x`.
 [[nodiscard]] Tile extract(const Operand& x, const Indices& index, const Shape& shape);
 /// `x` with the part at `index` replaced. Unchanged if there is no such part.
 [[nodiscard]] Tile insert(const Operand& x, const Indices& index, const Operand& part);

@@ -36,7 +36,7 @@ template <class> constexpr bool never = false;
 
 } // namespace detail
 
-/// An immutable array whose extents are powers of two. A scalar is a tile of rank 0.
+/// An immutable array whose shape is known while tracing. A scalar is a tile of rank 0.
 class Tile {
 public:
   Tile() = default;

@@ -109,7 +109,9 @@ private:
       size = std::max(size, operands.emplace_back(&values_[operand])->size());
     Elements result(size);
     SmallVector<Bits, 3> bits(operands.size());
+    const bool has_dead = op.result()->type.has_dead();
     for (size_t i = 0; i < size; ++i) {
+      if (has_dead && !op.result()->type.is_live(i)) continue;
       for (size_t j = 0; j < bits.size(); ++j) bits[j] = element(*operands[j], i);
       result[i] = ir::evaluate(op, bits);
     }
@@ -121,7 +123,7 @@ private:
     const ir::TensorView view = access.view();
     const auto size = static_cast<size_t>(access.tile().size());
     std::vector<Bits> places(size, values_[view.pointer()][0]);
-    std::vector<bool> inside(size, true);
+    std::vector<bool> inside = live_elements(access.tile());
     for (int axis = 0; axis < view.rank(); ++axis) {
       ir::Dims distances;
       for (const ir::Window::Move& move : access.window().moves)
@@ -188,14 +190,18 @@ private:
     }
     case Opcode::offset_pointer:
       return {operand(0)[0] + operand(1)[0] * size_of(op.result()->type.dtype)};
-    case Opcode::take: return picked(operand(1).size(), [&](size_t i) { return operand(1)[i]; });
+    case Opcode::take:
+      return picked(operand(1).size(), [&, live = live_elements(op.result()->type)](size_t i) {
+        return live[i] ? operand(1)[i] : 0;
+      });
     case Opcode::butterfly:
       return picked(operand(0).size(), [&](size_t i) { return i ^ op.get<ir::IndexBits>().mask; });
     case Opcode::mma: return multiply(op, operand(0), operand(1), operand(2));
     case Opcode::print: std::fputs(printed(op, get(op.operands)).c_str(), stdout); return {};
     case Opcode::assert_true:
-      if (llvm::is_contained(operand(0), Bits{0}))
-        fail(op.at, "{} (in block {})", op.get<ir::Text>().pieces[0], shape_text(block_));
+      for (size_t i = 0; i < operand(0).size(); ++i)
+        if (!operand(0)[i] && op.operands[0]->type.is_live(i))
+          fail(op.at, "{} (in block {})", op.get<ir::Text>().pieces[0], shape_text(block_));
       return {};
     case Opcode::make_tensor_view:
     case Opcode::make_partition_view: return {};

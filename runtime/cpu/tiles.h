@@ -5,11 +5,13 @@
 
 namespace tilejit::runtime {
 
-/// Row-major. One element stands for as many as are needed.
+/// By index, dead ones too. One element stands for as many as are needed.
 using Elements = SmallVector<ir::Bits, 1>;
 using Tuple = SmallVector<Elements, 2>;
 
 inline ir::Bits element(const Elements& tile, size_t i) { return tile[tile.size() == 1 ? 0 : i]; }
+
+std::vector<bool> live_elements(const ir::Type& type);
 
 /// For each index, the sum of the weights of its bits.
 std::vector<int64_t> weighted_sums(ArrayRef<int64_t> weights);

@@ -1,0 +1,62 @@
+#include "analysis/associative.h"
+
+#include <cmath>
+
+namespace tilejit::codegen {
+namespace {
+
+std::optional<Combiner> as_combiner(const Op& op) {
+  using enum Opcode;
+  if (!llvm::is_contained(ArrayRef<Opcode>({add, mul, min, max, bit_and, bit_or, bit_xor}),
+                          op.opcode) ||
+      op.mode().rounding != Rounding::nearest)
+    return std::nullopt;
+  return Combiner{op.opcode, {.propagate_nan = op.mode().propagate_nan}};
+}
+
+/// What a use does to the value that it takes.
+std::optional<Combiner> folding(const Uses::Use& use) {
+  const Op& op = *use.op;
+  const bool adds = op.opcode == Opcode::sub ? use.position == 0
+                                             : use.position == 2 && (op.opcode == Opcode::mma ||
+                                                                     op.opcode == Opcode::fma);
+  return adds && op.mode().rounding == Rounding::nearest ? Combiner{Opcode::add} : as_combiner(op);
+}
+
+} // namespace
+
+std::optional<Combiner> Combiner::of(const Op& op) {
+  const Block& body = op.body();
+  if (op.results.size() != 1 || body.ops.size() != 1 || body.ops[0]->operands != body.arguments ||
+      body.yields[0]->def != body.ops[0])
+    return std::nullopt;
+  return as_combiner(*body.ops[0]);
+}
+
+std::optional<Combiner> Combiner::of(const Op& loop, int carried, const Uses& uses) {
+  std::optional<Combiner> found;
+  for (const Value* link = loop.body().arguments[carried]; uses.is_single(link);) {
+    const Uses::Use& use = uses.of(link).front();
+    if (use.is_yield) return use.op == &loop && use.position == carried ? found : std::nullopt;
+    const std::optional<Combiner> next = folding(use);
+    if (!next || (found && next != found) || use.op->parent != &loop.body()) break;
+    found = next;
+    link = use.op->result();
+  }
+  return std::nullopt;
+}
+
+ir::Bits Combiner::identity(DType dtype) const {
+  double value = -0.0;
+  if (opcode == Opcode::bit_and) return ir::convert(~ir::Bits{0}, i64, dtype);
+  if (opcode == Opcode::mul) value = 1;
+  // As an integer, an infinity is the type's last value.
+  if (opcode == Opcode::min || opcode == Opcode::max)
+    value = ir::is_float(dtype) && !mode.propagate_nan ? NAN
+            : opcode == Opcode::min                    ? INFINITY
+            : dtype == bool_                           ? 0
+                                                       : -INFINITY;
+  return ir::convert(ir::from_double(value, f64), f64, dtype);
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,22 @@
+// Values that are built up by one associative operation, and so may be built up in any order.
+#pragma once
+
+#include "analysis/uses.h"
+
+namespace tilejit::codegen {
+
+struct Combiner {
+  Opcode opcode;
+  ir::MathMode mode = {};
+
+  /// That of a reduction or scan whose region is a single such op.
+  static std::optional<Combiner> of(const Op& op);
+  /// That of a loop's carried value, if each trip only folds things into it. A product adds.
+  static std::optional<Combiner> of(const Op& loop, int carried, const Uses& uses);
+
+  /// The value that changes no other.
+  ir::Bits identity(DType dtype) const;
+  bool operator==(const Combiner&) const = default;
+};
+
+} // namespace tilejit::codegen
