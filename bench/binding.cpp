@@ -20,6 +20,10 @@ const std::map<std::string, void (*)(tj::KernelOptions&, int)> option_setters = 
     {"check_races", set_option<&tj::KernelOptions::check_races>},
     {"line_info", set_option<&tj::KernelOptions::line_info>},
     {"fast_math", set_option<&tj::KernelOptions::fast_math>},
+    {"batch_invariant", set_option<&tj::KernelOptions::batch_invariant>},
+    {"as_sm", set_option<&tj::KernelOptions::as_sm>},
+    {"keeps_tile", set_option<&tj::KernelOptions::keeps_tile>},
+    {"runner_up", set_option<&tj::KernelOptions::runner_up>},
 };
 
 tj::Device device_of(bool gpu) { return gpu ? tj::Device::cuda(0) : tj::Device::cpu(); }

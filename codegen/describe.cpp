@@ -54,7 +54,16 @@ std::string remark_on(const Op& op) {
   return remark ? remark->text : "";
 }
 
-AccessReport report_access(const MemoryOp& access, const Sample& sample,
+Sample workspace_sample(const ir::TensorView& view) {
+  Sample sample;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    sample.shape.push_back(INT32_MAX);
+    sample.strides.push_back(static_cast<int64_t>(view.stride(axis)->constant().value_or(0)));
+  }
+  return sample;
+}
+
+AccessReport report_access(const MemoryOp& access, ArrayRef<Sample> samples,
                            const IntegerFacts& integers) {
   const Op& op = access.op;
   AccessReport report;
@@ -85,6 +94,9 @@ AccessReport report_access(const MemoryOp& access, const Sample& sample,
       if (threads.images[i] || !access.writes())
         (i < lane_bits ? within : between).images.push_back(threads.images[i]);
   }
+  if (report.argument >= count_of(samples)) report.name = "the workspace";
+  const Sample sample =
+      report.name.empty() ? samples[report.argument] : workspace_sample(access.view());
   const SectorCounter counter(access, sample, integers);
   for (uint32_t i = 0; i < bit(between.bits()); ++i) counter.request(between(i), within, report);
   return report;
@@ -147,8 +159,7 @@ Report describe(const Lowered& lowered, const Target& target, ArrayRef<Sample> s
   const IntegerFacts integers(function);
   ir::walk(*function.body, [&](const Op& op) {
     if (MemoryOp::matches(op))
-      return report.accesses.push_back(
-          report_access(MemoryOp(op), samples[MemoryOp(op).view().argument()], integers));
+      return report.accesses.push_back(report_access(MemoryOp(op), samples, integers));
     const Scratch* scratch = op.annotations.find<Scratch>();
     if (scratch) report.exchanges.push_back({op.at, exchange_kind(op), scratch->bytes});
     if (scratch && op.opcode == Opcode::convert_layout) report.conversions.push_back(op.at);

@@ -38,6 +38,13 @@ struct GridFacts {
   static constexpr int max_axis_bits = 9, max_total_bits = 19;
   /// Whether the blocks, each in `parts`, may be too many to launch at once.
   bool may_overflow(int parts) const { return total_bits + (parts > 1) > max_total_bits; }
+  /// Says only what is right for any grid, and that it is large.
+  void forget_sizes() {
+    axis_bits.fill(max_axis_bits);
+    if (total_bits < max_total_bits) total_bits = 15;
+  }
+  auto operator<=>(const GridFacts&) const = default;
+
   static GridFacts of(const std::array<int64_t, 3>& grid);
 };
 

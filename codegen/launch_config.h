@@ -10,6 +10,15 @@ struct GridPlan {
   /// The `block_id` axis that counts the parts of a split tile.
   static constexpr int part_axis = 3;
 
+  /// Along an axis with a new tile, the logical blocks are cdiv(length * scale, extent).
+  struct Retiled {
+    ir::Input length;
+    int scale, extent;
+  };
+  std::array<std::optional<Retiled>, 3> retiled;
+  /// Whether the last axis has that many times the input `shares`.
+  bool has_shares = false;
+
   std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
   int parts = 1;                       ///< CUDA blocks a packed tile
   int cluster = 1;                     ///< how many of those share a cluster

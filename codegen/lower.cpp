@@ -10,6 +10,7 @@
 #include "passes/passes.h"
 #include "schedule/code_size.h"
 #include "schedule/search.h"
+#include "schedule/tiler.h"
 
 namespace tilejit::codegen {
 namespace {
@@ -28,18 +29,49 @@ struct Program {
   RegisterPlan registers = {};
 };
 
+/// The form in which the Tiler sees a program, and `retile` finds it again.
+std::unique_ptr<Function> normalised(const Function& with_facts, Observer done) {
+  std::unique_ptr<Function> function = ir::clone(with_facts);
+  simplify(*function);
+  done("simplify", *function);
+  // Retiling and regrouping read windows, so gathers become windows first.
+  fold_indices(*function);
+  gather_block_ids(*function);
+  done("fold_indices", *function);
+  return function;
+}
+
+void remark_on_tiling(const Function& function, const Request& request, Remarks& remarks) {
+  if (request.tiling.phase == Tiling::Phase::combine)
+    return remarks.add(
+        "combines the blocks' partial results in order, and does all after the loop");
+  if (request.tiling.phase == Tiling::Phase::partial)
+    remarks.add("several blocks share each tile's trips of the loop at {}",
+                location_text(FreeAxes::main_loop(function)->at));
+  if (!request.options.regroup || !ir::contains_op(*function.body, Opcode::mma)) return;
+  const FreeAxes free(function, Uses(function));
+  for (int i = 0; i < stepped_axes; ++i) {
+    const std::string axis = i == loop_axis ? "the loop" : fmt::format("grid axis {}", i);
+    if (const int extent = request.tiling.extents[i]; extent && extent != free.axes[i].extent)
+      remarks.add("the tile has {} along {}, not {}", extent, axis, free.axes[i].extent);
+    if (!free.axes[i].obstacle.empty() && i != loop_axis)
+      remarks.add("the tile stays as it is along {}: {}", axis, free.axes[i].obstacle);
+  }
+}
+
 Program prepare(const Function& with_facts, const Request& request, Observer done) {
-  Program program{ir::clone(with_facts)};
+  Program program{normalised(with_facts, done)};
   Function& function = *program.function;
-  simplify(function);
-  done("simplify", function);
-  // Regrouping reads windows, so gathers become windows first.
-  fold_indices(function);
-  done("fold_indices", function);
+  remark_on_tiling(function, request, program.remarks);
+  retile(function, request.tiling, program.grid);
+  done("retile", function);
+  // After it, so that shares are of the new trips.
+  share_trips(function, request, program.grid);
+  done("share_trips", function);
   // Before tiles are split, which forgets what was dead.
   mask_dead(function);
   done("mask_dead", function);
-  program.grid = regroup(function, request, program.remarks);
+  regroup(function, request, program.grid, program.remarks);
   done("regroup", function);
   // Before the schedule, since it changes the types of operands.
   select_narrow_ops(function, request.target);
@@ -82,8 +114,9 @@ Program build(Program program, const Request& request, const Candidate& candidat
 
   // Waits say how long buffers, stages and registers are held. Beside a call through a pointer,
   // the assembler lets no warp reallocate registers.
-  program.shared = map_shared_memory(function, request);
-  program.registers = plan_registers(function, request.target.has_wgmma() && !program.is_cut);
+  program.shared = map_shared_memory(function, request, candidate.blocks_per_sm);
+  program.registers = plan_registers(
+      function, request.target.reallocates_registers() && !program.is_cut, candidate.blocks_per_sm);
   return program;
 }
 
@@ -116,6 +149,16 @@ Estimate estimate(const Program& program, const Request& request) {
 
 } // namespace
 
+std::unique_ptr<Tiler> tiler_for(const Function& with_facts, const Request& request) {
+  const bool has_choice = ir::contains_op(*with_facts.body, [](const Op& op) {
+    return op.opcode == Opcode::mma || (op.opcode == Opcode::for_loop && !op.results.empty());
+  });
+  if (!has_choice || !request.options.regroup || request.options.keeps_tile ||
+      blocks_may_wait(with_facts))
+    return nullptr;
+  return Tiler::of(normalised(with_facts, [](const char*, const Function&) {}), request);
+}
+
 Lowered lower(const Function& with_facts, const Request& request,
               function_ref<void(StringRef, const std::string&)> on_pass) {
   const auto check = [&](const char* pass, const Function& function) {
@@ -143,7 +186,8 @@ Lowered lower(const Function& with_facts, const Request& request,
           std::move(emitted.symbol),
           {program.grid, program.registers.launched, program.shared.bytes,
            std::move(emitted.tensor_maps), std::move(emitted.parameters)},
-          program.is_cut};
+          program.is_cut,
+          request.target.name_for(program.registers.consumers.registers)};
 }
 
 } // namespace tilejit::codegen

@@ -14,7 +14,12 @@ struct Lowered {
   std::string symbol;
   LaunchConfig config;
   bool is_cut = false; ///< into several functions
+  std::string arch;    ///< to assemble for
 };
+
+class Tiler;
+/// What chooses the `tiling` of each launch. Null if the source's tile always stays.
+std::unique_ptr<Tiler> tiler_for(const Function& with_facts, const Request& request);
 
 /// `on_pass` is told each pass's name and the IR after it.
 Lowered lower(const Function& with_facts, const Request& request,

@@ -4,6 +4,7 @@
 #include "facts.h"
 #include "target/target.h"
 #include "tilejit/options.h"
+#include "tiling.h"
 
 namespace tilejit::codegen {
 
@@ -11,6 +12,7 @@ struct Request {
   Target target;
   KernelOptions options;
   Facts facts;
+  Tiling tiling = {};
 };
 
 } // namespace tilejit::codegen

@@ -29,8 +29,8 @@ int main(int argc, char** argv) {
     Options options(argc, argv, "Sums the rows of an f16 (M, K) matrix, a row a block.");
     const int64_t m = options.size("-M", "rows", 8192, 64),
                   k = options.size("-K", "columns", 8192, 500);
-    const tj::Shape tile = options.sizes(
-        "--tile", "columns a step, a power of two (default: the library's choice)", {}, {});
+    const tj::Shape tile =
+        options.sizes("--tile", "columns a step (default: the library's choice)", {}, {});
     const bool sweeps = options.flag("--sweep", "trade rows for columns, keeping M * K");
     options.finish();
 

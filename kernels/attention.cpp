@@ -1,7 +1,6 @@
 // Attention in one pass over the keys (Dao et al., FlashAttention): a block owns some queries, and
 // keeps each one's running maximum, sum and output.
 #include "checks.h"
-#include "chip.h"
 
 #include <numbers>
 
@@ -62,8 +61,7 @@ Call attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& 
   check.that(q.shape(3) <= 128, "the head size may be at most 128");
   check.apart(out, {&k, &v});
 
-  const int64_t tile = Chip::of(q.device()).has_wgmma ? 128 : 64,
-                size = std::max<int64_t>(covering(q.shape(3)), 16);
+  const int64_t tile = q.device().arch() == "sm_90a" ? 128 : 64, size = cdiv(q.shape(3), 16) * 16;
   // With log2(e) in the scale, exp2 does for exp.
   const double scale = std::numbers::log2e / std::sqrt(static_cast<double>(q.shape(3)));
   return {kernel, {cdiv(q.shape(2), tile), q.shape(1), q.shape(0), at},

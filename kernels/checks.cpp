@@ -39,7 +39,7 @@ void Checks::positions(const char* name, const Tensor& tensor, int64_t count) co
 int64_t Checks::row_width(const char* name, const Tensor& x) const {
   rank(name, x, 2);
   that(x.shape(1) <= 1 << 18, "a row may have at most 262144 elements");
-  return covering(x.shape(1));
+  return std::max<int64_t>(x.shape(1), 1);
 }
 
 void Checks::apart(const Tensor& out, std::initializer_list<const Tensor*> inputs) const {
@@ -51,8 +51,9 @@ void Checks::apart(const Tensor& out, std::initializer_list<const Tensor*> input
 Shape Checks::tile(const Shape& given, const Shape& fallback) const {
   if (given.empty()) return fallback;
   if (given.size() != fallback.size() ||
-      !std::all_of(given.begin(), given.end(), [](int64_t n) { return n > 0 && covering(n) == n; }))
-    that(false, fmt::format("the tile must be {} powers of two, not {}", fallback.size(), given));
+      !std::all_of(given.begin(), given.end(), [](int64_t n) { return n > 0; }))
+    that(false,
+         fmt::format("the tile must be {} positive extents, not {}", fallback.size(), given));
   return given;
 }
 

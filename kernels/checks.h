@@ -34,7 +34,13 @@ private:
   Location at_;
 };
 
-/// The smallest tile extent that covers `extent`.
+/// For lengths that often change: `extent` rounded up by at most an eighth, so that many share a
+/// variant.
+inline int64_t coarse(int64_t extent) {
+  const int64_t unit = std::max<int64_t>(std::bit_floor(std::uint64_t(extent)) / 8, 16);
+  return extent < 16 ? std::bit_ceil(std::uint64_t(extent)) : cdiv(extent, unit) * unit;
+}
+/// The least power of two that covers `extent`.
 inline int64_t covering(int64_t extent) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(extent)));
 }

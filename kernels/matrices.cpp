@@ -1,7 +1,5 @@
 #include "matrices.h"
 
-#include "chip.h"
-
 namespace tilejit::kernels {
 namespace {
 
@@ -34,7 +32,7 @@ std::optional<Repacked> repack(const Tensor& x, int k_axis, int64_t uses, Locati
   });
   const bool is_by_rows = lies_by_rows(x);
   // wgmma transposes only 16-bit operands.
-  const bool needs_k_major = size_of(x.dtype()) != 2 && Chip::of(x.device()).has_wgmma;
+  const bool needs_k_major = size_of(x.dtype()) != 2 && x.device().arch() == "sm_90a";
   const bool by_rows = needs_k_major ? k_axis == -1 : is_by_rows;
 
   // Below 4 bytes there is no pipeline at all, and below 16 a slower one.

@@ -18,9 +18,7 @@ void store_row(const View& out, const Tile& row) {
   store(out, {bid(0), 0}, astype(row, out.dtype()));
 }
 
-Tile row_mean(const View& x, const Tile& row) {
-  return sum(row, 1, {.keepdims = true}) / x.shape(1);
-}
+Tile row_mean(const Tile& row) { return sum(row, 1, {.keepdims = true}) / row.shape(1); }
 
 int64_t checked_width(const Checks& check, const Tensor& x, const Tensor& out) {
   const int64_t width = check.row_width("x", x);
@@ -41,7 +39,7 @@ Call softmax(const Tensor& x, const Tensor& out, Location at) {
     store_row(out, powers * (1 / sum(powers, 1, {.keepdims = true})));
   });
 
-  const int64_t width = checked_width({"softmax", at}, x, out);
+  const int64_t width = coarse(checked_width({"softmax", at}, x, out));
   return {kernel, {x.shape(0), 1, 1, at}, x, out, width};
 }
 
@@ -50,9 +48,8 @@ Call layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const
   static const Kernel kernel("layer_norm", [](View x, View weight, View bias, View out,
                                               Scalar<float> epsilon, int64_t width) {
     const Tile row = load_row(x, out, width);
-    // Padding less the mean is not zero, and would count toward the variance.
-    const Tile centred = where(arange(width) < x.shape(1), row - row_mean(x, row), 0);
-    const Tile normal = centred * rsqrt(row_mean(x, centred * centred) + epsilon);
+    const Tile centred = row - row_mean(row);
+    const Tile normal = centred * rsqrt(row_mean(centred * centred) + epsilon);
     store_row(out, fma(normal, load_like(row, weight), load_like(row, bias)));
   });
 
@@ -68,7 +65,7 @@ Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float ep
   static const Kernel kernel(
       "rms_norm", [](View x, View weight, View out, Scalar<float> epsilon, int64_t width) {
         const Tile row = load_row(x, out, width);
-        store_row(out, row * rsqrt(row_mean(x, row * row) + epsilon) * load_like(row, weight));
+        store_row(out, row * rsqrt(row_mean(row * row) + epsilon) * load_like(row, weight));
       });
 
   const Checks check("rms_norm", at);

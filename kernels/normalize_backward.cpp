@@ -1,7 +1,6 @@
 // Each block takes every so many rows, and keeps its own sums for the gradients of the weight and
 // the bias. A second kernel adds those, in a fixed order.
 #include "checks.h"
-#include "chip.h"
 
 namespace tilejit::kernels {
 namespace {
@@ -9,13 +8,15 @@ namespace {
 void walk_rows(View x, View weight, View grad_out, View grad_x, View parts, Scalar<float> epsilon,
                int64_t rows, int64_t width, bool centres) {
   const DType wide = parts.dtype();
-  const Tile scale = astype(load(weight, {0}, {width}), wide), share = 1 / astype(x.shape(1), wide);
-  const auto mean = [&](const Tile& tile) { return sum(tile, 1, {.keepdims = true}) * share; };
+  const Tile scale = astype(load(weight, {0}, {width}), wide);
+  const auto mean = [&](const Tile& tile) {
+    return sum(tile, 1, {.keepdims = true}) * (1.0 / double(width));
+  };
   Tile for_weight = zeros({width}, wide), for_bias = zeros({width}, wide);
   for (const Tile i : range(bid(0), num_tiles(x, 0, rows), num_blocks(0))) {
     Tile values = astype(load(x, {i, 0}, {rows, width}), wide);
     const Tile grad = astype(load(grad_out, {i, 0}, {rows, width}), wide), scaled = grad * scale;
-    if (centres) values = where(arange(width) < x.shape(1), values - mean(values), 0);
+    if (centres) values -= mean(values);
     const Tile spread = mean(values * values) + epsilon;
     const Tile inverse = where(in_bounds(x, {i, 0}, {rows, 1}), rsqrt(spread), 0),
                normal = values * inverse;
@@ -51,9 +52,10 @@ Call backward(const Checks& check, const Tensor& x, const Tensor& weight, const 
   check.shape("grad_weight", grad_weight, {columns});
   if (grad_bias) check.shape("grad_bias", *grad_bias, {columns});
 
-  const int64_t rows = cdiv(4096, width), count = grad_bias ? 2 : 1;
-  const int64_t blocks =
-      std::clamp<int64_t>(cdiv(x.shape(0), rows), 1, int64_t{4} * Chip::of(x.device()).sms);
+  const int64_t rows = cdiv(4096, covering(width)), count = grad_bias ? 2 : 1;
+  // The same on every GPU, and so is the order of the sums.
+  constexpr int64_t most_blocks = 528;
+  const int64_t blocks = std::clamp<int64_t>(cdiv(x.shape(0), rows), 1, most_blocks);
   const Temporary parts(x.device(), {count, blocks, columns},
                         accumulator_for(x.dtype(), grad_x.dtype()), at);
   return Call(first, {blocks, 1, 1, at}, x, weight, grad_out, grad_x, parts, epsilon, rows, width,

@@ -77,7 +77,7 @@ Call row_sort(const Tensor& x, const Tensor& values, const Tensor& indices, bool
   });
 
   const Checks check("row_sort", at);
-  const int64_t width = check.row_width("x", x), rows = cdiv(1024, width);
+  const int64_t width = covering(check.row_width("x", x)), rows = cdiv(1024, width);
   check.shape("values", values, x.shape());
   check.dtype("values", values, x.dtype());
   check.shape("indices", indices, x.shape());

@@ -50,7 +50,7 @@ Call sample(const Tensor& logits, const Tensor& uniforms, const Tensor& out,
             SamplingOptions options, Location at) {
   static const Kernel kernel("sample", draw);
   const Checks check("sample", at);
-  const int64_t width = check.row_width("logits", logits);
+  const int64_t width = coarse(check.row_width("logits", logits));
   check.floats("logits", logits);
   check.that(logits.shape(1) > 0, "logits has no columns");
   check.shape("uniforms", uniforms, {logits.shape(0)});

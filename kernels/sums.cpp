@@ -31,10 +31,8 @@ Call row_sum(const Tensor& x, const Tensor& out, int tile_k, Location at) {
   const Checks check("row_sum", at);
   check.rank("x", x, 2);
   check.shape("out", out, {x.shape(0)});
-  // With few rows, a longer tile gives the compiler more to spread over the chip.
   const Shape tile =
-      check.tile(tile_k ? Shape{tile_k} : Shape{},
-                 {std::min<int64_t>(covering(x.shape(1)), x.shape(0) < 128 ? 65536 : 2048)});
+      check.tile(tile_k ? Shape{tile_k} : Shape{}, {std::min<int64_t>(covering(x.shape(1)), 2048)});
   return {kernel, {x.shape(0), 1, 1, at}, x, out, tile[0]};
 }
 
@@ -63,10 +61,7 @@ Call row_cumsum(const Tensor& x, const Tensor& out, Location at) {
 Call sum(const Tensor& x, const Tensor& out, Location at) {
   const Checks check("sum", at);
   check.that(out.size() == 1, "out must have one element");
-  const Tensor flat = x.reshape({x.size()}, at);
-  const Temporary parts = parts_for(x, out, at);
-  return sum_pieces(flat, parts, at)
-      .followed_by(row_sum(parts.reshape({1, parts.size()}), out.reshape({1}), 0, at));
+  return row_sum(x.reshape({1, x.size()}, at), out.reshape({1}), 0, at);
 }
 
 Call cumsum(const Tensor& x, const Tensor& out, Location at) {

@@ -69,7 +69,8 @@ void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
   }
 }
 
-void describe(const Tensor& tensor, bool hints, ArgumentFacts& facts) {
+void describe(const Tensor& tensor, const KernelOptions& options, ArgumentFacts& facts) {
+  const bool hints = options.hints;
   const int element_bytes = size_of(tensor.dtype());
   const int64_t most = hints ? codegen::max_vector_bytes >> log2_of(element_bytes) : 1;
   facts.dtype = tensor.dtype();
@@ -78,7 +79,11 @@ void describe(const Tensor& tensor, bool hints, ArgumentFacts& facts) {
       power_of_two_in(reinterpret_cast<std::intptr_t>(tensor.data()), most * element_bytes));
   bool fits_map = hints;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
-    const int64_t extent = tensor.shape()[axis], stride = effective_stride(tensor, axis);
+    const int64_t extent = tensor.shape()[axis];
+    // A batch of one must get no wider vectors than a larger one.
+    const int64_t stride = options.batch_invariant && effective_stride(tensor, axis) == 0
+                               ? tensor.strides()[axis]
+                               : effective_stride(tensor, axis);
     facts.extent_divisor[axis] = static_cast<std::uint8_t>(power_of_two_in(extent, most));
     facts.stride_divisor[axis] = static_cast<std::uint8_t>(
         hints && stride == 1 ? ArgumentFacts::unit_stride : power_of_two_in(stride, most));
@@ -123,7 +128,10 @@ void check_grid(const Launch& launch) {
 
 ir::Bits Launch::input(const ir::Input& input) const {
   switch (input.kind) {
+  case ir::Input::Kind::shares: return workspace.shares;
   case ir::Input::Kind::pointer:
+    if (const int partial = input.argument - count_of(arguments); partial >= 0)
+      return reinterpret_cast<std::uintptr_t>(workspace.memory + workspace.offsets[partial]);
     return reinterpret_cast<std::uintptr_t>(tensor(input.argument).data());
   case ir::Input::Kind::extent: return tensor(input.argument).shape()[input.axis];
   case ir::Input::Kind::stride: return effective_stride(tensor(input.argument), input.axis);
@@ -132,7 +140,8 @@ ir::Bits Launch::input(const ir::Input& input) const {
   }
 }
 
-codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device> device) {
+codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
+                          std::optional<Device> device) {
   if (launch.arguments.size() != launch.parameters.size())
     fail(launch.at, "kernel {} takes {} arguments, but {} are given", in_quotes(launch.kernel),
          launch.parameters.size(), launch.arguments.size());
@@ -155,9 +164,10 @@ codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device
     if (device && !can_reach(*device, *tensor))
       reject(launch, i, "is on {}, but the stream is on {}; make the tensor on the stream's device",
              tensor->device().name(), device->name());
-    describe(*tensor, hints, argument);
+    describe(*tensor, options, argument);
   }
   find_overlaps(launch, facts);
+  if (options.batch_invariant) facts.grid.forget_sizes();
   return facts;
 }
 

@@ -13,6 +13,12 @@ struct Launch {
   ArrayRef<Argument> arguments;
   std::array<int64_t, 3> grid;
   Location at;
+  /// For blocks that share a loop's trips.
+  struct Workspace {
+    std::byte* memory = nullptr;
+    ArrayRef<size_t> offsets = {};
+    int shares = 1;
+  } workspace = {};
 
   const Tensor& tensor(int position) const { return *detail::Access::tensor(arguments[position]); }
   /// The value of an input of the kernel. The arguments must have passed `find_facts`.
@@ -21,7 +27,8 @@ struct Launch {
 
 /// Checks each argument against its parameter, and against `device` if that is given. Allocates
 /// nothing.
-codegen::Facts find_facts(const Launch& launch, bool hints, std::optional<Device> device);
+codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
+                          std::optional<Device> device);
 
 /// Whether kernels on `device` may use the tensor.
 inline bool can_reach(Device device, const Tensor& tensor) {

@@ -26,6 +26,8 @@ public:
   virtual int index() const { return 0; }
   virtual std::string name() const = 0;
   virtual std::string arch() const = 0;
+  /// 0 for those of a typical card.
+  virtual int sms() const { return 0; }
   virtual std::vector<Device::Attribute> attributes() const { return {}; }
 
   virtual std::shared_ptr<void> allocate(size_t bytes, Location at) = 0;

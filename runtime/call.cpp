@@ -112,17 +112,19 @@ Call Call::named(std::initializer_list<std::pair<const char*, const Tensor&>> na
 
 void precompile(Device device, const std::vector<Call>& calls) {
   // One step for each variant, so that no thread merely waits for another.
-  std::vector<Step> steps;
+  std::vector<std::pair<Step, runtime::Runnable*>> work;
   DenseSet<const void*> seen;
   for (const Call& call : calls)
-    for (Step& step : Access::chain(call)->placed_steps(device)) {
-      detail::KernelState& kernel = Access::state(step.kernel);
-      const auto* entry = kernel.entry_for(device, kernel.launch_of(step.grid, step.list()));
-      if (entry && !entry->is_ready && seen.insert(entry).second) steps.push_back(std::move(step));
+    for (const Step& step : Access::chain(call)->placed_steps(device)) {
+      detail::KernelState& state = Access::state(step.kernel);
+      const runtime::Plan plan = state.plan_for(device, state.launch_of(step.grid, step.list()));
+      for (runtime::Runnable* kernel : plan.kernels)
+        if (!kernel->is_ready && seen.insert(kernel).second) work.emplace_back(step, kernel);
     }
-  runtime::in_parallel(steps.size(), [&](size_t i) {
-    detail::KernelState& kernel = Access::state(steps[i].kernel);
-    kernel.prepare(device, kernel.launch_of(steps[i].grid, steps[i].list()));
+  runtime::in_parallel(work.size(), [&](size_t i) {
+    const auto& [step, kernel] = work[i];
+    detail::KernelState& state = Access::state(step.kernel);
+    state.prepare(device, *kernel, state.launch_of(step.grid, step.list()));
   });
 }
 

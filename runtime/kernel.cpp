@@ -27,6 +27,9 @@ Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions op
     fail(at, "stages must be at most 16, not {}", options.stages);
   if (options.max_sm != 0 && options.max_sm < 75)
     fail(at, "max_sm must be at least 75, not {}", options.max_sm);
+  if (options.as_sm != 0 && options.as_sm < 75)
+    fail(at, "as_sm must be at least 75, not {}", options.as_sm);
+  if (options.runner_up < 0) fail(at, "runner_up cannot be negative, but is {}", options.runner_up);
   state_ = {
       std::make_shared<detail::KernelState>(std::move(name), std::move(definition), options, at)};
 }
@@ -34,19 +37,28 @@ Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions op
 void Kernel::launch_list(const Stream& stream, const Grid& grid,
                          std::span<const Argument> args) const {
   const runtime::Launch launch = state_->launch_of(grid, args);
-  if (const auto* entry = state_->prepare(stream.device(), launch, /*is_launching=*/true))
-    entry->executable->launch(stream.handle(), launch);
+  const runtime::Plan plan = state_->prepare(stream.device(), launch, /*is_launching=*/true);
+  if (!plan.kernels.empty())
+    plan.launch(detail::Access::backend(stream.device()), stream.handle(), launch);
 }
 
 CompiledKernel Kernel::compile_list(const Target& target, std::span<const Argument> args) const {
   const runtime::Launch launch =
       state_->launch_of(target.grid.value_or(Grid(1, 1, 1, target.at)), args);
-  codegen::Facts facts = runtime::find_facts(launch, state_->options.hints, std::nullopt);
+  codegen::Facts facts = runtime::find_facts(launch, state_->options, std::nullopt);
   if (!target.grid) facts.grid = large_grid(*state_, facts);
-  const auto variant = state_->specialize(target.arch, facts, launch);
-  variant->lowered();
+  const auto planner = state_->specialize(target.arch, 0, facts, launch.at);
+  // With no grid there is nothing to choose a tile for.
+  const runtime::Plan plan = target.grid ? planner->plan_for(launch) : planner->as_written();
+  for (const runtime::Runnable* kernel : plan.kernels) {
+    state_->dump(*kernel->variant, launch);
+    kernel->variant->lowered();
+  }
+  const std::shared_ptr<runtime::Variant>& first = plan.kernels[0]->variant;
   return CompiledKernel(std::make_shared<detail::Compilation>(
-      detail::Compilation{variant, runtime::samples_of(launch), launch.at}));
+      detail::Compilation{first, plan.shares > 1 ? plan.kernels[1]->variant : nullptr,
+                          target.grid ? planner->portable_for(launch) : first,
+                          runtime::samples_of(launch), launch.at}));
 }
 
 Kernel Kernel::with(KernelOptions options, Location at) const {
@@ -66,9 +78,14 @@ std::string CompiledKernel::cubin() const { return compilation_->variant->binary
 
 Report CompiledKernel::report() const {
   const detail::Compilation& built = *compilation_;
-  Report report = runtime::make_report(*built.variant, built.samples, built.at);
-  if (!built.names.empty())
-    for (AccessReport& access : report.accesses) access.name = built.names[access.argument];
+  const auto report_on = [&](runtime::Variant& variant) {
+    Report report = runtime::make_report(variant, built.samples, built.at);
+    for (AccessReport& access : report.accesses)
+      if (access.argument < count_of(built.names)) access.name = built.names[access.argument];
+    return report;
+  };
+  Report report = report_on(*built.variant);
+  if (built.combine) report.later.push_back(report_on(*built.combine));
   for (const CompiledKernel& other : built.earlier) report.earlier.push_back(other.report());
   for (const CompiledKernel& other : built.later) report.later.push_back(other.report());
   return report;

@@ -23,46 +23,68 @@ codegen::Target real_target(const std::string& arch, int max_sm, Location at) {
   return target;
 }
 
+int as_sm_in_environment(Location at) {
+  const std::string text = runtime::environment("TILEJIT_AS_SM");
+  int sm = 0;
+  if (!text.empty() && StringRef(text).getAsInteger(10, sm))
+    fail(at, "TILEJIT_AS_SM is {}, but takes a number such as 75 or 121", in_quotes(text));
+  return sm;
+}
+
 } // namespace
 
 void set_compile_on_launch(bool allowed) { launches_may_compile = allowed; }
 
 namespace detail {
 
-KernelState::Entry* KernelState::entry_for(Device device, const runtime::Launch& launch) {
-  const codegen::Facts facts = runtime::find_facts(launch, options.hints, device);
-  if (llvm::is_contained(launch.grid, 0)) return nullptr;
+void KernelState::check_may_compile(const runtime::Launch& launch, bool is_launching) const {
+  if (is_launching && !launches_may_compile)
+    fail(launch.at,
+         "this launch of {} needs a new variant, which set_compile_on_launch forbids; give "
+         "precompile a call with such arguments and such a grid",
+         in_quotes(name));
+}
 
+runtime::Plan KernelState::plan_for(Device device, const runtime::Launch& launch,
+                                    bool is_launching) {
+  const codegen::Facts facts = runtime::find_facts(launch, options, device);
+  if (llvm::is_contained(launch.grid, 0)) return {};
   Backend& backend = Access::backend(device);
   Entry* entry = latest_.load(std::memory_order_acquire);
   if (!entry || !entry->serves(backend, facts)) {
     entry = &find_or_add(backend, facts);
     latest_.store(entry, std::memory_order_release);
   }
-  return entry;
-}
-
-const KernelState::Entry* KernelState::prepare(Device device, const runtime::Launch& launch,
-                                               bool is_launching) {
-  Entry* const entry = entry_for(device, launch);
-  if (!entry) return nullptr;
-  if (!entry->is_ready.load(std::memory_order_acquire)) {
+  if (!entry->is_traced.load(std::memory_order_acquire)) {
     // A failure leaves the entry to be tried again.
-    const std::lock_guard lock(entry->preparing);
-    if (!entry->is_ready) {
-      if (is_launching && !launches_may_compile)
-        fail(launch.at,
-             "this launch of {} needs a new variant, which set_compile_on_launch forbids; give "
-             "precompile a call with such arguments and such a grid",
-             in_quotes(name));
-      count_constants(entry->facts);
-      entry->variant = specialize(entry->backend->arch(), entry->facts, launch);
-      entry->executable = entry->backend->prepare(entry->variant);
-      entry->is_ready = true;
+    const std::lock_guard lock(entry->tracing);
+    if (!entry->is_traced) {
+      check_may_compile(launch, is_launching);
+      count_constants(facts);
+      entry->planner = specialize(backend.arch(), backend.sms(), facts, launch.at);
+      entry->is_traced = true;
     }
   }
-  entry->variant->check(launch);
-  return entry;
+  entry->planner->written().check(launch);
+  return entry->planner->plan_for(launch);
+}
+
+void KernelState::prepare(Device device, runtime::Runnable& kernel, const runtime::Launch& launch,
+                          bool is_launching) {
+  if (kernel.is_ready.load(std::memory_order_acquire)) return;
+  const std::lock_guard lock(kernel.preparing);
+  if (kernel.is_ready) return;
+  check_may_compile(launch, is_launching);
+  dump(*kernel.variant, launch);
+  kernel.executable = Access::backend(device).prepare(kernel.variant);
+  kernel.is_ready = true;
+}
+
+runtime::Plan KernelState::prepare(Device device, const runtime::Launch& launch,
+                                   bool is_launching) {
+  runtime::Plan plan = plan_for(device, launch, is_launching);
+  for (runtime::Runnable* kernel : plan.kernels) prepare(device, *kernel, launch, is_launching);
+  return plan;
 }
 
 void KernelState::count_constants(const codegen::Facts& facts) {
@@ -80,18 +102,24 @@ void KernelState::count_constants(const codegen::Facts& facts) {
   }
 }
 
-std::shared_ptr<runtime::Variant> KernelState::specialize(const std::string& arch,
+std::unique_ptr<runtime::Planner> KernelState::specialize(const std::string& arch, int sms,
                                                           const codegen::Facts& facts,
-                                                          const runtime::Launch& launch) {
-  codegen::Request request{real_target(arch, options.max_sm, launch.at), options, facts};
+                                                          Location called_at) {
+  codegen::Request request{real_target(arch, options.max_sm, called_at), options, facts};
+  if (sms) request.target.sms = sms;
+  if (const int other = options.as_sm || !sms ? options.as_sm : as_sm_in_environment(called_at))
+    request.target = request.target.standing_in_for(other, options.max_sm, called_at);
   request.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
   request.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);
-  auto variant = std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(request));
-  runtime::dump(*variant, launch, [&](const std::string& fingerprint) {
+  return std::make_unique<runtime::Planner>(
+      std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(request)));
+}
+
+void KernelState::dump(runtime::Variant& variant, const runtime::Launch& launch) {
+  runtime::dump(variant, launch, [&](const std::string& fingerprint) {
     const std::lock_guard lock(mutex_);
     return dumped_.insert(fingerprint).second;
   });
-  return variant;
 }
 
 KernelState::Entry* KernelState::find(size_t hash, const Backend& backend,

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "backend.h"
+#include "planner.h"
 #include "reporting.h"
-#include "steps.h"
 
 #include <atomic>
 #include <map>
@@ -15,6 +15,8 @@ namespace tilejit::detail {
 
 struct Compilation {
   std::shared_ptr<runtime::Variant> variant;
+  /// What combines its partial results, or null; and what is exported in place of the two.
+  std::shared_ptr<runtime::Variant> combine, portable;
   std::vector<runtime::Sample> samples;
   Location at;
   /// For a Call: what to call each argument, if not by its position, and the kernels around.
@@ -30,10 +32,9 @@ public:
   struct Entry {
     Backend* backend;
     codegen::Facts facts;
-    std::mutex preparing = {};
-    std::atomic<bool> is_ready = false;
-    std::shared_ptr<runtime::Variant> variant = {};
-    std::unique_ptr<Executable> executable = {};
+    std::mutex tracing = {};
+    std::atomic<bool> is_traced = false;
+    std::unique_ptr<runtime::Planner> planner = {};
 
     bool serves(const Backend& device, const codegen::Facts& launch) const {
       return backend == &device && facts == launch;
@@ -44,13 +45,20 @@ public:
     return {name, definition.parameters, {arguments.data(), arguments.size()}, grid.size, grid.at};
   }
 
-  /// Checks the launch, and compiles its variant if that is new. Null if the grid is empty.
-  const Entry* prepare(Device device, const runtime::Launch& launch, bool is_launching = false);
-  /// The first half of that: the entry may not be ready.
-  Entry* entry_for(Device device, const runtime::Launch& launch);
+  /// Checks the launch, and says what it runs, which may not be ready. Nothing if the grid is
+  /// empty.
+  runtime::Plan plan_for(Device device, const runtime::Launch& launch, bool is_launching = false);
+  /// Compiles one of those, unless that has been done.
+  void prepare(Device device, runtime::Runnable& kernel, const runtime::Launch& launch,
+               bool is_launching = false);
+  /// Both.
+  runtime::Plan prepare(Device device, const runtime::Launch& launch, bool is_launching = false);
 
-  std::shared_ptr<runtime::Variant> specialize(const std::string& arch, const codegen::Facts& facts,
-                                               const runtime::Launch& launch);
+  /// `sms` is 0 for those of a typical card.
+  std::unique_ptr<runtime::Planner> specialize(const std::string& arch, int sms,
+                                               const codegen::Facts& facts, Location called_at);
+  /// Prints what the environment asks for, once.
+  void dump(runtime::Variant& variant, const runtime::Launch& launch);
 
   const std::string name;
   const Definition definition;
@@ -64,6 +72,7 @@ public:
 private:
   Entry* find(size_t hash, const Backend& backend, const codegen::Facts& facts);
   Entry& find_or_add(Backend& backend, const codegen::Facts& facts);
+  void check_may_compile(const runtime::Launch& launch, bool is_launching) const;
   void count_constants(const codegen::Facts& facts);
 
   std::shared_mutex mutex_;

@@ -46,8 +46,14 @@ PackedParameters::PackedParameters(const codegen::LaunchConfig& config, const La
 
 uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, int resident) {
   int64_t packs = 1;
-  for (int axis = 0; axis < 3; ++axis)
-    packs *= ((launch.grid[axis] - 1) >> log2_of(plan.pack[axis])) + 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    int64_t blocks = launch.grid[axis];
+    if (const auto& along = plan.retiled[axis])
+      blocks =
+          cdiv(static_cast<int64_t>(launch.input(along->length)) * along->scale, along->extent);
+    if (axis == 2 && plan.has_shares) blocks *= launch.workspace.shares;
+    packs *= ((blocks - 1) >> log2_of(plan.pack[axis])) + 1;
+  }
   int64_t parts = plan.parts;
   if (const auto& overhang = plan.overhang) {
     const auto extent = static_cast<int64_t>(launch.input(overhang->extent));

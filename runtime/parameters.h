@@ -29,8 +29,8 @@ private:
     TensorMap() {} // NOLINT(modernize-use-equals-default): encoding fills it, so skip the zeroing
     std::byte bytes[128];
   };
-  /// A pointer, extents and strides for each tensor, and the grid.
-  static constexpr int most_values = limits::parameters * (1 + 2 * limits::rank) + 3;
+  /// A pointer, extents and strides for each tensor, and the grid and its shares.
+  static constexpr int most_values = limits::parameters * (1 + 2 * limits::rank) + 4;
   static constexpr int most_inline_maps = 64;
 
   std::array<TensorMap, most_inline_maps> maps_;

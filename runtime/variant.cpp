@@ -47,7 +47,7 @@ const Binary& Variant::binary() {
   const std::lock_guard lock(mutex_);
   if (!binary_)
     binary_ = &compile_cuda(lowered().cuda,
-                            {request_.target.name, request_.options.line_info, lowered().is_cut},
+                            {lowered().arch, request_.options.line_info, lowered().is_cut},
                             function_->at);
   return *binary_;
 }

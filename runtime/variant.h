@@ -14,6 +14,11 @@ public:
   Variant(const std::string& name, Location at, const std::function<void()>& body,
           codegen::Request request);
 
+  /// The same program under another tiling.
+  Variant(const Variant& written, codegen::Request request)
+      : function_(written.function_), request_(std::move(request)),
+        assumptions_(written.assumptions_), written_(written.written_) {}
+
   /// As traced, with the facts. The interpreter runs this, untouched by any pass.
   const ir::Function& function() const { return *function_; }
   const KernelOptions& options() const { return request_.options; }
@@ -37,7 +42,7 @@ public:
   ArrayRef<Assumption> assumptions() const { return assumptions_; }
 
 private:
-  std::unique_ptr<ir::Function> function_;
+  std::shared_ptr<ir::Function> function_;
   codegen::Request request_;
   std::vector<Assumption> assumptions_;
   uint64_t written_ = 0;

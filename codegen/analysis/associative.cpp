@@ -46,6 +46,27 @@ std::optional<Combiner> Combiner::of(const Op& loop, int carried, const Uses& us
   return std::nullopt;
 }
 
+SmallVector<Partial> partials_of(const Op& loop, const Uses& uses) {
+  const auto has_effect = [](const Op& op) { return op.kind() == OpKind::effect; };
+  for (const Op* op : loop.parent->ops) {
+    if (has_effect(*op) || llvm::any_of(op->regions, [&](const Block* region) {
+          return ir::contains_op(*region, has_effect);
+        }))
+      return {};
+    if (op == &loop) break;
+  }
+  SmallVector<Partial> partials;
+  for (Value* value : loop.results) {
+    const std::optional<Combiner> combiner = Combiner::of(loop, value->position(), uses);
+    if (!combiner || value->type.rank() + 2 > limits::rank) return {};
+    const Op* user = uses.is_single(value) ? uses.of(value).front().op : nullptr;
+    const bool is_reduced = user && user->opcode == Opcode::reduce && user->parent == loop.parent &&
+                            Combiner::of(*user) == combiner;
+    partials.push_back({*combiner, is_reduced ? user->result() : value});
+  }
+  return partials;
+}
+
 ir::Bits Combiner::identity(DType dtype) const {
   double value = -0.0;
   if (opcode == Opcode::bit_and) return ir::convert(~ir::Bits{0}, i64, dtype);

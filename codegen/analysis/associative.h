@@ -19,4 +19,14 @@ struct Combiner {
   bool operator==(const Combiner&) const = default;
 };
 
+/// What a block leaves of one carried value when it makes only some of a loop's trips.
+struct Partial {
+  Combiner combiner;
+  /// The loop's result; or its reduction, if that is all that is wanted of it and is of one kind.
+  Value* value;
+};
+/// One for each carried value. Empty unless the loop's trips may be shared among blocks, which
+/// also takes that nothing is written until it ends.
+SmallVector<Partial> partials_of(const Op& loop, const Uses& uses);
+
 } // namespace tilejit::codegen

@@ -22,6 +22,7 @@ std::optional<int64_t> slope_within(const Value* value,
   case Opcode::add: return slopes[0] + slopes[1];
   case Opcode::sub: return slopes[0] - slopes[1];
   case Opcode::assume_div_by: return slopes[0];
+  case Opcode::cast: return value->type.dtype == i64 ? std::optional(slopes[0]) : std::nullopt;
   case Opcode::mul:
     if (const auto factor = op->operands[1]->constant(); factor && *factor <= INT32_MAX)
       return slopes[0] * static_cast<int64_t>(*factor);

@@ -125,7 +125,7 @@ DEV f16 to_f16(f32 x) { return {round_to_half(x)}; }
 DEV f32 from_bf16(bf16 x) { return bitcast<f32>(u32(x.bits) << 16); }
 
 DEV bf16 to_bf16(f32 x) {
-#if __CUDA_ARCH__ >= 800
+#if TILEJIT_SM >= 80 && !defined(TILEJIT_HOST)
   bf16 y;
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(y.bits) : "f"(x));
   return y;
@@ -140,7 +140,7 @@ DEV tf32 to_tf32(f32 x) { return {round_bits<13>(x) << 13}; }
 
 // Saturates.
 template <int Mantissa> DEV u8 round_to_fp8(f32 x) {
-#if __CUDA_ARCH__ >= 890
+#if TILEJIT_SM >= 89 && !defined(TILEJIT_HOST)
   u16 pair;
   if constexpr (Mantissa == 3)
     asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(pair) : "f"(x));

@@ -179,7 +179,7 @@ DEV u32 barrier_test(u32 barrier, u32 parity) {
 }
 
 DEV void barrier_wait(u32 barrier, u32 parity) {
-#if __CUDA_ARCH__ >= 900
+#if TILEJIT_SM >= 90
   asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
 #else
   asm volatile("{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p nanosleep.u32 20; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
@@ -205,7 +205,13 @@ DEV void fence_async() { asm volatile("fence.proxy.async.shared::cta;" ::: "memo
 DEV void prefetch_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" :: "l"(map)); }
 
 template <int Rank> DEV void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) {
-#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%4" coordinates "}], [%2];" :: "r"(to), "l"(map), "r"(barrier), "n"(Rank), __VA_ARGS__ : "memory")
+// Only newer assemblers know the narrower space, and the wider one is a subroutine call on sm_12x.
+#if TILEJIT_SM >= 120 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1208
+#define SPACE "cta"
+#else
+#define SPACE "cluster"
+#endif
+#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%3d.shared::" SPACE ".global.mbarrier::complete_tx::bytes [%0], [%1, {%4" coordinates "}], [%2];" :: "r"(to), "l"(map), "r"(barrier), "n"(Rank), __VA_ARGS__ : "memory")
   if constexpr (Rank == 1) TMA("", "r"(c[0]));
   if constexpr (Rank == 2) TMA(", %5", "r"(c[0]), "r"(c[1]));
   if constexpr (Rank == 3) TMA(", %5, %6", "r"(c[0]), "r"(c[1]), "r"(c[2]));
@@ -228,9 +234,18 @@ template <int Pending> DEV void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(Pending) : "memory");
 }
 
-template <int Count> DEV void give_up_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(Count)); }
+// A GPU that NVRTC does not know gets PTX, which cannot reallocate.
+template <int Count> DEV void give_up_registers() {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) || defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(Count));
+#endif
+}
 
-template <int Count> DEV void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(Count)); }
+template <int Count> DEV void claim_registers() {
+#if defined(__CUDA_ARCH_FEAT_SM90_ALL) || defined(__CUDA_ARCH_FAMILY_SPECIFIC__)
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(Count));
+#endif
+}
 
 DEV void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -256,7 +271,7 @@ template <int N> DEV void hold_here(u32* w) {
 
 // One 16 x 8 product over 32 bytes of K. sm_75 has only the shapes of half that size.
 template <class A, class B, class Sum> DEV void mma_sync(Sum* d, const u32* a, const u32* b) {
-#if __CUDA_ARCH__ >= 800
+#if TILEJIT_SM >= 80
 #define MMA(shape, sum) asm volatile("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 #define MIXED(x, y, X, Y, types, sum) \
   if constexpr (is_same<A, X> && is_same<B, X>) MMA("m16n8k32.row.col." types "." x "." x "." types, sum); \

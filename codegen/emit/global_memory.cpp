@@ -166,12 +166,10 @@ void emit_global_access(Emitter& out, const Op& op) {
                *test = plan.ragged ? "inside, r" : "inside(r)";
     const std::string each = each_vector(out, access);
     if (op.opcode == Opcode::tile_load)
-      return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});",
-                      each, suffix, plan.vector, plan.read_only, array,
-                      test, literal(access.padding(), access.tile().dtype));
+      return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});", each, suffix, plan.vector,
+                      plan.read_only, array, test, literal(access.padding(), access.tile().dtype));
     const std::string values = out.array_of(access.value(), plan.layout);
-    out.line("{} store{}<{}>(address(r), {} + r, {});", each, suffix,
-             plan.vector, values, test);
+    out.line("{} store{}<{}>(address(r), {} + r, {});", each, suffix, plan.vector, values, test);
   });
 }
 

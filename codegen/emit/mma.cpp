@@ -32,8 +32,8 @@ void emit_mma_sync_step(Emitter& out, const Op& op, const std::string& sums) {
   const std::string a = words(left, layouts.left, shape.onto_left(), 16),
                     b = words(right, layouts.right, shape.onto_right(), 8);
   out.line("{} {}mma_sync<{}, {}>({} + r, {}, {});", out.loop(layouts.accumulator.size(), 4),
-           Emitter::if_live(shape.type, layouts.accumulator),
-           left->type.dtype, right->type.dtype, sums, a, b);
+           Emitter::if_live(shape.type, layouts.accumulator), left->type.dtype, right->type.dtype,
+           sums, a, b);
 }
 
 void emit_scalar_step(Emitter& out, const Op& op, const std::string& sums) {

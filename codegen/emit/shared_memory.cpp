@@ -13,8 +13,8 @@ void pass_through_scratch(Emitter& out, const Op& op, const Value* value,
   const Layout layout = ordered_for(layout_of(value), scratch.offsets, size_of(dtype));
   const int rounds = static_cast<int>(value->type.bytes() / scratch.bytes);
   SharedTransfer write{
-      SharedTransfer::store, value->type, out.array_of(value, layout), layout, scratch.offsets,
-      Emitter::scratch(op)};
+      SharedTransfer::store, value->type,         out.array_of(value, layout), layout,
+      scratch.offsets,       Emitter::scratch(op)};
   write.round_bytes = rounds > 1 ? scratch.bytes : 0;
   write.only_owners = true;
   const auto round = [&] {
@@ -74,7 +74,8 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const bool stores = t.direction == SharedTransfer::store;
   const uint32_t within = t.round_bytes - 1;
   const auto choose = [&](bool allow_matrix) {
-    return SharedCopy::choose(t.layout, t.offsets, size_of(t.type.dtype), allow_matrix, t.register_bits);
+    return SharedCopy::choose(t.layout, t.offsets, size_of(t.type.dtype), allow_matrix,
+                              t.register_bits);
   };
   SharedCopy copy = choose(
       !stores || (out.request.target.has_stmatrix() && !(t.layout.copies() & low_bits(lane_bits))));
@@ -85,7 +86,7 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   const LinearMap registers = copy.registers.without_first(log2_of(copy.elements));
 
   SmallVector<std::string> tests = {t.only_owners ? Emitter::owns(t.layout) : "true",
- live_text(t.type, {{t.layout.registers, r}})};
+                                    live_text(t.type, {{t.layout.registers, r}})};
   if (t.round_bytes)
     tests.push_back(fmt::format("{} == round * {}",
                                 joined({index_text(copy.threads.masked(~within), "tid"),
@@ -97,9 +98,8 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
   static constexpr const char* kinds[] = {"shared", "matrix", "transposed"};
   const std::string arguments = stores ? fmt::format("{}, {} + {}", address, t.array, r)
                                        : fmt::format("{} + r, {}", t.array, address);
-  out.line("{} {}{}_{}<{}>({});", out.loop(count, copy.elements),
-           only_if(test), stores ? "store" : "load",
-           kinds[static_cast<int>(copy.kind)], copy.elements, arguments);
+  out.line("{} {}{}_{}<{}>({});", out.loop(count, copy.elements), only_if(test),
+           stores ? "store" : "load", kinds[static_cast<int>(copy.kind)], copy.elements, arguments);
 }
 
 void emit_rearrange(Emitter& out, const Op& op) {
@@ -157,8 +157,8 @@ void emit_read_shared(Emitter& out, const Op& op) {
   const DType dtype = op.result()->type.dtype;
   const LinearMap offsets = op.operands[0]->annotations.get<SharedLayout>().offsets();
   const Layout layout = ordered_for(layout_of(op.result()), offsets, size_of(dtype));
-  emit_transfer(out, {SharedTransfer::load, op.result()->type, out.declare(op.result(), layout), layout,
-                      offsets, out.scalar(op.operands[0])});
+  emit_transfer(out, {SharedTransfer::load, op.result()->type, out.declare(op.result(), layout),
+                      layout, offsets, out.scalar(op.operands[0])});
 }
 
 } // namespace tilejit::codegen

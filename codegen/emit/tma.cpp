@@ -89,9 +89,8 @@ void emit_tma_store(Emitter& out, const Op& op) {
     if (has_dead) out.line("int turn = 0; tma_store_wait<0>();");
     out.block(out.loop(1 << box_bits, 1, "box"), [&] {
       if (has_dead) out.line("if (!({})) continue;", live_text(access.tile(), places));
-      out.line("const u32 slot = {} + (warp_start / 32 * {} + {} % {}) * {};",
-               Emitter::scratch(op), slots, has_dead ? "turn++" : "box", slots,
-               boxes.bytes_each(dtype));
+      out.line("const u32 slot = {} + (warp_start / 32 * {} + {} % {}) * {};", Emitter::scratch(op),
+               slots, has_dead ? "turn++" : "box", slots, boxes.bytes_each(dtype));
       out.line("tma_store_wait<{}>();", slots - 1);
       out.line("__syncwarp();");
       emit_transfer(out, {SharedTransfer::store, access.tile(), values, layout, offsets, "slot",

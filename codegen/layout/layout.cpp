@@ -29,8 +29,8 @@ std::string Layout::text() const {
 
 int live_registers(const Layout& layout, const Type& type) {
   if (!type.has_dead()) return layout.size();
-  return static_cast<int>(llvm::count_if(
-      llvm::seq(0, layout.size()), [&](int r) { return type.is_live(layout.registers(r)); }));
+  return static_cast<int>(llvm::count_if(llvm::seq(0, layout.size()),
+                                         [&](int r) { return type.is_live(layout.registers(r)); }));
 }
 
 std::optional<LinearMap> register_map(const Layout& from, const Layout& to) {

@@ -94,8 +94,9 @@ SmallVector<WgmmaPiece> wgmma_pieces(const ProductShape& shape, const MmaLayouts
   SmallVector<WgmmaPiece> pieces;
   for (int r = 0; r < layouts.accumulator.size(); r += layouts.instruction_n / 2)
     if (const uint32_t first = layouts.accumulator.registers(r); shape.type.is_live(first))
-      pieces.push_back({r, std::min(static_cast<int>(round_up(shape.live_n - shape.column(first), 8)),
-                                    layouts.instruction_n)});
+      pieces.push_back(
+          {r, std::min(static_cast<int>(round_up(shape.live_n - shape.column(first), 8)),
+                       layouts.instruction_n)});
   return pieces;
 }
 

@@ -35,6 +35,13 @@ bool needs_all_done(const Op& op) {
          });
 }
 
+/// The assembler keeps an operand's registers until the wait only within a trip. Past its end, it
+/// gives them to other values while wgmma still reads them.
+bool reads_registers(const Op& product) {
+  return llvm::any_of(product.operands,
+                      [](const Value* x) { return x->type.kind == Type::Kind::fragments; });
+}
+
 /// How many of `running`, oldest first, it takes to include all that `matches`.
 int through_last(const Queue& running, function_ref<bool(const Running&)> matches) {
   return static_cast<int>(running.rend() - llvm::find_if(llvm::reverse(running), matches));
@@ -163,7 +170,7 @@ private:
       running = run(*region);
       Builder at_end = b.in(*region);
       finish(at_end, running, through_last(running, [&](const Running& r) {
-               return op.opcode != Opcode::for_loop ||
+               return op.opcode != Opcode::for_loop || reads_registers(*r.product) ||
                       (r.result && !(uses_.is_single(r.result) && uses_.of(r.result)[0].is_yield));
              }));
       free_stages(at_end, running);

@@ -10,7 +10,7 @@ using Coordinates = std::array<Value*, 4>;
 Coordinates work_counts(Builder& b, const GridFacts& facts, const GridPlan& grid, DType dtype) {
   Coordinates counts;
   for (int axis = 0; axis < 3; ++axis) {
-    Value* blocks = b.cast(b.function.find_input(ir::Input::Kind::num_blocks, 0, axis), dtype);
+    Value* blocks = logical_blocks(b, grid, axis, dtype);
     counts[axis] = facts.axis_bits[axis] == 0
                        ? b.integer(dtype, 1)
                        : b.with_number(Opcode::cdiv, blocks, grid.pack[axis]);
@@ -62,6 +62,32 @@ Coordinates locate(Builder& b, const GridFacts& facts, const GridPlan& grid,
 }
 
 } // namespace
+
+Value* logical_blocks(Builder& b, const GridPlan& grid, int axis, DType dtype) {
+  const auto input = [&](const ir::Input& which) {
+    return b.cast(b.function.find_input(which.kind, which.argument, which.axis), dtype);
+  };
+  const GridPlan::Retiled along =
+      grid.retiled[axis].value_or(GridPlan::Retiled{{ir::Input::Kind::num_blocks, 0, axis}, 1, 1});
+  Value* blocks = b.with_number(
+      Opcode::cdiv, b.with_number(Opcode::mul, input(along.length), along.scale), along.extent);
+  return axis == 2 && grid.has_shares
+             ? b.binary(Opcode::mul, blocks, input({ir::Input::Kind::shares}))
+             : blocks;
+}
+
+std::array<Value*, 3> gather_block_ids(Function& function) {
+  const std::vector<Op*> program = std::exchange(function.body->ops, {});
+  Builder b(function, *function.body, function.at);
+  std::array<Value*, 3> ids;
+  for (int axis = 0; axis < 3; ++axis)
+    ids[axis] =
+        b.value(Opcode::block_id, function.find_input(ir::Input::Kind::num_blocks, 0, 0)->type, {},
+                ir::GridAxis{axis});
+  for (Op* op : program) b.append(*op);
+  cse(function);
+  return ids;
+}
 
 void map_grid(Function& function, const GridFacts& facts, const GridPlan& grid) {
   const std::vector<Op*> program = take_program(function);

@@ -11,7 +11,7 @@ namespace {
 
 class Packer {
 public:
-  Packer(Function& function, Block& block, ArrayRef<PackedVariable> variables) {
+  Packer(Function& function, Block& block, ArrayRef<PackedVariable> variables, size_t known_at) {
     Values scalars;
     for (const PackedVariable& packed : variables) {
       scalars.push_back(packed.variable);
@@ -28,11 +28,9 @@ public:
     Builder b(function, prologue, function.at);
     number_runs(b, variables);
     ir::rewrite(function, block, [&](Rewriter& rewriter, Op& op) { visit(rewriter, op); });
-    // The variables and their counts are block arguments, or the very first ops.
-    const auto after =
-        llvm::find_if(block.ops, [](const Op* op) { return op->opcode != Opcode::block_id; });
     for (Op* op : prologue.ops) op->parent = &block;
-    block.ops.insert(after, prologue.ops.begin(), prologue.ops.end());
+    block.ops.insert(block.ops.begin() + static_cast<std::ptrdiff_t>(known_at),
+                     prologue.ops.begin(), prologue.ops.end());
   }
 
 private:
@@ -138,8 +136,8 @@ private:
 
 } // namespace
 
-void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables) {
-  const Packer packer(function, block, variables);
+void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables, size_t known_at) {
+  const Packer packer(function, block, variables, known_at);
 }
 
 } // namespace tilejit::codegen

@@ -27,6 +27,14 @@ void simplify(Function& function);
 /// Turns the regular part of a tile of indices into a window, so that a gather can use vectors.
 void fold_indices(Function& function);
 
+/// Makes one op of each axis's `block_id`, at the very start. Returns them.
+std::array<Value*, 3> gather_block_ids(Function& function);
+
+/// Gives free axes the extents that schedule/tiler.h has chosen.
+void retile(Function& function, const Tiling& tiling, GridPlan& grid);
+/// Leaves one of the two kernels by which blocks share the main loop's trips.
+void share_trips(Function& function, const Request& request, GridPlan& grid);
+
 /// Keeps dead elements out of reductions, scans, products and assertions.
 void mask_dead(Function& function);
 
@@ -36,12 +44,13 @@ struct PackedVariable {
   Value* count;    ///< runs from here on do not exist
   int factor;
 };
-/// The first variable takes the lowest bits of the new axis.
-void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables);
+/// The first variable takes the lowest bits of the new axis. All are known after `known_at` ops.
+void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables,
+          size_t known_at = 0);
 /// Takes the bit classes `parts` out of every tile; `block_id(part_axis)` then gives their values.
 void split(Function& function, const BitClasses& classes, ArrayRef<int> parts);
 /// Packs and splits as schedule/regroup.h chooses.
-GridPlan regroup(Function& function, const Request& request, Remarks& remarks);
+void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks);
 
 /// Uses the target's instructions for narrow numbers: f16 for products of fp8 where it has none,
 /// and conversions and arithmetic on two 16-bit floats at once.
@@ -84,9 +93,13 @@ void cut_into_sections(Function& function, Remarks& remarks);
 inline Value* is_positive(Builder& b, Value* count) {
   return b.binary(Opcode::lt, b.integer(count->type.dtype, 0), count);
 }
+/// How many there are along an axis of the grid, before any are packed.
+Value* logical_blocks(Builder& b, const GridPlan& grid, int axis, DType dtype);
+
 /// Leaves out the elements of an access where `mask` is false.
 inline void add_mask(Builder& b, Op& access, Value* mask) {
-  if (MemoryOp(access).mask()) mask = b.binary(Opcode::bit_and, access.operands.pop_back_val(), mask);
+  if (MemoryOp(access).mask())
+    mask = b.binary(Opcode::bit_and, access.operands.pop_back_val(), mask);
   access.operands.push_back(mask);
 }
 

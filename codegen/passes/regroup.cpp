@@ -35,51 +35,53 @@ void pack_loops(Function& function, const Request& request, Remarks& remarks) {
   }
 }
 
-GridPlan pack_blocks(Function& function, const Request& request, Remarks& remarks) {
+void pack_blocks(Function& function, const Request& request, GridPlan& grid, Remarks& remarks) {
   const std::array<int, 3> factors = blocks_to_pack(function, request);
-  GridPlan grid;
-  if (factors == grid.pack) return grid;
+  if (factors == grid.pack) return;
 
-  // Every block id becomes one op, at the very start.
-  const std::vector<Op*> program = std::exchange(function.body->ops, {});
-  Builder b(function, *function.body, function.at);
-  SmallVector<PackedVariable> variables;
+  const std::array<Value*, 3> all = gather_block_ids(function);
   Values ids;
-  for (int axis = 0; axis < 3; ++axis) {
-    if (factors[axis] == 1) continue;
-    Value* count = function.find_input(ir::Input::Kind::num_blocks, 0, axis);
-    ids.push_back(b.value(Opcode::block_id, count->type, {}, ir::GridAxis{axis}));
-    variables.push_back({ids.back(), count, factors[axis]});
-  }
-  for (Op* op : program) b.append(*op);
-  cse(function);
-
+  for (int axis = 0; axis < 3; ++axis)
+    if (factors[axis] > 1) ids.push_back(all[axis]);
   if (const std::string reason = why_not_lockstep(function, *function.body, ids); !reason.empty()) {
     remarks.add("not packed: {}", reason);
-    return grid;
+    return;
   }
+
+  // The counts go just after the ids.
+  std::vector<Op*>& ops = function.body->ops;
+  const std::vector<Op*> program(ops.begin() + all.size(), ops.end());
+  ops.resize(all.size());
+  Builder b(function, *function.body, function.at);
+  SmallVector<PackedVariable> variables;
+  for (int axis = 0; axis < 3; ++axis)
+    if (factors[axis] > 1)
+      variables.push_back(
+          {all[axis], logical_blocks(b, grid, axis, all[axis]->type.dtype), factors[axis]});
+  const size_t start = ops.size();
+  for (Op* op : program) b.append(*op);
+
   grid.pack = factors;
   remarks.add("packed {} x {} x {} logical blocks into one", factors[0], factors[1], factors[2]);
-  pack(function, *function.body, variables);
+  pack(function, *function.body, variables, start);
   tidy(function);
-  return grid;
 }
 
 } // namespace
 
-GridPlan regroup(Function& function, const Request& request, Remarks& remarks) {
-  if (!request.options.regroup || blocks_may_wait(function)) {
-    remarks.add("one tile a block: {}",
-                request.options.regroup ? "blocks may wait on each other" : "regrouping is off");
-    return {};
-  }
+void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks) {
+  if (!request.options.regroup || blocks_may_wait(function))
+    return remarks.add("one tile a block: {}", request.options.regroup
+                                                   ? "blocks may wait on each other"
+                                                   : "regrouping is off");
   pack_loops(function, request, remarks);
-  const Split chosen = choose_split(function, request, pack_blocks(function, request, remarks));
+  pack_blocks(function, request, grid, remarks);
+  const Split chosen = choose_split(function, request, grid);
+  grid = chosen.grid;
   if (!chosen.remark.empty()) remarks.add("{}", chosen.remark);
-  if (chosen.parts.empty()) return chosen.grid;
+  if (chosen.parts.empty()) return;
   split(function, chosen.classes, chosen.parts);
   simplify(function);
-  return chosen.grid;
 }
 
 } // namespace tilejit::codegen

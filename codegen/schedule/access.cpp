@@ -72,8 +72,7 @@ Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
   plan.is_shifted = addressing.is_shifted && plan.vector > 1;
   plan.read_only = memory.is_read_only(access);
   for (int axis = 0; axis < access.view().rank(); ++axis)
-    if (!memory.may_straddle_start(access, axis))
-      plan.aligned_axes |= bit(axis);
+    if (!memory.may_straddle_start(access, axis)) plan.aligned_axes |= bit(axis);
   plan.limit = is_atomic ? "atomics go one element at a time"
                : count_of(vector) < addressing.vector_bits
                    ? fmt::format("the tile's layout gives a thread {} neighbouring element{}",

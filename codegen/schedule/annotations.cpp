@@ -23,7 +23,7 @@ void Team::fields(ir::Fields& field) {
   field("one_lane", is_one_lane);
   field("idle", idle);
   field("registers", registers);
-  field("register_bound", is_register_bound);
+  field("blocks_per_sm", blocks_per_sm);
   field("most_unrolled", most_unrolled);
 }
 
@@ -131,7 +131,7 @@ int threads_launched(const Function& function) {
 
 Layout layout_of(const Value* value) {
   const Layout* layout = value->annotations.find<Layout>();
-  return layout ? *layout : Layout::scalar(log2_of(team_of(*value->block()).threads));
+  return layout ? *layout : Layout::scalar(team_of(*value->block()).thread_bits());
 }
 
 bool runs_on(const Op& op, Engine engine) {

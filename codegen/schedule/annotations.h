@@ -16,8 +16,8 @@ struct Team {
   bool is_one_lane = false; ///< a producer that only has TMA to start
   int idle = 0;             ///< further threads, since only whole warpgroups give up registers
   int registers = 0;        ///< what each asks for, or 0 to leave them even
-  /// Whether the assembler should rather use every register than fit another block on the SM.
-  bool is_register_bound = false;
+  /// The assembler may use all the registers that leave room for this many; 0 lets it choose.
+  int blocks_per_sm = 0;
   int most_unrolled = 0; ///< tiles with more elements a thread get real loops
   int thread_bits() const { return log2_of(padded(threads)); }
   void fields(ir::Fields& field);

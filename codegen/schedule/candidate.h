@@ -32,6 +32,8 @@ struct Candidate {
   Overlap overlap = Overlap::as_written;
   /// Two trips in one, so that each has registers and buffers of its own.
   bool unrolls = false;
+  /// Leaves registers and shared memory for this many.
+  int blocks_per_sm = 1;
 
   // The rest is given up, in this order, when shared memory runs short.
   bool stores_by_tma = true;

@@ -76,12 +76,11 @@ void limit_boxes(Fill& fill) {
   const auto count = [](const Copy& copy) {
     return copy.boxes ? count_of(copy.boxes->live_corners(MemoryOp(*copy.load).tile())) : 0;
   };
-  const int box_cost = getenv("TJ_BOX") ? atoi(getenv("TJ_BOX")) : bytes_a_box_costs;
   for (;;) {
     int spare = 0;
     Copy* smallest = nullptr;
     for (Copy& copy : fill.copies) {
-      spare += copy.bytes() - count(copy) * box_cost;
+      spare += copy.bytes() - count(copy) * bytes_a_box_costs;
       if (copy.boxes &&
           (!smallest || copy.bytes() / count(copy) < smallest->bytes() / count(*smallest)))
         smallest = &copy;

@@ -221,7 +221,8 @@ private:
       if (op->opcode == Opcode::ring_fill && weight > 1)
         fills_in_loops[op->operands[0]->def] += weight;
       if (op->opcode == Opcode::copy_async || op->opcode == Opcode::write_stage) {
-        const auto bytes = static_cast<double>(op->operands[0]->type.live_size() * size_of(op->operands[0]->type.dtype));
+        const auto bytes = static_cast<double>(op->operands[0]->type.live_size() *
+                                               size_of(op->operands[0]->type.dtype));
         loads += weight * bytes / target_.load_rate;
         shared_memory += weight * bytes / shared_rate;
       }
@@ -259,7 +260,8 @@ double resident_blocks(const Request& request, const RegisterPlan& registers,
   const Target& target = request.target;
   const int each = registers.consumers.registers
                        ? registers_per_sm
-                       : registers.launched * std::max(registers.needed, 64);
+                       : registers.launched *
+                             std::clamp(registers.needed, 64, std::max(registers.available, 64));
   const int fit =
       std::min({target.threads_per_sm / registers.launched, registers_per_sm / each,
                 target.shared_per_sm() / (shared.bytes + target.shared_reserved() + 1)});
@@ -293,13 +295,6 @@ Estimate estimate(const Function& function, const Request& request, const Regist
   found.spills = excess > 0;
   found.cycles =
       norm(3, {busiest, walk.elapsed / resident}) * (found.spills ? 1.25 + excess / 32.0 : 1);
-  if (getenv("TJ_TRACE"))
-    fmt::print(stderr,
-               "{:8.0f}: elapsed {:.0f} issue {:.0f} tensor {:.0f} shared {:.0f} loads {:.0f} "
-               "fetch {:.0f} resident {:.1f} regs {}/{} threads {}\n",
-               found.cycles / 64, walk.elapsed / 64, issuing / 64, walk.tensor_cores / 64,
-               walk.shared_memory / 64, walk.loads / 64, fetching / 64, resident, registers.needed,
-               registers.available, registers.launched);
   return found;
 }
 

@@ -13,6 +13,10 @@ bool only_prepares(const Op& op) {
          op.opcode == Opcode::to_shared;
 }
 
+bool is_arithmetic(const Op& op) {
+  return op.kind() == OpKind::elementwise || op.opcode == Opcode::reduce;
+}
+
 /// The dependence graph of a loop's body. Nodes are positions in it.
 class Graph {
 public:
@@ -103,7 +107,9 @@ public:
     const int deepest = nodes_[products_.back()].depth;
     const SmallVector<int> starters = those([&](const Node& node) {
       switch (overlap) {
-      case Overlap::late_products: return node.is_product() && node.depth < deepest;
+      case Overlap::late_products:
+        // Where no product waits for another, it is the making of operands that goes ahead.
+        return deepest ? node.is_product() && node.depth < deepest : makes_operand(node);
       case Overlap::late_results: return node.is_product() && node.depth == 0;
       case Overlap::early_loads:
         return node.op->opcode == Opcode::tile_load && node.op->result()->type.is_distributed() &&
@@ -137,6 +143,13 @@ private:
     return found;
   }
   int position(const Node& node) const { return static_cast<int>(&node - nodes_.data()); }
+
+  bool makes_operand(const Node& node) const {
+    return node.op->opcode != Opcode::to_fragments && llvm::any_of(nodes_, [&](const Node& user) {
+             return user.op->opcode == Opcode::to_fragments &&
+                    llvm::is_contained(user.needs, position(node));
+           });
+  }
 
   /// A load for the producer is used only by a fill.
   bool is_for_consumers(const Node& load) const {
@@ -177,9 +190,12 @@ private:
           node.is_ordered || (node.is_product() && !llvm::is_contained(starters, position(node)));
     must_be_late = dependents(must_be_late);
     if (llvm::any_of(starters, [&](int i) { return must_be_late[i]; })) return false;
+    // Whatever else uses the operands' sources goes with them, so that less is handed on.
+    const bool is_chained = nodes_[products_.back()].depth > 0;
     if (overlap == Overlap::late_products)
       starters.append(those([&](const Node& node) {
-        return node.depth > 0 && !must_be_late[position(node)] && !only_prepares(*node.op);
+        return (is_chained ? node.depth > 0 : is_arithmetic(*node.op)) &&
+               !must_be_late[position(node)] && !only_prepares(*node.op);
       }));
     early_ = closure(starters);
     for (const int release : releases_)

@@ -1,5 +1,6 @@
 // When to pack: to lengthen short runs of memory, and to make tiny tiles worth a block.
 #include "analysis/lockstep.h"
+#include "analysis/products.h"
 #include "analysis/uses.h"
 #include "schedule/regroup.h"
 
@@ -45,6 +46,28 @@ bool trips_are_independent(const Op& loop, const MemoryAnalysis& memory,
          });
 }
 
+/// Small products that have nothing in common become one batch, with a few for each warp.
+std::array<int, 3> products_to_pack(const Function& function, const Request& request) {
+  constexpr int64_t small = 1024, good = 4096;
+  const GridFacts& grid = request.facts.grid;
+  const int64_t largest = largest_tile(*function.body);
+  std::array<int, 3> factors = {1, 1, 1};
+  for (int axis = 0; axis < 3 && largest <= small && !request.options.keeps_tile; ++axis) {
+    const DenseSet<const Value*> varying =
+        Uses(function).dependents(results_where(*function.body, [&](const Op& op) {
+          return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == axis;
+        }));
+    if (grid.axis_bits[axis] < GridFacts::max_axis_bits ||
+        !llvm::all_of(product_operands(*function.body),
+                      [&](const Value* operand) { return varying.contains(operand); }))
+      continue;
+    factors[axis] = static_cast<int>(std::clamp<int64_t>(
+        (int64_t{1} << grid.total_bits) / (4 * blocks_to_fill_chip), 1, good / largest));
+    break;
+  }
+  return factors;
+}
+
 } // namespace
 
 int trips_to_pack(const Function& function, const Request& request, const Op& loop) {
@@ -56,7 +79,8 @@ int trips_to_pack(const Function& function, const Request& request, const Op& lo
     factor = std::max(factor, factor_for_a_line(MemoryOp(*op), memory,
                                                 movement(MemoryOp(*op), memory, is_counter)));
   factor = std::min(factor, largest_factor(function, request.facts));
-  return factor > 1 && trips_are_independent(loop, memory, is_counter) &&
+  return factor > 1 && !ir::contains_op(loop.body(), Opcode::mma) &&
+                 trips_are_independent(loop, memory, is_counter) &&
                  why_not_lockstep(function, loop.body(), counter).empty()
              ? factor
              : 1;
@@ -67,7 +91,8 @@ std::array<int, 3> blocks_to_pack(const Function& function, const Request& reque
   const SmallVector<const Op*> major = major_accesses(memory);
   const GridFacts& grid = request.facts.grid;
   std::array<int, 3> factors = {1, 1, 1};
-  if (major.empty() || ir::contains_op(*function.body, Opcode::mma)) return factors;
+  if (ir::contains_op(*function.body, Opcode::mma)) return products_to_pack(function, request);
+  if (major.empty()) return factors;
   const int most = largest_factor(function, request.facts);
   const auto total = [&] { return factors[0] * factors[1] * factors[2]; };
   const auto try_doubling = [&](int axis) {

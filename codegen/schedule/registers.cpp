@@ -103,7 +103,7 @@ int producer_wants(const Block& producer) {
 
 } // namespace
 
-RegisterPlan plan_registers(const Function& function, bool may_reallocate) {
+RegisterPlan plan_registers(const Function& function, bool may_reallocate, int blocks_per_sm) {
   const Block &consumers = consumers_of(function), *producer = producer_of(function);
   RegisterPlan plan{.consumers = team_of(consumers),
                     .producer = producer ? team_of(*producer) : Team()};
@@ -113,8 +113,12 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate) {
     ir::walk(consumers, [&](const Op& op) {
       if (!op.annotations.has<Product>()) return;
       const int live = pressure[liveness.position(op)];
-      plan.needed = std::max(plan.needed, overhead + live + registers_for_steps(op));
-      plan.consumers.is_register_bound |= live > 80;
+      // With two trips in view, the assembler starts on one before it is done with the other.
+      const Op* loop = op.enclosing_loop();
+      const Pipelined* pipelined = loop ? loop->annotations.find<Pipelined>() : nullptr;
+      const int more = pipelined && pipelined->unrolled > 1 ? overhead : 0;
+      plan.needed = std::max(plan.needed, overhead + more + live + registers_for_steps(op));
+      if (live > 80) plan.consumers.blocks_per_sm = 1;
     });
   }
 
@@ -122,8 +126,13 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate) {
   plan.launched = threads + plan.producer.threads;
   const int groups = static_cast<int>(round_up(plan.launched, warpgroup_size)),
             even = initial_registers(groups);
-  plan.available = even;
-  constexpr int slack = 24, fewest = 40;
+  plan.available = initial_registers(plan.launched * blocks_per_sm);
+  if (blocks_per_sm > 1) {
+    plan.consumers.blocks_per_sm = blocks_per_sm;
+    return plan;
+  }
+  constexpr int slack = 40;
+  const int fewest = plan.producer.is_one_lane ? 24 : 40;
   if (!may_reallocate || !producer || threads % warpgroup_size || plan.needed + slack <= even ||
       even >= max_registers)
     return plan;
@@ -136,7 +145,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate) {
   plan.producer.idle = groups - plan.launched;
   plan.producer.registers = kept;
   plan.available = plan.consumers.registers = claimed;
-  plan.consumers.is_register_bound = true;
+  plan.consumers.blocks_per_sm = 1;
   plan.launched = groups;
   return plan;
 }

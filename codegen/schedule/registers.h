@@ -13,6 +13,6 @@ struct RegisterPlan {
 };
 
 /// `may_reallocate` says whether the producer can give registers to the consumers.
-RegisterPlan plan_registers(const Function& function, bool may_reallocate);
+RegisterPlan plan_registers(const Function& function, bool may_reallocate, int blocks_per_sm);
 
 } // namespace tilejit::codegen

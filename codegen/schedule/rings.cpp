@@ -58,9 +58,9 @@ private:
     const int64_t other = is_left ? shape.row(corner) + 63 : shape.column(corner) + piece.n - 1;
     const Type& type = op.operands[position]->type;
     const int last = type.rank() - 1;
-    return plan.operands[position].layout.plain(
-        (shape.live_k - 1) << type.first_bit(last - position) |
-        other << type.first_bit(last - 1 + position));
+    return plan.operands[position].layout.plain((shape.live_k - 1)
+                                                    << type.first_bit(last - position) |
+                                                other << type.first_bit(last - 1 + position));
   }
 
   /// TMA and wgmma leave out what is dead, where threads would not.

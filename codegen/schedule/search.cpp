@@ -48,10 +48,6 @@ private:
 
   Scored scored(const Candidate& c) {
     --tries_left_;
-    if (getenv("TJ_TRACE"))
-      fmt::print(stderr, "e{:d} r{} s{:d} t{:d} d{:d} o{} u{:d} {:d}{:d}{} ", c.exchanges,
-                 int(c.in_registers), c.splits_rows, c.turns_operands, c.doubles_threads,
-                 int(c.overlap), c.unrolls, c.stores_by_tma, c.waits_late, int(c.staging));
     return {{c}, evaluate_(c)};
   }
 
@@ -103,6 +99,8 @@ private:
     if (best.estimate.waits_for_loads)
       consider(best, [](Candidate& c) { c.overlap = Overlap::early_loads; });
     if (!best.estimate.stalled_products.empty()) overlap_products(best);
+    if (int64_t{2} << request_.facts.grid.total_bits > request_.target.sms)
+      consider(best, [](Candidate& c) { c.blocks_per_sm = 2; });
     return best;
   }
 
@@ -139,20 +137,7 @@ private:
 Winner search(const Function& function, const Request& request,
               function_ref<Estimate(const Candidate&)> evaluate) {
   if (!ir::contains_op(*function.body, Opcode::mma)) return {};
-  Winner winner = Search(function, request, evaluate).run();
-  for (const char* force = getenv("TJ_FORCE"); force && force[0] && force[1]; force += 2) {
-    Candidate& c = winner.candidate;
-    const int n = force[1] - '0';
-    if (*force == 'e') c.exchanges = n;
-    if (*force == 'r') c.in_registers = Candidate::Registers(n);
-    if (*force == 's') c.splits_rows = n;
-    if (*force == 't') c.turns_operands = n;
-    if (*force == 'd') c.doubles_threads = n;
-    if (*force == 'o') c.overlap = Overlap(n);
-    if (*force == 'u') c.unrolls = n;
-    if (*force == 'm') c.stores_by_tma = n;
-  }
-  return winner;
+  return Search(function, request, evaluate).run();
 }
 
 } // namespace tilejit::codegen

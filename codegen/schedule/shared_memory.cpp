@@ -144,7 +144,6 @@ std::vector<RingDemand> ring_demands(const Function& function) {
 /// blocks have an SM to themselves.
 int trips_ahead(const Function& function, const Request& request, ArrayRef<RingDemand> rings,
                 int taken) {
-  if (getenv("TJ_DEPTH")) return atoi(getenv("TJ_DEPTH"));
   int trip_bytes = 1;
   for (const RingDemand& ring : rings)
     (ring.is_in_loop ? trip_bytes : taken) += ring.fills * ring.ring.stage_bytes;
@@ -198,7 +197,9 @@ Scratch scratch_for(const Op& op, bool beside_rings, int cluster) {
   }
 }
 
-SharedMap map_shared_memory(const Function& function, const Request& request) {
+SharedMap map_shared_memory(const Function& function, const Request& request, int blocks_per_sm) {
+  const int room =
+      request.target.shared_per_sm() / blocks_per_sm - request.target.shared_reserved();
   SharedMap map;
   map.bytes = place_scratch(function, map);
   std::vector<RingDemand> rings = ring_demands(function);
@@ -223,8 +224,7 @@ SharedMap map_shared_memory(const Function& function, const Request& request) {
   for (;;) {
     RingDemand* shallowest = nullptr;
     for (RingDemand& ring : rings)
-      if (ring.ring.stages < ring.wanted &&
-          total + ring.ring.stage_bytes + barrier_bytes <= request.target.shared_per_block &&
+      if (ring.ring.stages < ring.wanted && total + ring.ring.stage_bytes + barrier_bytes <= room &&
           (!shallowest ||
            ring.ring.stages * shallowest->fills < shallowest->ring.stages * ring.fills))
         shallowest = &ring;

@@ -21,6 +21,6 @@ struct SharedMap {
   int bytes = 0;
 };
 
-SharedMap map_shared_memory(const Function& function, const Request& request);
+SharedMap map_shared_memory(const Function& function, const Request& request, int blocks_per_sm);
 
 } // namespace tilejit::codegen

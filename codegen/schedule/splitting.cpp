@@ -213,8 +213,7 @@ std::optional<GridPlan::Overhang> find_overhang(const Function& function, const 
   // It costs each block a division, which is not worth it for short tiles.
   constexpr int64_t long_tile = 4096;
   if (!lowest.distance || !write.view().is_whole_argument() ||
-      write.window().span(lowest.axis) < long_tile ||
-      memory.may_straddle_start(write, lowest.axis))
+      write.window().span(lowest.axis) < long_tile || memory.may_straddle_start(write, lowest.axis))
     return std::nullopt;
   return GridPlan::Overhang{
       {ir::Input::Kind::extent, write.view().argument(), lowest.axis}, lowest.distance, parts};

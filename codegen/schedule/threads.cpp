@@ -38,7 +38,8 @@ int64_t threads_for(const ProductShape& shape, Engine engine, bool whole_rows,
     return std::clamp(size / 32, std::clamp(size / 4, warp, group),
                       size > max_accumulator ? 4 * group : 2 * group);
   if (engine == Engine::wgmma)
-    return shape.m() > 64 || (size >= 16384 && !whole_rows && shape.live_n == shape.n()) ? 2 * group : group;
+    return shape.m() > 64 || (size >= 16384 && !whole_rows && shape.live_n == shape.n()) ? 2 * group
+                                                                                         : group;
   const int64_t rows = shape.batches() * std::max<int64_t>(shape.m(), 16);
   if (whole_rows) return std::clamp(rows * 2, warp, 2 * group);
   size = rows * std::max<int64_t>(shape.n(), 8);

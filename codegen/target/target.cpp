@@ -1,5 +1,7 @@
 #include "target/target.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 namespace tilejit::codegen {
 namespace {
 
@@ -8,19 +10,19 @@ constexpr int KiB = 1024;
 // clang-format off
 constexpr Chip chips[] = {
   // capability, SMs, shared memory a block, threads and blocks an SM, rates
-  { 75,  40,  64 * KiB, 1024, 16,  512, 20}, // T4
-  { 80, 108, 163 * KiB, 2048, 32, 1024, 28}, // A100
-  { 86,  82,  99 * KiB, 1536, 16,  256, 16}, // RTX 3090
-  { 87,  16, 163 * KiB, 1536, 16, 1024, 24}, // Jetson Orin
-  { 88,  12,  99 * KiB, 1536, 16,  256, 16},
-  { 89, 128,  99 * KiB, 1536, 24,  256, 16}, // RTX 4090
-  { 90, 132, 227 * KiB, 2048, 32, 1280, 52}, // H100
-  {100, 148, 227 * KiB, 2048, 32, 1024, 52}, // B200
-  {101,  20, 227 * KiB, 1536, 24, 1024, 24}, // CUDA 12's name for sm_110
-  {103, 148, 227 * KiB, 2048, 32, 1024, 52}, // B300
-  {110,  20, 227 * KiB, 1536, 24, 1024, 24}, // Jetson Thor
-  {120, 170,  99 * KiB, 1536, 24,  256, 20}, // RTX 5090
-  {121,  48,  99 * KiB, 1536, 24,  512, 20}, // DGX Spark
+  { 75,  40,  64 * KiB, 1024, 16,  512, 20,  5}, // T4
+  { 80, 108, 163 * KiB, 2048, 32, 1024, 28, 10}, // A100
+  { 86,  82,  99 * KiB, 1536, 16,  256, 16,  7}, // RTX 3090
+  { 87,  16, 163 * KiB, 1536, 16, 1024, 24, 10}, // Jetson Orin
+  { 88,  12,  99 * KiB, 1536, 16,  256, 16,  5},
+  { 89, 128,  99 * KiB, 1536, 24,  256, 16,  3}, // RTX 4090
+  { 90, 132, 227 * KiB, 2048, 32, 1280, 52, 13}, // H100
+  {100, 148, 227 * KiB, 2048, 32, 1024, 52, 28}, // B200
+  {101,  20, 227 * KiB, 1536, 24, 1024, 24,  9}, // CUDA 12's name for sm_110
+  {103, 148, 227 * KiB, 2048, 32, 1024, 52, 28}, // B300
+  {110,  20, 227 * KiB, 1536, 24, 1024, 24,  9}, // Jetson Thor
+  {120, 170,  99 * KiB, 1536, 24,  256, 20,  4}, // RTX 5090
+  {121,  48,  99 * KiB, 1536, 24,  512, 20,  2}, // DGX Spark
 };
 // clang-format on
 
@@ -39,10 +41,26 @@ Target Target::named(const std::string& name, int max_sm, Location at) {
   const Chip* row = llvm::find_if(chips, [&](const Chip& chip) { return chip.capability == sm; });
   Target target;
   target.is_listed = row != std::end(chips);
-  static_cast<Chip&>(target) = target.is_listed ? *row : Chip{sm, 128, 99 * KiB, 1536, 16, 512, 20};
+  static_cast<Chip&>(target) =
+      target.is_listed ? *row : Chip{sm, 128, 99 * KiB, 1536, 16, 512, 20, 5};
   target.name = name;
   target.newest_ = max_sm ? std::min(sm, max_sm) : sm;
   return target;
+}
+
+Target Target::standing_in_for(int sm, int max_sm, Location at) const {
+  Target other = named(fmt::format("sm_{}{}", sm, sm == 90 ? "a" : ""), max_sm, at);
+  if (!other.is_listed) fail(at, "as_sm is {}, which is no GPU that tilejit knows", sm);
+  if (std::min(sm, 90) > capability || other.shared_per_block > shared_per_block ||
+      (other.has_wgmma() && name != other.name))
+    fail(at, "{} cannot run the programs of {}, as as_sm asks; it lacks their {}", name, other.name,
+         other.shared_per_block > shared_per_block ? "shared memory" : "instructions");
+  other.name = name;
+  return other;
+}
+
+std::string Target::name_for(bool reallocates_registers) const {
+  return reallocates_registers && llvm::isDigit(name.back()) ? name + "a" : name;
 }
 
 bool Target::has_tensor_cores(DType dtype) const {

@@ -32,8 +32,9 @@ struct Chip {
   int shared_per_block;
   int threads_per_sm;
   int blocks_per_sm;
-  int mma_rate;  ///< f16 multiply-adds that an SM does in a cycle, by mma.sync
-  int load_rate; ///< bytes that it gets from the L2 in a cycle
+  int mma_rate;    ///< f16 multiply-adds that an SM does in a cycle, by mma.sync
+  int load_rate;   ///< bytes that it gets from the L2 in a cycle
+  int memory_rate; ///< its share of those that memory gives
 
   /// The driver keeps some shared memory for each block, and allots it in units.
   int shared_reserved() const { return capability >= 80 ? 1024 : 0; }
@@ -46,14 +47,22 @@ public:
   /// `name` is "sm_90a" or the like. `max_sm`, unless 0, rules out newer instructions.
   static Target named(const std::string& name, int max_sm = 0, Location at = {});
 
+  /// This GPU, with the sizes and the instructions of another.
+  Target standing_in_for(int sm, int max_sm, Location at) const;
+
   std::string name;
+  /// Reallocating registers takes code for just this GPU.
+  std::string name_for(bool reallocates_registers) const;
+  /// The capability whose instructions are in use.
+  int newest() const { return newest_; }
   /// False for a GPU that the table lacks, which gets the modest sizes that every recent one has.
   bool is_listed = true;
 
   bool has_cp_async() const { return newest_ >= 80; }
   bool has_stmatrix() const { return newest_ >= 90; }
-  bool has_tma() const { return newest_ == 90; }
-  bool has_clusters() const { return newest_ >= 90 && newest_ < 110; }
+  bool has_tma() const { return newest_ >= 90; }
+  bool has_clusters() const { return newest_ >= 90; }
+  bool reallocates_registers() const { return newest_ >= 90 && is_listed && name != "sm_90"; }
   bool has_wgmma() const { return newest_ == 90 && name == "sm_90a"; }
   bool has_tensor_cores(DType dtype) const;
   /// Whether one instruction adds or multiplies two of these.
@@ -65,7 +74,7 @@ public:
   bool emulates_mma_sync(DType dtype) const;
 
 private:
-  int newest_ = 0; ///< the capability whose instructions are in use
+  int newest_ = 0;
 };
 
 } // namespace tilejit::codegen

@@ -120,7 +120,8 @@ Value* Builder::broadcast(Value* x, ArrayRef<int64_t> shape) {
 Value* Builder::reduce(Opcode combiner, Value* x, uint32_t mask, ArrayRef<int64_t> shape,
                        MathMode mode) {
   const DType dtype = x->type.dtype;
-  Op& op = create(Opcode::reduce, Type{dtype, Dims(shape.begin(), shape.end())}, x, IndexBits{mask});
+  Op& op =
+      create(Opcode::reduce, Type{dtype, Dims(shape.begin(), shape.end())}, x, IndexBits{mask});
   Builder inside = in(*function.new_block(&op));
   for (int side = 0; side < 2; ++side) function.add_argument(inside.block, {dtype});
   inside.block.yields = {inside.elementwise(combiner, inside.block.arguments, mode)};

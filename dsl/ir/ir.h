@@ -82,7 +82,9 @@ struct Type {
   /// The lowest index bit of `axis`.
   int first_bit(int axis) const;
   /// The index bits of `axis`, as a mask.
-  uint32_t axis_mask(int axis) const { return uint32_t(padded(shape[axis]) - 1) << first_bit(axis); }
+  uint32_t axis_mask(int axis) const {
+    return uint32_t(padded(shape[axis]) - 1) << first_bit(axis);
+  }
   int64_t coordinate(uint32_t index, int axis) const {
     return (index & axis_mask(axis)) >> first_bit(axis);
   }

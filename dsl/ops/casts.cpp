@@ -48,7 +48,8 @@ Tile fields_of(const Tile& words, int width, Location at) {
   const int bytes = size_of(words.dtype()), count = 8 * bytes / width;
   const Shape shape = stretched(words.shape(), count, at);
   const Tile wide = astype(bitcast(words, integer_type(bytes, true)), bytes == 8 ? i64 : i32);
-  return from_runs((in_runs(wide, 1, at) >> arange(count) * width) & ((int64_t{1} << width) - 1), shape, at);
+  return from_runs((in_runs(wide, 1, at) >> arange(count) * width) & ((int64_t{1} << width) - 1),
+                   shape, at);
 }
 
 Tile joined(const Tile& parts, DType dtype, Location at) {

@@ -113,8 +113,7 @@ Ranked topk(const Operand& x, int64_t k, int axis) {
   const Ranked all = ranked(x, axis, true);
   Shape shape = all.values.shape();
   int64_t& extent = shape[checked_axis(axis, count_of(shape), location(x))];
-  if (k < 1 || k > extent)
-    fail(location(x), "topk needs k to be from 1 to {}, not {}", extent, k);
+  if (k < 1 || k > extent) fail(location(x), "topk needs k to be from 1 to {}, not {}", extent, k);
   extent = k;
   const Tiles origin(shape.size(), 0);
   return {extract({all.values, location(x)}, origin, shape),

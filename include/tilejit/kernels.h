@@ -100,7 +100,7 @@ Call adamw(const std::vector<Tensor>& parameters, const std::vector<Tensor>& gra
            AdamWOptions options = {}, Location at = Location::here());
 
 /// out = a·b for matrices, or for batches of them along a first axis. `tile` is {M, N, K}, or
-/// {M, N, K, parts} to split K among that many blocks.
+/// {M, N, K, parts} to split K among that many blocks. Without it, the compiler picks both.
 Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile = {},
             Location at = Location::here());
 /// out = (a·b + a·c)², squared element by element, with both products computed.

@@ -25,6 +25,8 @@ struct KernelOptions {
   bool batch_invariant = false;
   /// Compiles for the GPU at hand just the program that this one would run: 75 or 121, say.
   int as_sm = 0;
+  /// Keeps the tile of a product, and has no blocks share a loop, where the compiler would.
+  bool keeps_tile = false;
   /// Takes the tile that the compiler's model puts this many places behind the best. For `tune`.
   int runner_up = 0;
 

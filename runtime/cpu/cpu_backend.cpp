@@ -36,6 +36,8 @@ public:
   explicit Interpreted(std::shared_ptr<Variant> variant) : variant_(std::move(variant)) {}
 
   void launch(void*, const Launch& launch) override {
+    // It runs the program as written, all in the first kernel.
+    if (variant_->request().tiling.phase == codegen::Tiling::Phase::combine) return;
     interpret(variant_->function(), launch, variant_->options().check_races);
   }
 

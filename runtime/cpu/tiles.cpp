@@ -120,8 +120,7 @@ std::string printed(const ir::Op& op, const Tuple& values) {
   for (int64_t i = 0; i < type.size(); ++i) {
     if (!type.is_live(i)) continue;
     ir::Dims index;
-    for (int axis = 0; axis < type.rank(); ++axis)
-      index.push_back(type.coordinate(i, axis));
+    for (int axis = 0; axis < type.rank(); ++axis) index.push_back(type.coordinate(i, axis));
     if (!index.empty()) text += shape_text(index) + " ";
     for (auto [piece, operand, value] : llvm::zip(pieces, op.operands, values)) {
       const DType dtype = operand->type.dtype;

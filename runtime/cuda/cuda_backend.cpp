@@ -42,6 +42,7 @@ public:
   }
 
   std::string arch() const override { return gpu_.arch(); }
+  int sms() const override { return gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT); }
 
   std::vector<Device::Attribute> attributes() const override {
     static constexpr std::pair<const char*, int> known[] = {

@@ -71,7 +71,7 @@ void export_kernel(const std::string& folder, const std::string& name,
   runtime::check_c_name(name, at);
   if (variants.empty()) fail(at, "there are no variants to export");
   const auto variant = [&](int i) -> runtime::Variant& {
-    return *detail::Access::compilation(variants[i]).variant;
+    return *detail::Access::compilation(variants[i]).portable;
   };
   const ArrayRef<ArgumentFacts> arguments = variant(0).request().facts.arguments;
 

@@ -90,7 +90,7 @@ void export_call(const std::string& folder, const std::string& name, const Call&
     const detail::KernelState& kernel = Access::state(steps[i].kernel);
     const std::pair variant(&kernel,
                             runtime::find_facts(kernel.launch_of(steps[i].grid, steps[i].list()),
-                                                kernel.options.hints, std::nullopt));
+                                                kernel.options, std::nullopt));
     const size_t number = llvm::find(variants, variant) - variants.begin();
     if (number == variants.size()) {
       variants.push_back(variant);

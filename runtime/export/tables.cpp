@@ -71,10 +71,17 @@ std::string image_in_c(const Binary& binary) {
 
 std::string grid_in_c(const codegen::GridPlan& grid, const codegen::GridFacts& facts) {
   std::array<int, 3> most = {};
-  for (int axis = 0; axis < 3; ++axis) most[axis] = facts.axis_bits[axis] ? INT32_MAX : 1;
+  std::array<int, 3> written = {1, 1, 1}, chosen = written;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (const auto& along = grid.retiled[axis])
+      std::tie(written[axis], chosen[axis]) = std::pair(along->scale, along->extent);
+    most[axis] = facts.axis_bits[axis] ? INT32_MAX / written[axis] : 1;
+  }
   std::string text = fmt::format(
       ".most_grid = {{{}}}, .pack = {{{}}}, .parts = {}, .cluster = {}, .is_persistent = {}",
       fmt::join(most, ", "), fmt::join(grid.pack, ", "), grid.parts, grid.cluster, grid.persistent);
+  text += fmt::format(",\n   .written_tile = {{{}}}, .chosen_tile = {{{}}}",
+                      fmt::join(written, ", "), fmt::join(chosen, ", "));
   if (grid.overhang)
     text += fmt::format(",\n   .overhang = {}, .overhang_elements = {}, .overhang_parts = {}",
                         input_in_c(grid.overhang->extent), grid.overhang->elements,
@@ -87,7 +94,7 @@ std::string grid_in_c(const codegen::GridPlan& grid, const codegen::GridFacts& f
 VariantText variant_in_c(Variant& variant, int number) {
   const codegen::Lowered& lowered = variant.lowered();
   const codegen::LaunchConfig& config = lowered.config;
-  const auto& [target, options, all] = variant.request();
+  const auto& [target, options, all, tiling] = variant.request();
   std::string facts, parameters, assumptions;
   for (int i = 0; i < count_of(all.arguments); ++i)
     facts += fmt::format("  {},\n", facts_in_c(variant, i));
@@ -112,8 +119,9 @@ VariantText variant_in_c(Variant& variant, int number) {
                   "   .facts = tj_facts{0}, .parameters = tj_parameters{0}, .assumptions = "
                   "tj_assumptions{0},\n"
                   "   {6}}},\n",
-                  number, target.capability, target.name.back() == 'a', lowered.symbol,
-                  config.threads, config.shared_bytes, grid_in_c(config.grid, all.grid))};
+                  number, codegen::Target::named(target.name).capability,
+                  lowered.arch.back() == 'a', lowered.symbol, config.threads, config.shared_bytes,
+                  grid_in_c(config.grid, all.grid))};
 }
 
 } // namespace tilejit::runtime

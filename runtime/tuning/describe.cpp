@@ -21,11 +21,17 @@ std::string describe_argument(const Launch& launch, int position) {
   return std::to_string(static_cast<int64_t>(Access::literal(launch.arguments[position]).bits));
 }
 
-/// Defaults are left out, so that a new option changes no key.
+/// Defaults are left out, so that a new option changes no key. So is `keeps_tile`, which the ready
+/// kernels set.
 std::string describe_options(const KernelOptions& options) {
   std::string text;
-  for (const auto& [name, value] :
-       {std::pair("warps", options.warps), {"stages", options.stages}, {"max_sm", options.max_sm}})
+  for (const auto& [name, value] : {std::pair("warps", options.warps),
+                                    {"stages", options.stages},
+                                    {"max_sm", options.max_sm},
+                                    {"as_sm", options.as_sm},
+                                    {"runner_up", options.runner_up},
+                                    {"fast_math", options.fast_math},
+                                    {"batch_invariant", options.batch_invariant}})
     if (value) text += fmt::format(" {}={}", name, value);
   return text + (options.regroup ? "" : " regroup=0") + (options.hints ? "" : " hints=0");
 }

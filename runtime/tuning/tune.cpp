@@ -48,9 +48,10 @@ public:
       const std::vector<runtime::Step> placed = chain.placed_steps(device_);
       for (auto [step, held] : llvm::zip(placed, chain.steps())) {
         detail::KernelState& kernel = detail::Access::state(step.kernel);
-        const auto* entry = kernel.prepare(device_, kernel.launch_of(step.grid, step.list()));
-        for (int i = 0; entry && i < count_of(step.arguments); ++i)
-          if (entry->variant->writes(i)) written_.push_back(held->tensor(i));
+        const runtime::Plan plan =
+            kernel.prepare(device_, kernel.launch_of(step.grid, step.list()));
+        for (int i = 0; !plan.kernels.empty() && i < count_of(step.arguments); ++i)
+          if (plan.kernels[0]->variant->writes(i)) written_.push_back(held->tensor(i));
       }
     });
   }
@@ -125,6 +126,19 @@ void time_all(std::vector<Candidate>& candidates) {
 }
 
 } // namespace
+
+std::vector<Call> tile_candidates(const Call& call, int count) {
+  std::vector<Call> calls(std::max(count, 0), call);
+  for (int place = 1; place < count; ++place)
+    for (runtime::Step& step : detail::Chain::edit(detail::Access::chain(calls[place]))) {
+      KernelOptions options = detail::Access::state(step.kernel).options;
+      options.keeps_tile = place == 1;
+      options.runner_up = place - 1;
+      step.kernel = step.kernel.with(options, call.grid().at);
+      step.options_in_key = options;
+    }
+  return calls;
+}
 
 Tuning tune(Device device, const std::vector<Call>& calls, const std::string& file, Location at) {
   if (calls.empty()) fail(at, "there are no candidates to tune");

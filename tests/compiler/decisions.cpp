@@ -76,25 +76,15 @@ TEST_CASE("a matmul takes the fastest path that its facts allow") {
             .report();
     std::string text = found.decisions[0].substr(found.decisions[0].find("uses"));
     for (const int argument : {0, 1, 2})
-      for (const tj::AccessReport& access : found.accesses)
-        if (access.argument == argument) text += ", " + access.path;
+      text += ", " + std::ranges::find(found.accesses, argument, &tj::AccessReport::argument)->path;
     return text;
   };
   CHECK(paths(128, "sm_90a") == "uses wgmma, TMA, TMA, TMA");
   CHECK(paths(130, "sm_90a") == "uses wgmma, cp.async, TMA, TMA");
   CHECK(paths(129, "sm_90a") == "uses wgmma, plain, TMA, TMA");
+  CHECK(paths(128, "sm_121") == "uses mma.sync, TMA, TMA, plain");
   CHECK(paths(128, "sm_80") == "uses mma.sync, cp.async, cp.async, plain");
   CHECK(paths(128, "sm_75") == "uses mma.sync, plain, plain, plain");
-}
-
-TEST_CASE("the library's matmul splits K only where its tiles leave SMs idle") {
-  const auto parts = [](int64_t m, int64_t n, int64_t k) {
-    return kernels::matmul(blank({m, k}), blank({k, n}), blank({m, n})).grid().size[2];
-  };
-  CHECK(parts(256, 256, 16384) > 1);
-  CHECK(parts(16, 512, 16384) > 1);
-  CHECK(parts(256, 256, 256) == 1);
-  CHECK(parts(4096, 4096, 16384) == 1);
 }
 
 TEST_CASE("the report counts sectors, occupancy and conversions") {

@@ -60,7 +60,7 @@ TEST_CASE("padding that the type cannot hold") {
 }
 
 TEST_CASE("shapes") {
-  CHECK_TRACE_ERROR("must be powers of two, but the shape is [3, 4]", tj::load(x, {0, 0}, {3, 4}));
+  CHECK_TRACE_ERROR("must be positive, but the shape is [0, 4]", tj::load(x, {0, 0}, {0, 4}));
   CHECK_TRACE_ERROR("the tensor has rank 2, but 1 indices are given", tj::load(x, {0}, {4, 4}));
   CHECK_TRACE_ERROR("the tensor has rank 2, but the tile has shape [2, 2, 2]",
                     tj::store(x, {0, 0}, halves({2, 2, 2})));

@@ -132,6 +132,9 @@ public:
         setup.spans.emplace_back(std::bit_cast<const char*>(first),
                                  std::bit_cast<const char*>(end));
       }
+    if (const auto& [memory, offsets, shares] = launch.workspace; memory)
+      setup.spans.emplace_back(reinterpret_cast<const char*>(memory),
+                               reinterpret_cast<const char*>(memory) + offsets.back());
     Simulator simulator(std::move(setup));
     simulator.run([&] { entry_(&simulator, parameters.pointers()); });
   }
@@ -151,6 +154,8 @@ public:
   HostBackend(std::string arch, Edit edit) : arch_(std::move(arch)), edit_(std::move(edit)) {}
   std::string name() const override { return "the host harness"; }
   std::string arch() const override { return arch_; }
+  /// So few that small problems get the tiles of large ones.
+  int sms() const override { return 3; }
   std::unique_ptr<tj::detail::Executable>
   prepare(std::shared_ptr<tj::runtime::Variant> variant) override {
     return std::make_unique<HostKernel>(std::move(variant), arch_, edit_);

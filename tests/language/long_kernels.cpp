@@ -75,7 +75,8 @@ TEST_CASE("a long elementwise epilogue becomes loops, with several tiles in and 
       stir(x, y, biases[i % n], steps);
       xs[i] = x, ys[i] = y;
     }
-    const auto call = tj::Call(kernel, {2}, a, b, bias, first, second).with({.max_sm = max_sm});
+    const auto call = tj::Call(kernel, {2}, a, b, bias, first, second)
+                          .with({.max_sm = max_sm, .keeps_tile = true});
     call.launch(stream());
     CHECK_VALUES(first, xs);
     CHECK_VALUES(second, ys);

@@ -236,14 +236,16 @@ TEST_CASE("a residual of any type and order is added, through a ring or whole ve
         tj::astype(acc + tj::astype(tj::load(residual, {i, j}, {128, 128}), tj::f32), out.dtype()));
   });
   const Tensor a = matrix(272, 136, tj::f16), b = matrix(136, 144, tj::f16);
-  for (const auto& [dtype, by_rows, options] : {std::tuple(tj::f16, true, tj::KernelOptions()),
-                                                {tj::f16, false, {.stages = 1}},
-                                                {tj::i8, true, {}},
-                                                {tj::f32, true, {}},
-                                                {tj::f16, true, {.max_sm = 80}},
-                                                {tj::f32, true, {.max_sm = 80}}}) {
+  for (const auto& [dtype, by_rows, given] : {std::tuple(tj::f16, true, tj::KernelOptions()),
+                                              {tj::f16, false, {.stages = 1}},
+                                              {tj::i8, true, {}},
+                                              {tj::f32, true, {}},
+                                              {tj::f16, true, {.max_sm = 80}},
+                                              {tj::f32, true, {.max_sm = 80}}}) {
     const Tensor residual = matrix(272, 144, dtype, by_rows, 9),
                  out = poisoned({272, 144}, dtype == tj::i8 ? tj::f32 : dtype);
+    tj::KernelOptions options = given;
+    options.keeps_tile = true;
     const tj::Call call = tj::Call(kernel, {3, 2}, a, b, residual, out).with(options);
     call.launch(stream());
     Numbers expected = product(a, b);
@@ -252,7 +254,8 @@ TEST_CASE("a residual of any type and order is added, through a ring or whole ve
     CHECK_VALUES(out, expected, 1e-3);
     const tj::Report report = call.compile("sm_90a").report();
     CHECK(report.conversions.empty());
-    CHECK(contains(report.text(), "an operand's ring") == (dtype != tj::f32 && !options.max_sm));
+    for (const tj::AccessReport& access : report.accesses)
+      if (access.argument == 2 && dtype != tj::f32 && !options.max_sm) CHECK(access.path == "TMA");
     for (const tj::AccessReport& access : report.accesses) CHECK(access.vector_bytes == 16);
   }
 }

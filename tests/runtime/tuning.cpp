@@ -13,7 +13,8 @@ using namespace test;
 
 /// Adds x into `total`, after as much needless work as `waste` says.
 const tj::Kernel accumulate("accumulate", [](View x, View total, int tile, int waste) {
-  const Tile values = tj::load(x, {tj::bid(0)}, {tile});
+  // A tile of 48 makes the candidate that does not compile.
+  const Tile values = tj::load(x, {tj::bid(0)}, {tile == 48 ? 0 : tile});
   Tile noise = values;
   for (const Tile i : tj::range(waste)) noise = tj::sin(noise + i);
   tj::atomic_add(total, {0}, tj::sum(tj::where(noise < 1e9, values, 0)));
@@ -22,7 +23,8 @@ const tj::Kernel accumulate("accumulate", [](View x, View total, int tile, int w
 std::vector<tj::Call> candidates_for(const Tensor& x, const Tensor& total) {
   std::vector<tj::Call> calls;
   for (const auto& [tile, waste] : {std::pair(64, 3000), {48, 0}, {32, 0}, {64, 2000}})
-    calls.emplace_back(accumulate, tj::Grid(tj::cdiv(x.size(), tile)), x, total, tile, waste);
+    calls.emplace_back(accumulate, tj::Grid(tj::cdiv(x.size(), tile)), x, total, tile,
+                       waste);
   return calls;
 }
 
@@ -35,7 +37,7 @@ TEST_CASE("the tuner picks the fastest, skips what fails, and leaves the tensors
   const tj::Tuning tuning = tj::tune(device(), candidates_for(x, total));
   CHECK(tuning.index == 2);
   REQUIRE(tuning.trials.size() == 4);
-  CHECK_CONTAINS(tuning.trials[1].failure, "powers of two");
+  CHECK_CONTAINS(tuning.trials[1].failure, "must be positive");
   CHECK(tuning.trials[0].seconds > tuning.trials[2].seconds);
   CHECK_VALUES(total, {7});
   for (const double launches : {1, 2}) {

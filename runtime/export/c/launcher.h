@@ -29,6 +29,7 @@ typedef struct {
   const tj_input *parameters, *assumptions; // each up to a TJ_END
 
   int64_t most_grid[3];
+  int written_tile[3], chosen_tile[3]; // along each axis of the grid
   int pack[3], parts, cluster;
   bool is_persistent;
   // Every `overhang_parts` parts cover `overhang_elements` of this extent, unless those are 0.
@@ -74,7 +75,8 @@ static int64_t tj_blocks(const tj_variant* variant, const tj_call* call) {
       blocks = (groups ? groups : 1) * variant->overhang_parts;
   }
   for (int axis = 0; axis < 3 && blocks <= INT32_MAX; ++axis)
-    blocks *= tj_cdiv(call->grid[axis], variant->pack[axis]);
+    blocks *= tj_cdiv(call->grid[axis] * variant->written_tile[axis],
+                      (int64_t)variant->chosen_tile[axis] * variant->pack[axis]);
   return blocks;
 }
 

@@ -137,8 +137,7 @@ Term Operands::fetch(const Side& rows, const Side& columns, DType dtype, Values 
                     shape);
   }
   if (how == "window") { // as a convolution's, which hangs over the image's edge
-    const int64_t high = std::min<int64_t>(m / 2, choose_.dice("window").pick({2, 8})),
-                  wide = m / high;
+    const int64_t high = std::gcd(m / 2, choose_.dice("window").pick({2, 8})), wide = m / high;
     const ViewTerm image = placed({rows.tiles() * high, wide + 1, columns.extent}, dtype, values);
     const Terms corner = {rows.index * high - 1, columns.index % 3 - 1, columns.start()};
     return reshaped(CALL(load_at, image, corner, Shape{high, wide, n}), shape);
@@ -219,7 +218,7 @@ Term Operands::operand(const std::string& name, const Side& rows, const Side& co
   const bool transposed = choose_.chance("other order", 25) != prefers_transpose && rows.size > 1;
   const Side &outer = transposed ? columns : rows, &inner = transposed ? rows : columns;
   const std::string source = choose_.among(
-      "source", 40 + plain_ / 2, {"as stored", "cast", only_if(inner.size >= 8, "unpacked")});
+      "source", 40 + plain_ / 2, {"as stored", "cast", only_if(inner.size % 8 == 0, "unpacked")});
   const DType stored =
       source != "cast" ? dtype
       : is_float(dtype)

@@ -44,10 +44,11 @@ public:
     tensors.resize(most_tensors, tj::Tensor::empty(tensors[0].device(), {0}, tj::f32));
     const tj::Grid grid(m_.tiles(), n_.tiles(), recipe_.replicas);
     return {tj::Call(kernel, grid, tensors[I]..., 1), operands_.outputs,
-            std::make_shared<std::string>(
-                fmt::format("// grid {}, one = 1, regroup {}, warps {}, stages {}, max_sm {}\n{}{}",
-                            grid.size, options_.regroup, options_.warps, options_.stages,
-                            options_.max_sm, operands_.notes, body.text))};
+            std::make_shared<std::string>(fmt::format(
+                "// grid {}, one = 1, regroup {}, warps {}, stages {}, max_sm {}, "
+                "keeps_tile {}, runner_up {}\n{}{}",
+                grid.size, options_.regroup, options_.warps, options_.stages, options_.max_sm,
+                options_.keeps_tile, options_.runner_up, operands_.notes, body.text))};
   }
 
 private:
@@ -60,6 +61,10 @@ private:
   void choose_sizes() {
     options_.max_sm = choose_.number("max_sm", 65, {0, 89, 80, 75});
     options_.regroup = !choose_.chance("no regrouping", 10);
+    const std::string tile =
+        choose_.among("tile", 45, {"kept", "the best", "the best", "a runner-up"});
+    options_.keeps_tile = tile == "kept";
+    options_.runner_up = tile == "a runner-up" ? 1 + choose_.dice("place").below(40) : 0;
     a_ = b_ = choose_.dtype("type", 20,
                             {tj::f16, tj::bf16, tj::bf16, tj::bf16, tj::tf32, tj::f8e4m3,
                              tj::f8e5m2, tj::i8, tj::u8, tj::f32, tj::f64, tj::i16});
@@ -80,6 +85,14 @@ private:
                            (sm < 80 && a_ >= tj::bf16) || depth_ * tj::size_of(a_) < 32;
     while (m * n > (is_scalar ? 1024 : 32768)) (m > n ? m : n) /= 2;
     if (std::max(m, n) > 128) depth_ = std::min<int64_t>(depth_, 128 / tj::size_of(a_));
+    // Each side may fall short of its power of two, by the hardware's granule or by less.
+    const auto shortened = [&](const char* name, int64_t size) {
+      const int eighths = choose_.number(name, 78, {8, 6, 6, 5, 7, 0});
+      return size < 16 ? size : eighths ? size / 8 * eighths : size - 6;
+    };
+    m = shortened("eighths of the rows", m);
+    n = shortened("eighths of the columns", n);
+    depth_ = shortened("eighths of K", depth_);
     const int warps = choose_.number("warps", 75, {0, 4, 8, 1, 2, 16});
     options_.warps = m * n <= warps * 32 * 128 ? warps : 0;
     // The simulator runs two blocks, so that with three tiles one of them takes a second.

@@ -1,6 +1,7 @@
 #include "fuzz/generators/program.h"
 
 #include <fmt/ranges.h>
+#include <numeric>
 
 namespace fuzz {
 namespace {
@@ -215,13 +216,15 @@ private:
     const int axis = dice_.below(2);
     tj::Shape half = shape_;
     half[axis] /= 2;
+    tj::Shape rest = shape_;
+    rest[axis] -= half[axis];
     const int kind = dice_.below(half[axis] ? 5 : 3);
     if (kind == 0)
       return TERM(tj::shift(a.tile, axis, place.tile), "shift({}, {}, {})", a.text, axis,
                   place.text);
     if (kind < 3) {
-      const tj::Shape split = {std::min<int64_t>(shape_[0], 1 << dice_.below(5)), -1,
-                               std::min<int64_t>(shape_[1], 1 << dice_.below(7))};
+      const tj::Shape split = {std::gcd(shape_[0], 3 << dice_.below(5)), -1,
+                               std::gcd(shape_[1], 5 << dice_.below(7))};
       const auto axes = dice_.pick<std::vector<int>>({{2, 1, 0}, {0, 2, 1}, {1, 0, 2}, {2, 0, 1}});
       return TERM(tj::reshape(tj::permute(tj::reshape(a.tile, split), axes), shape_),
                   "reshape(permute(reshape({}, {}), {}), {})", a.text, split, axes, shape_);
@@ -231,7 +234,7 @@ private:
     if (kind == 3)
       return TERM(tj::insert(a.tile, {0, 0}, part.tile), "insert({}, {{0, 0}}, {})", a.text,
                   part.text);
-    const Term other = cast(load(half, 1), a.tile.dtype());
+    const Term other = cast(load(rest, 1), a.tile.dtype());
     return TERM(tj::cat(part.tile, other.tile, axis), "cat({}, {}, {})", part.text, other.text,
                 axis);
   }
@@ -240,7 +243,9 @@ private:
   Term multiply() {
     const tj::DType given = views_.inputs[1].dtype(), dtype = given == tj::bool_ ? tj::i8 : given;
     const bool chained = dice_.one_in(4) && shape_[1] <= 64;
-    const int64_t k = chained ? shape_[1] : dice_.pick({4, 16, 32, 64});
+    const int64_t k = chained            ? shape_[1]
+                      : has_rare_words() ? dice_.pick({5, 24, 48, 64})
+                                         : dice_.pick({4, 16, 32, 64});
     const Term a = chained ? small(whole(any()), dtype) : cast(load({shape_[0], k}, 1), dtype),
                b = cast(load({k, shape_[1]}, 2), dtype);
     const tj::DType sum = dtype >= tj::f8e4m3      ? std::max(dtype, tj::f32)
@@ -383,6 +388,12 @@ Program::Program(uint64_t seed) : seed(seed) {
   const int row_bits = seed % 3 == 0 ? (bits + dice.below(2)) / 2 : dice.below(bits + 1);
   rows = int64_t{1} << row_bits;
   columns = int64_t{1} << (bits - row_bits);
+  // From dice of their own, and not for odd seeds, so that those that tests name stay as they are.
+  if (Dice shorter(seed * 7); seed % 2 == 0)
+    for (int64_t* extent : {&rows, &columns})
+      if (const int64_t unit = int64_t{1} << shorter.below(5);
+          *extent > 2 * unit && !shorter.one_in(8))
+        *extent -= unit * (1 + shorter.below(*extent / 2 / unit - 1));
   grid_rows = kind == 0 ? 100 + dice.below(30) : 1 + dice.below(kind == 1 ? 2 : 4);
   grid_columns =
       kind == 0 ? 21 + dice.below(9) : 1 + dice.below(columns <= 8 && bits < 11 ? 20 : 2);

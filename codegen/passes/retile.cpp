@@ -1,0 +1,225 @@
+// Gives free axes other extents. Position i of new tile v is element g = v * new + i of the whole
+// axis, which the source calls position g % old of tile g / old. An access that steps along the
+// axis needs neither of those, and only gets a new window.
+#include "analysis/free_axes.h"
+#include "passes/passes.h"
+
+#include <numeric>
+
+namespace tilejit::codegen {
+namespace {
+
+/// Replaces the entries for the bits of one axis with those of another extent.
+template <class List, class Make>
+void replace_bits(List& list, const Type& type, int axis, int64_t extent, Make make) {
+  const auto first = list.begin() + type.first_bit(axis);
+  auto place = list.erase(first, first + std::popcount(type.axis_mask(axis)));
+  for (int i = log2_of(padded(extent)) - 1; i >= 0; --i) place = list.insert(place, make(i));
+}
+
+class Retiler {
+public:
+  Retiler(Function& function, const Tiling& tiling, GridPlan& grid)
+      : function_(function), found_(function, Uses(function)) {
+    for (int i = 0; i < stepped_axes; ++i) {
+      if (!tiling.extents[i]) continue;
+      const FreeAxis& free = found_.axes[i];
+      Axis& axis =
+          axes_.emplace_back(Axis{free, i, tiling.extents[i], bool(tiling.masked >> i & 1)});
+      if (i == loop_axis) {
+        found_.loop->body().arguments.pop_back();
+        axis.variable = function.add_argument(found_.loop->body(), free.variable->type);
+      } else if (axis.is_masked) {
+        grid.retiled[i] = {{ir::Input::Kind::num_blocks, 0, i}, int(free.extent), axis.extent};
+      } else {
+        grid.retiled[i] = {free.limits[0], 1, axis.extent};
+      }
+    }
+    ir::walk(*function.body, [&](const Op& op) {
+      for (Value* value : op.results) resize(value);
+      for (const Block* region : op.regions)
+        for (Value* value : region->arguments) resize(value);
+    });
+    ir::rewrite(function, [&](Rewriter& b, Op& op) { visit(b, op); });
+  }
+
+private:
+  struct Axis {
+    const FreeAxis& free;
+    int number, extent;
+    bool is_masked;
+    Value* variable = nullptr; ///< counts the new tiles
+  };
+
+  void resize(Value* value) {
+    for (const Axis& axis : axes_)
+      if (const int place = axis.free.place_in(value); place >= 0) {
+        old_types_.try_emplace(value, value->type);
+        value->type.shape[place] = axis.extent;
+      }
+  }
+
+  bool is_stale(const Value* x) const {
+    return x->type.is_scalar() &&
+           llvm::any_of(axes_, [&](const Axis& axis) { return axis.free.dependents.contains(x); });
+  }
+
+  /// Each element's place on the whole axis.
+  static Value* coordinates(Builder& b, const Axis& axis, const void* node, const Dims& shape) {
+    return b.binary(Opcode::add,
+                    b.iota({axis.variable->type.dtype, shape}, axis.free.place_in(node)),
+                    b.with_number(Opcode::mul, axis.variable, axis.extent));
+  }
+
+  /// Computes a scalar again, with `substitute` in place of the old variables.
+  Value* recomputed(Builder& b, Value* x, ir::ValueMap& made,
+                    function_ref<Value*(const Axis&)> substitute) const {
+    if (!is_stale(x)) return x;
+    if (Value* known = made.lookup(x)) return known;
+    for (const Axis& axis : axes_)
+      if (x == axis.free.variable) return made[x] = substitute(axis);
+    Type type = x->type;
+    Values operands;
+    for (Value* operand : x->def->operands)
+      if (operands.emplace_back(recomputed(b, operand, made, substitute))->type.is_distributed())
+        type.shape = operands.back()->type.shape;
+    // What a source assumes of its own tiles need not hold beyond them.
+    return made[x] = x->defined_by(Opcode::assume_div_by) && type.is_distributed()
+                         ? operands[0]
+                         : b.value(x->def->opcode, type, operands, x->def->attribute);
+  }
+
+  /// What a scalar is for each element of a tile.
+  Value* for_each_element(Builder& b, Value* x, const void* node, const Dims& shape) const {
+    ir::ValueMap made;
+    return recomputed(b, x, made, [&](const Axis& axis) {
+      return b.with_number(Opcode::div, coordinates(b, axis, node, shape), axis.free.extent);
+    });
+  }
+
+  void visit(Rewriter& b, Op& op) {
+    for (Axis& axis : axes_)
+      if (op.opcode == Opcode::block_id && op.result() == axis.free.variable)
+        axis.variable = b.value(op.opcode, op.result()->type, {}, op.attribute);
+    if (&op == found_.loop && axes_.back().number == loop_axis) {
+      Value* length = b.with_number(Opcode::mul, b.with_number(Opcode::max, op.control(), 0),
+                                    axes_.back().free.extent);
+      op.operands.back() = b.with_number(Opcode::cdiv, length, axes_.back().extent);
+    }
+    if (MemoryOp::matches(op)) return visit_access(b, op);
+    if (op.opcode == Opcode::iota) return visit_iota(b, op);
+    if (auto* bits = std::get_if<ir::IndexBits>(&op.attribute))
+      move_bits(bits->mask, op.operands[0]);
+    if (op.results.size() != 1 || !op.result()->type.is_distributed()) return;
+    for (Value*& operand : op.operands)
+      if (is_stale(operand))
+        operand = for_each_element(b, operand, op.result(), op.result()->type.shape);
+  }
+
+  void move_bits(uint32_t& mask, const Value* tile) const {
+    const auto old = old_types_.find(tile);
+    if (old == old_types_.end()) return;
+    const uint32_t before = std::exchange(mask, 0);
+    for (int axis = 0; axis < tile->type.rank(); ++axis)
+      mask |= old->second.coordinate(before, axis) << tile->type.first_bit(axis);
+  }
+
+  void visit_iota(Rewriter& b, Op& op) {
+    const Value* result = op.result();
+    if (!old_types_.count(result)) return;
+    Type type = old_types_.lookup(result);
+    ir::Weights weights = op.get<ir::Weights>();
+    Value* sum = b.integer(type.dtype, 0);
+    for (const Axis& axis : axes_) {
+      const int place = axis.free.place_in(result);
+      if (place < 0) continue;
+      if (const int64_t weight = weights.of_bit[type.first_bit(place)]) {
+        Value* position = b.with_number(
+            Opcode::rem, coordinates(b, axis, result, result->type.shape), axis.free.extent);
+        sum = b.binary(Opcode::add, sum,
+                       b.with_number(Opcode::mul, b.cast(position, type.dtype), weight));
+      }
+      replace_bits(weights.of_bit, type, place, axis.extent, [](int) { return 0; });
+      type.shape[place] = axis.extent;
+    }
+    Value* replacement = b.binary(Opcode::add, b.value(Opcode::iota, type, {}, weights), sum);
+    old_types_[replacement] = old_types_.lookup(result);
+    b.replace(op, replacement);
+  }
+
+  /// The elements that the source's blocks had.
+  Value* exists(Builder& b, const Axis& axis, int place, const Dims& shape) const {
+    Value* blocks = function_.find_input(ir::Input::Kind::num_blocks, 0, axis.number);
+    const Type type = {blocks->type.dtype, shape};
+    // Counted in runs, so that vectors stay whole.
+    const int64_t run = power_of_two_in(axis.free.extent, axis.extent);
+    Value* own = b.iota_over(type, type.axis_mask(place) & ~((run - 1) << type.first_bit(place)));
+    return b.binary(
+        Opcode::lt,
+        b.binary(Opcode::add, own, b.with_number(Opcode::mul, axis.variable, axis.extent / run)),
+        b.with_number(Opcode::mul, blocks, axis.free.extent / run));
+  }
+
+  void visit_access(Builder& b, Op& op) const {
+    const MemoryOp access(op);
+    Type tile = access.tile();
+    ir::Window window = access.window();
+    // For each axis of the view, the variables that step along it, and how far.
+    SmallVector<SmallVector<std::pair<const Axis*, int64_t>, 1>> steppers(access.view().rank());
+    for (const Axis& axis : axes_) {
+      const int place = axis.free.place_in(&op);
+      if (place < 0) continue;
+      const ir::Window::Move move = window.moves[tile.first_bit(place)];
+      replace_bits(window.moves, tile, place, axis.extent, [&](int i) {
+        return ir::Window::Move{move.axis, move.distance << i};
+      });
+      tile.shape[place] = axis.extent;
+      if (move.distance) steppers[move.axis].emplace_back(&axis, move.distance * axis.extent);
+    }
+    for (int i = 0; i < count_of(steppers); ++i)
+      if (!steppers[i].empty()) step(b, op.operands[1 + i], window.steps[i], steppers[i]);
+    op.operands[0] = b.partition(access.view().value(), tile.shape, window);
+    for (Value*& operand : llvm::drop_begin(op.operands, 1 + count_of(steppers)))
+      if (is_stale(operand)) operand = for_each_element(b, operand, &op, tile.shape);
+    for (const Axis& axis : axes_)
+      if (access.writes() && axis.is_masked && axis.free.extent % axis.extent)
+        add_mask(b, op, exists(b, axis, axis.free.place_in(&op), tile.shape));
+  }
+
+  void step(Builder& b, Value*& index, int64_t& unit,
+            ArrayRef<std::pair<const Axis*, int64_t>> steppers) const {
+    if (index == steppers[0].first->free.variable) {
+      std::tie(index, unit) = std::pair(steppers[0].first->variable, steppers[0].second);
+      return;
+    }
+    ir::ValueMap made;
+    Value* start = recomputed(
+        b, index, made, [&](const Axis& axis) { return b.integer(axis.variable->type.dtype, 0); });
+    const int64_t old_unit = unit, farthest = (int64_t{1} << 60) / old_unit;
+    for (const int64_t distance : llvm::make_second_range(steppers))
+      unit = std::gcd(unit, distance);
+    start = b.with_number(Opcode::min, b.cast(start, i64), farthest);
+    index =
+        b.with_number(Opcode::mul, b.with_number(Opcode::max, start, -farthest), old_unit / unit);
+    for (const auto& [axis, distance] : steppers)
+      index = b.binary(Opcode::add, index,
+                       b.with_number(Opcode::mul, b.cast(axis->variable, i64), distance / unit));
+  }
+
+  Function& function_;
+  const FreeAxes found_;
+  SmallVector<Axis, stepped_axes> axes_;
+  DenseMap<const Value*, Type> old_types_;
+};
+
+} // namespace
+
+void retile(Function& function, const Tiling& tiling, GridPlan& grid) {
+  if (tiling.extents == Tiling().extents) return;
+  const Retiler retiler(function, tiling, grid);
+  // First, since what is dead still speaks of the old variables.
+  drop_dead(function);
+  simplify(function);
+}
+
+} // namespace tilejit::codegen

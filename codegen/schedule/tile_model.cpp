@@ -1,0 +1,211 @@
+#include "schedule/tile_model.h"
+
+#include "schedule/code_size.h"
+
+#include <cmath>
+
+namespace tilejit::codegen {
+namespace {
+
+// In cycles, and bytes a cycle for one SM. bench/fit_tiles.cpp gives the times that they were
+// fitted to, on an H100.
+constexpr double a_trip = 40, a_tile = 600, a_kernel = 3500;
+constexpr double store_rate = 40, streaming_rate = 30;
+
+/// Two things that go on at once, though never perfectly.
+double overlapped(double a, double b) { return std::max(a, b) + 0.1 * std::min(a, b); }
+
+double real(int64_t count) { return static_cast<double>(count); }
+
+} // namespace
+
+double TileModel::Tile::in(const Cut& cut) const {
+  double total = weight;
+  for (const Side& side : sides) total *= real(side.in(cut));
+  return total;
+}
+
+TileModel::TileModel(const Function& function, const Request& request, const FreeAxes& free,
+                     ArrayRef<Partial> partials)
+    : target_(request.target) {
+  const MemoryAnalysis memory(function, request.facts);
+  ir::walk(*function.body, [&](const Op& op) { add(free, memory, op); });
+  for (const Value* sum : free.loop ? ArrayRef<Value*>(free.loop->results) : ArrayRef<Value*>())
+    accumulators_.push_back(tile_of(free, sum, sum->type, size_of(sum->type.dtype), *free.loop));
+  for (const Value* sum : llvm::map_range(partials, [](const Partial& p) { return p.value; }))
+    partials_.push_back(tile_of(free, sum, sum->type, size_of(sum->type.dtype), *free.loop));
+}
+
+TileModel::Tile TileModel::tile_of(const FreeAxes& free, const void* node, const Type& type,
+                                   double weight, const Op& op) const {
+  Tile tile{{}, weight, free.loop && op.is_inside(*free.loop)};
+  for (const int64_t extent : type.shape) tile.sides.push_back({-1, extent});
+  for (int axis = 0; axis < stepped_axes; ++axis) {
+    const FreeAxis& along = free.axes[axis];
+    if (along.extent && along.place_in(node) >= 0) tile.sides[along.place_in(node)].axis = axis;
+    if (llvm::any_of(op.operands, [&](const Value* x) { return along.dependents.contains(x); }))
+      tile.varies |= 1 << axis;
+  }
+  return tile;
+}
+
+void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op& op) {
+  const auto of = [&](const Value* x, double weight) {
+    return tile_of(free, x, x->type, weight, op);
+  };
+  if (MemoryOp::matches(op)) {
+    const MemoryOp access(op);
+    const Type type = access.tile();
+    const Addressing addressing = memory.addressing(access);
+    Tile tile = tile_of(free, &op, type, size_of(type.dtype), op);
+    for (int side = 0; side < type.rank() && addressing.contiguous_bits; ++side)
+      if (type.axis_mask(side) & addressing.order[0]) tile.contiguous_side = side;
+    (access.writes() ? stores_ : loads_).push_back(tile);
+    has_narrow_stores_ |= access.writes() && addressing.vector_bits == 0 && type.size() > 256;
+  } else if (op.opcode == Opcode::mma) {
+    const Tile left = of(op.operands[0], 1),
+               sum = of(op.result(), size_of(op.result()->type.dtype));
+    const Dims& shape = op.result()->type.shape;
+    products_.push_back({sum.sides.end()[-2], sum.sides.back(), left.sides.back(),
+                         real(op.result()->type.live_size() / shape.back() / shape.end()[-2]),
+                         op.operands[0]->type.dtype, sum.is_in_loop});
+    // One that starts afresh needs registers of its own.
+    if (op.operands[2]->defined_by(Opcode::broadcast) && (sum.is_in_loop || !free.loop))
+      accumulators_.push_back(sum);
+  } else if (op.kind() == OpKind::elementwise || op.opcode == Opcode::reduce) {
+    const Value* tile = op.opcode == Opcode::reduce ? op.operands[0] : op.result();
+    // A run of ops on one shape is one entry, so that a long kernel costs no more to ask about.
+    const Tile work = of(tile, instructions_an_element(op));
+    const auto same = [](const Side& a, const Side& b) {
+      return a.axis == b.axis && a.fixed == b.fixed;
+    };
+    const auto like = llvm::find_if(arithmetic_, [&](const Tile& other) {
+      return other.is_in_loop == work.is_in_loop &&
+             std::equal(work.sides.begin(), work.sides.end(), other.sides.begin(),
+                        other.sides.end(), same);
+    });
+    like == arithmetic_.end() ? arithmetic_.push_back(work) : void(like->weight += work.weight);
+  }
+}
+
+bool TileModel::uses_wgmma() const {
+  return target_.has_wgmma() && llvm::all_of(products_, [&](const Product& product) {
+           return target_.has_tensor_cores(product.dtype) && product.batches == 1;
+         });
+}
+
+bool TileModel::spans_product(int axis) const {
+  return llvm::any_of(products_, [&](const Product& product) {
+    return product.m.axis == axis || product.n.axis == axis;
+  });
+}
+
+int64_t TileModel::partial_size(int partial, const Cut& cut) const {
+  int64_t size = 1;
+  for (const Side& side : partials_[partial].sides) size *= padded(side.in(cut));
+  return size;
+}
+
+/// TMA fetches a row in whole lines.
+double TileModel::fetched(const Tile& load, const Cut& cut) const {
+  if (load.contiguous_side < 0) return load.in(cut);
+  const int64_t row = load.sides[load.contiguous_side].in(cut),
+                line = line_bytes / int(load.weight);
+  return load.in(cut) / real(row) * real(std::min(round_up(row, line), padded(row)));
+}
+
+double TileModel::stage_bytes(const Cut& cut) const {
+  double bytes = 0;
+  for (const Tile& load : loads_) bytes += load.is_in_loop ? fetched(load, cut) : 0;
+  return bytes;
+}
+
+bool TileModel::fits(const Cut& cut) const {
+  double sums = 0, operands = 0;
+  for (const Tile& sum : accumulators_) sums += sum.in(cut);
+  for (const Product& product : products_) {
+    const int64_t m = product.m.in(cut), n = product.n.in(cut);
+    if (!is_power_of_two(m) && !is_power_of_two(n) && product.m.axis >= 0 && product.n.axis >= 0)
+      return false;
+    // What is not fetched anew on each trip stays in shared memory.
+    for (const Side& side : {product.m, product.n})
+      if (!product.is_in_loop || (product.k.axis < 0 && side.axis >= 0))
+        operands += product.batches * real(side.in(cut)*product.k.in(cut)*size_of(product.dtype));
+  }
+  constexpr double KiB = 1024;
+  double most = 64 * KiB;
+  if (target_.has_tensor_cores(products_[0].dtype) && target_.has_cp_async() &&
+      !has_narrow_stores_ && (uses_wgmma() || !target_.emulates_mma_sync(products_[0].dtype)))
+    most = uses_wgmma() && accumulators_.size() == 1 ? 160 * KiB : 128 * KiB;
+  const int stages = target_.has_cp_async() ? 3 : 1;
+  return sums <= most && operands + stages * stage_bytes(cut) <= target_.shared_per_block * 0.88;
+}
+
+double TileModel::product_cycles(const Product& product, const Cut& cut) const {
+  const int64_t m = product.m.in(cut), n = product.n.in(cut);
+  const double bytes = product.batches * real(product.k.in(cut)*size_of(product.dtype));
+  // Small tiles spend their time reading operands from shared memory.
+  const double reuse = 2 * real(m * n) / real(m + n);
+  if (!target_.has_tensor_cores(product.dtype)) {
+    const double rate = size_of(product.dtype) == 8 ? 48 : 100;
+    return real(m * n) * bytes / size_of(product.dtype) / rate * std::hypot(1, 64 / reuse);
+  }
+  double least = real(round_up(std::max(m, n), 16) * round_up(std::min(m, n), 8)) * bytes / 2 /
+                 target_.mma_rate * std::hypot(1, 48 / reuse);
+  for (const auto& [rows, columns] : {std::pair(m, n), {n, m}})
+    if (uses_wgmma() && rows > 32) {
+      const double width = real(round_up(columns, 8));
+      least = std::min(least, real(cdiv(rows, 64)) * bytes *
+                                  std::max(width * 32 / wgmma_rate, (width + 64) / shared_rate));
+    }
+  return least;
+}
+
+/// For one trip, or for what a tile does outside the loop.
+double TileModel::part_cycles(const Cut& cut, bool is_in_loop) const {
+  double multiplying = 0, loading = 0, computing = 0;
+  for (const Product& product : products_)
+    if (product.is_in_loop == is_in_loop) multiplying += product_cycles(product, cut);
+  for (const Tile& load : loads_)
+    if (load.is_in_loop == is_in_loop) loading += fetched(load, cut) / target_.load_rate;
+  for (const Tile& work : arithmetic_)
+    if (work.is_in_loop == is_in_loop) computing += work.in(cut) / warpgroup_size;
+  for (const Tile& store : stores_)
+    if (store.is_in_loop == is_in_loop) computing += store.in(cut) / store_rate;
+  return overlapped(overlapped(multiplying, computing), loading) + (is_in_loop ? a_trip : a_tile);
+}
+
+/// Each distinct tile comes from memory once.
+double TileModel::memory_cycles(const Cut& cut) const {
+  double bytes = 0;
+  for (const Tile& tile : llvm::concat<const Tile>(loads_, stores_)) {
+    double total = tile.in(cut);
+    for (int axis = 0; axis < stepped_axes; ++axis)
+      if (tile.varies >> axis & 1 && (axis != loop_axis || tile.is_in_loop))
+        total *= real(cut.tiles[axis]) * cut.filled[axis];
+    bytes += total;
+  }
+  return bytes / (target_.memory_rate * target_.sms);
+}
+
+double TileModel::cycles(const Cut& cut) const {
+  const int64_t blocks = cut.blocks() * cut.shares;
+  const double trips = real(cdiv(cut.tiles[loop_axis], cut.shares));
+  double partial_bytes = 0, total = 0;
+  for (const Tile& partial : partials_) partial_bytes += cut.shares > 1 ? partial.in(cut) : 0;
+  if (multiplies()) {
+    const double tile =
+        trips * part_cycles(cut, true) + part_cycles(cut, false) + partial_bytes / store_rate;
+    total = overlapped(real(cdiv(blocks, target_.sms)) * tile, memory_cycles(cut));
+  } else {
+    // A block that streams has only so much in flight, though a cluster can share its tile.
+    const double bytes = stage_bytes(cut),
+                 cluster = target_.has_clusters() ? std::clamp(bytes / 2048, 1.0, 8.0) : 1;
+    total =
+        overlapped(trips * std::max(bytes / cluster / streaming_rate, a_trip), memory_cycles(cut));
+  }
+  if (cut.shares == 1) return total;
+  return total + a_kernel + real(blocks) * partial_bytes / (target_.load_rate * target_.sms / 2.0);
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,85 @@
+// How long a launch takes with one tile or another. Unlike the model in cost.h, it needs no code to
+// look at, since it is asked at launch about hundreds of tiles.
+//
+// A trip takes as long as the slowest of its products, its loads and its other arithmetic. The grid
+// takes as many rounds as it has tiles for each SM, and no less than memory needs. So large tiles
+// load less for each multiply-add, and small ones fill the chip.
+#pragma once
+
+#include "analysis/associative.h"
+#include "analysis/free_axes.h"
+#include "request.h"
+
+namespace tilejit::codegen {
+
+/// For each axis of the grid, and then for the main loop.
+template <class T> using ForAxes = std::array<T, stepped_axes>;
+
+/// A launch, cut into tiles.
+struct Cut {
+  ForAxes<int> extents;   ///< of the free axes, and 0 for the others
+  ForAxes<int64_t> tiles; ///< blocks and trips
+  /// How much of each extent lies inside the tensors, on average.
+  ForAxes<double> filled = {1, 1, 1, 1};
+  int shares = 1;
+
+  int64_t blocks() const { return tiles[0] * tiles[1] * tiles[2]; }
+};
+
+class TileModel {
+public:
+  TileModel(const Function& function, const Request& request, const FreeAxes& free,
+            ArrayRef<Partial> partials);
+
+  bool multiplies() const { return !products_.empty(); }
+  bool uses_wgmma() const;
+  /// The bytes of an operand's element.
+  int element_bytes() const { return size_of(products_[0].dtype); }
+  /// Whether the axis is the rows or the columns of a product.
+  bool spans_product(int axis) const;
+  /// What one trip stages in shared memory.
+  double stage_bytes(const Cut& cut) const;
+  /// The elements of a partial result, dead ones too.
+  int64_t partial_size(int partial, const Cut& cut) const;
+
+  /// Whether registers and shared memory hold it well.
+  bool fits(const Cut& cut) const;
+  double cycles(const Cut& cut) const;
+
+private:
+  /// An extent: that of a free axis, or else a constant.
+  struct Side {
+    int axis;
+    int64_t fixed;
+    int64_t in(const Cut& cut) const { return axis < 0 ? fixed : cut.extents[axis]; }
+  };
+  struct Tile {
+    SmallVector<Side, 3> sides;
+    double weight; ///< bytes or instructions for each element
+    bool is_in_loop;
+    int contiguous_side = -1;
+    int varies = 0; ///< a mask of the axes along which it is another tile
+    double in(const Cut& cut) const;
+  };
+  struct Product {
+    Side m, n, k;
+    double batches;
+    DType dtype;
+    bool is_in_loop;
+  };
+
+  Tile tile_of(const FreeAxes& free, const void* node, const Type& type, double weight,
+               const Op& op) const;
+  void add(const FreeAxes& free, const MemoryAnalysis& memory, const Op& op);
+  double product_cycles(const Product& product, const Cut& cut) const;
+  double fetched(const Tile& load, const Cut& cut) const;
+  double part_cycles(const Cut& cut, bool is_in_loop) const;
+  double memory_cycles(const Cut& cut) const;
+
+  Target target_;
+  std::vector<Product> products_;
+  std::vector<Tile> loads_, stores_, arithmetic_, accumulators_, partials_;
+  bool has_narrow_stores_ = false;
+};
+
+} // namespace tilejit::codegen

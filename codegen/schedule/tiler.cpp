@@ -1,0 +1,214 @@
+#include "schedule/tiler.h"
+
+#include "ir/evaluate.h"
+
+namespace tilejit::codegen {
+namespace {
+
+/// A scalar that follows from the inputs, as the first block has it.
+std::optional<ir::Bits> evaluated(const Function& function, const Value* value,
+                                  function_ref<ir::Bits(const ir::Input&)> input, int depth = 10) {
+  if (!value->def) return input(*function.input_of(value));
+  const Op& op = *value->def;
+  if (op.opcode == Opcode::block_id) return 0;
+  if (op.opcode == Opcode::constant) return value->constant();
+  if (!ir::is_primitive(op.opcode) || depth == 0) return std::nullopt;
+  SmallVector<ir::Bits, 3> operands;
+  for (const Value* operand : op.operands) {
+    const std::optional<ir::Bits> known = evaluated(function, operand, input, depth - 1);
+    if (!known) return std::nullopt;
+    operands.push_back(*known);
+  }
+  try {
+    return ir::evaluate(op, operands);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+SmallVector<Partial> shareable(const FreeAxes& free, const Uses& uses, const Request& request) {
+  if (!free.loop || request.options.batch_invariant ||
+      count_of(request.facts.arguments) + count_of(free.loop->results) > limits::parameters)
+    return {};
+  return partials_of(*free.loop, uses);
+}
+
+} // namespace
+
+Tiler::Tiler(std::unique_ptr<Function> function, const Request& request)
+    : function_(std::move(function)), target_(request.target), options_(request.options),
+      uses_(*function_), free_(*function_, uses_), partials_(shareable(free_, uses_, request)),
+      model_(*function_, request, free_, partials_) {
+  for (int axis = 0; axis < stepped_axes; ++axis)
+    written_[axis] = static_cast<int>(free_.axes[axis].extent);
+  // Warps and stages that were asked for were meant for the tile in the source.
+  for (int axis = 0; axis < loop_axis && !options_.warps && !options_.stages; ++axis)
+    if (written_[axis] && model_.spans_product(axis) && sides_.size() < 2) sides_.push_back(axis);
+}
+
+std::unique_ptr<Tiler> Tiler::of(std::unique_ptr<Function> function, const Request& request) {
+  std::unique_ptr<Tiler> tiler(new Tiler(std::move(function), request));
+  return tiler->sides_.empty() && tiler->partials_.empty() ? nullptr : std::move(tiler);
+}
+
+Tiler::Sizes Tiler::measure(function_ref<ir::Bits(const ir::Input&)> input) const {
+  const auto number = [&](const ir::Input& which) { return static_cast<int64_t>(input(which)); };
+  Sizes sizes;
+  for (int axis = 0; axis < loop_axis; ++axis)
+    sizes.tiles[axis] = number({ir::Input::Kind::num_blocks, 0, axis});
+  const std::optional<ir::Bits> trips =
+      free_.loop ? evaluated(*function_, free_.loop->control(), input) : 0;
+  sizes.tiles[loop_axis] = trips ? std::max<int64_t>(static_cast<int64_t>(*trips), 0) : -1;
+  // What the first block does says nothing of where another's loop ends.
+  const bool is_uniform = free_.loop && llvm::none_of(llvm::seq(0, loop_axis), [&](int axis) {
+                            return free_.axes[axis].dependents.contains(free_.loop->control());
+                          });
+  if (!is_uniform && free_.loop) sizes.ends[loop_axis] = -1;
+  for (int axis = 0; axis < stepped_axes; ++axis) {
+    const ArrayRef<ir::Input> limits = free_.axes[axis].limits;
+    if (!written_[axis] || limits.empty() || sizes.ends[axis]) continue;
+    const int64_t end = number(limits[0]),
+                  reach = std::min<int64_t>(sizes.tiles[axis], INT32_MAX) * written_[axis];
+    if (end <= reach && llvm::all_of(limits, [&](const ir::Input& other) {
+          return number(other) <= (axis == loop_axis ? reach : end);
+        }))
+      sizes.ends[axis] = end;
+  }
+  return sizes;
+}
+
+SmallVector<int> Tiler::extents_to_try(int axis) const {
+  if (!llvm::is_contained(sides_, axis)) return {written_[axis]};
+  SmallVector<int> extents = {8, 16, 32, 64, 128, 256};
+  // wgmma takes any multiple of 8 on one side, and the product can be turned to put either there.
+  if (model_.uses_wgmma() && sides_.size() == 2)
+    extents.append({48, 80, 96, 112, 144, 160, 176, 192, 208, 224});
+  return extents;
+}
+
+Cut Tiler::cut_with(const Sizes& sizes, ForAxes<int> extents) const {
+  constexpr int typical_trips = 32;
+  Cut cut{extents, sizes.tiles};
+  if (cut.tiles[loop_axis] < 0) cut.tiles[loop_axis] = typical_trips;
+  for (int axis = 0; axis < stepped_axes; ++axis) {
+    if (!extents[axis]) continue;
+    const int64_t length =
+        sizes.ends[axis] > 0 ? sizes.ends[axis] : cut.tiles[axis] * written_[axis];
+    if (axis == loop_axis || llvm::is_contained(sides_, axis))
+      cut.tiles[axis] = cdiv(length, extents[axis]);
+    cut.filled[axis] = static_cast<double>(length) /
+                       static_cast<double>(std::max<int64_t>(cut.tiles[axis], 1) * extents[axis]);
+  }
+  return cut;
+}
+
+/// A trip takes a line of each row, and more where stages stay small.
+Cut Tiler::deepened(const Sizes& sizes, ForAxes<int> extents) const {
+  const int written = written_[loop_axis], line = line_bytes / model_.element_bytes();
+  const int64_t length = sizes.tiles[loop_axis] * written;
+  const double small_stage = target_.shared_per_block / 7.0;
+  for (int depth = 4 * line; written && length > 0 && 4 * depth >= line; depth /= 2) {
+    extents[loop_axis] = depth;
+    const Cut cut = cut_with(sizes, extents);
+    const bool is_right = written % depth == 0 || sizes.ends[loop_axis] > 0 ||
+                          (sizes.ends[loop_axis] == 0 && length % depth == 0);
+    if (is_right && depth < 2 * std::max<int64_t>(length, line / 4) && model_.fits(cut) &&
+        (depth <= line || model_.stage_bytes(cut) <= small_stage))
+      return cut;
+  }
+  extents[loop_axis] = written;
+  return cut_with(sizes, extents);
+}
+
+Tiler::Scored Tiler::with_best_shares(Cut cut, bool may_share) const {
+  Scored best{cut, model_.cycles(cut)};
+  // A product's block takes a whole SM. One that streams does best with several beside it.
+  const int64_t room = target_.sms * (model_.multiplies() ? 1 : 8) / cut.blocks(),
+                most = std::min(room, cut.tiles[loop_axis] / 2);
+  for (int64_t shares = most; may_share && shares > 1; shares = shares * 2 / 3) {
+    cut.shares = static_cast<int>(shares);
+    if (const double cycles = model_.cycles(cut); cycles < best.cycles) best = {cut, cycles};
+    if (!model_.multiplies()) break;
+  }
+  return best;
+}
+
+/// The best first.
+std::vector<Tiler::Scored> Tiler::candidates(const Sizes& sizes, bool may_share) const {
+  std::vector<Scored> found = {with_best_shares(cut_with(sizes, written_), may_share)};
+  if (sides_.empty()) return found;
+  // With one side fixed, the kernel does more than the model sees, and its author may know better.
+  if (sides_.size() == 1) found[0].cycles *= 0.85;
+  const Scored as_written = found[0];
+  if (sides_.size() == 2) found.clear();
+  for (const int x : extents_to_try(0))
+    for (const int y : extents_to_try(1))
+      for (const int z : extents_to_try(2))
+        if (const Cut cut = deepened(sizes, {x, y, z, 0}); model_.fits(cut))
+          found.push_back(with_best_shares(cut, may_share));
+  if (found.empty()) found.push_back(as_written);
+  llvm::stable_sort(found, [](const Scored& a, const Scored& b) { return a.cycles < b.cycles; });
+  return found;
+}
+
+Tiler::Choice Tiler::choose(const Sizes& given, bool portable) const {
+  const GridFacts written_grid = GridFacts::of({given.tiles[0], given.tiles[1], given.tiles[2]});
+  // Coordinates along a new tile have 32 bits.
+  for (int axis = 0; axis < stepped_axes; ++axis)
+    if (given.tiles[axis] > (1 << 30) / std::max(written_[axis], 1) ||
+        written_grid.total_bits > 30 || (axis < loop_axis && given.tiles[axis] == 0))
+      return {.grids = {written_grid}};
+
+  Sizes sizes = given;
+  if (portable) sizes.ends = {0, 0, 0, -1};
+  Sizes judged = sizes;
+  for (int axis = 0; axis < loop_axis && options_.batch_invariant; ++axis) {
+    judged.tiles[axis] = written_[axis] ? 4096 / written_[axis] + 1 : 128;
+    judged.ends[axis] = 4096;
+  }
+  const bool may_share = !portable && !partials_.empty() && sizes.tiles[loop_axis] > 0;
+  const std::vector<Scored> ranked = candidates(judged, may_share);
+  const Cut& best = ranked[std::min(options_.runner_up, count_of(ranked) - 1)].cut;
+  const Cut cut = cut_with(sizes, best.extents);
+
+  Choice choice{.shares = best.shares};
+  std::array<int64_t, 3> grid = {given.tiles[0], given.tiles[1], given.tiles[2]};
+  for (const int axis : sides_) {
+    if (sides_.size() == 1 && cut.extents[axis] == written_[axis]) continue;
+    choice.tiling.extents[axis] = cut.extents[axis];
+    choice.tiling.masked |= !sizes.ends[axis] << axis;
+    grid[axis] = cut.tiles[axis];
+  }
+  if (cut.extents[loop_axis] != written_[loop_axis])
+    choice.tiling.extents[loop_axis] = cut.extents[loop_axis];
+  for (int i = 0; i < count_of(partials_) && best.shares > 1; ++i)
+    choice.partial_bytes.push_back(grid[0] * grid[1] * grid[2] * best.shares *
+                                   model_.partial_size(i, cut) *
+                                   size_of(partials_[i].value->type.dtype));
+
+  choice.grids = {GridFacts::of({grid[0], grid[1], grid[2] * best.shares}), GridFacts::of(grid)};
+  for (GridFacts& facts : choice.grids) {
+    facts.type = written_grid.type;
+    // The tile has been fitted to the grid, so one variant of it will do for all sizes.
+    for (const int axis : sides_) facts.axis_bits[axis] = GridFacts::max_axis_bits;
+    if (sides_.size() == 2 && facts.total_bits < 11)
+      facts.total_bits = cut.blocks() * best.shares <= 2 * int64_t{target_.sms} ? 5 : 9;
+  }
+  if (sides_.size() == 2 && best.shares > 1)
+    choice.grids[0].axis_bits[2] = GridFacts::max_axis_bits;
+  return choice;
+}
+
+SmallVector<ArgumentFacts, 2> Tiler::workspace_facts() const {
+  SmallVector<ArgumentFacts, 2> all;
+  for (const Partial& partial : partials_) {
+    ArgumentFacts& facts = all.emplace_back();
+    facts.kind = detail::Parameter::Kind::view;
+    facts.dtype = partial.value->type.dtype;
+    facts.rank = static_cast<std::uint8_t>(2 + partial.value->type.rank());
+    for (int axis = 0; axis < facts.rank; ++axis) facts.stride_order[axis] = facts.rank - 1 - axis;
+  }
+  return all;
+}
+
+} // namespace tilejit::codegen

@@ -1,0 +1,63 @@
+// Chooses the tile that a launch computes, and how many blocks share a tile's trips. This is the
+// one choice that depends on a launch's exact sizes, so it is made at launch, and selects a
+// variant.
+#pragma once
+
+#include "schedule/tile_model.h"
+
+namespace tilejit::codegen {
+
+class Tiler {
+public:
+  /// Null if there is nothing to choose.
+  static std::unique_ptr<Tiler> of(std::unique_ptr<Function> function, const Request& request);
+
+  /// All that a choice depends on.
+  struct Sizes {
+    ForAxes<int64_t> tiles; ///< as written; trips are -1 if they cannot be told
+    /// Where a free axis ends, if a tensor's edge ends it; else 0.
+    ForAxes<int64_t> ends = {};
+    auto operator<=>(const Sizes&) const = default;
+  };
+  Sizes measure(function_ref<ir::Bits(const ir::Input&)> input) const;
+
+  struct Choice {
+    Tiling tiling = {};
+    int shares = 1;
+    /// For the one kernel, or for each of the two.
+    std::array<GridFacts, 2> grids = {};
+    /// The bytes of each partial result in the workspace.
+    SmallVector<size_t, 2> partial_bytes = {};
+  };
+  /// One that is `portable` needs no workspace, and is right for any sizes.
+  Choice choose(const Sizes& sizes, bool portable = false) const;
+
+  /// Those of the workspace's tensors, which follow the kernel's own arguments.
+  SmallVector<ArgumentFacts, 2> workspace_facts() const;
+
+private:
+  Tiler(std::unique_ptr<Function> function, const Request& request);
+
+  struct Scored {
+    Cut cut;
+    double cycles;
+  };
+  SmallVector<int> extents_to_try(int axis) const;
+  Cut cut_with(const Sizes& sizes, ForAxes<int> extents) const;
+  Cut deepened(const Sizes& sizes, ForAxes<int> extents) const;
+  Scored with_best_shares(Cut cut, bool may_share) const;
+  std::vector<Scored> candidates(const Sizes& sizes, bool may_share) const;
+
+  std::unique_ptr<Function> function_;
+  Target target_;
+  KernelOptions options_;
+  Uses uses_;
+  FreeAxes free_;
+  SmallVector<Partial> partials_;
+  TileModel model_;
+  ForAxes<int> written_ = {};
+  /// The grid's free axes that are sides of products.
+  SmallVector<int, 2> sides_;
+};
+
+} // namespace tilejit::codegen

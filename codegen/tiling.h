@@ -1,0 +1,22 @@
+// The tile that a launch really computes, where that is not the one in the source.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+
+namespace tilejit::codegen {
+
+struct Tiling {
+  /// For each axis of the grid, and then for the main loop: the new extent, or 0 to leave it.
+  std::array<int, 4> extents = {};
+  /// A mask of the grid's axes along which no tensor's edge stops a longer tile.
+  int masked = 0;
+  /// Where blocks share the main loop's trips, one kernel leaves their partial results in a
+  /// workspace, and a second combines them and does all that follows the loop.
+  enum class Phase : std::uint8_t { whole, partial, combine } phase = Phase::whole;
+
+  auto operator<=>(const Tiling&) const = default;
+};
+
+} // namespace tilejit::codegen
