@@ -6,13 +6,13 @@
 namespace tilejit::kernels {
 namespace {
 
-constexpr int64_t piece = 2048;
+constexpr int64_t per_block = 2048;
 
 void update(View parameter, View gradient, View means, View squares, Scalar<double> decay,
             Scalar<double> rate1, Scalar<double> rate2, Scalar<double> step_size,
             Scalar<double> correction, Scalar<double> epsilon) {
   const DType wide = accumulator_for(parameter.dtype());
-  const auto get = [&](const View& x) { return astype(load(x, {bid(0)}, {piece}), wide); };
+  const auto get = [&](const View& x) { return astype(load(x, {bid(0)}, {per_block}), wide); };
   const auto put = [](const View& x, const Tile& tile) {
     store(x, {bid(0)}, astype(tile, x.dtype()));
   };
@@ -58,7 +58,7 @@ Call adamw(const std::vector<Tensor>& parameters, const std::vector<Tensor>& gra
       check.floats(name.c_str(), x);
       return x.permute(axes).reshape({x.size()}, at);
     };
-    const Call one(kernel, {cdiv(first.size(), piece), 1, 1, at}, flat("parameters", first),
+    const Call one(kernel, {cdiv(first.size(), per_block), 1, 1, at}, flat("parameters", first),
                    flat("gradients", gradients[i]), flat("means", means[i]),
                    flat("squares", squares[i]), 1 - rate * weight_decay, 1 - beta1, 1 - beta2,
                    rate / (1 - std::pow(beta1, step)), 1 / std::sqrt(1 - std::pow(beta2, step)),

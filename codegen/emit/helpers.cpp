@@ -6,9 +6,9 @@
 namespace tilejit::codegen {
 namespace {
 
-enum Section { types, instructions, portable };
+enum HelperSection { types, instructions, portable };
 
-constexpr std::pair<Section, const char*> sources[] = {
+constexpr std::pair<HelperSection, const char*> sources[] = {
     {
         types,
 #include "types.cuh.inc"
@@ -49,7 +49,7 @@ llvm::StringSet<> identifiers_in(StringRef code) {
 }
 
 struct Helper {
-  Section section;
+  HelperSection section;
   std::string text;
   StringRef name;
   llvm::StringSet<> mentions;

@@ -21,9 +21,9 @@ Names at(const Names& arrays, const std::string& index) {
 }
 
 /// The op's combiner as a lambda.
-class Combiner {
+class CombinerLambda {
 public:
-  Combiner(Emitter& out, const Op& op) : name_(out.fresh("combine")) {
+  CombinerLambda(Emitter& out, const Op& op) : name_(out.fresh("combine")) {
     Names parameters, results;
     for (const Value* argument : op.body().arguments) {
       out.hold(argument, {out.fresh()});
@@ -74,7 +74,7 @@ public:
   int at_once() const { return op_.annotations.get<Scratch>().registers_at_once; }
 
   /// Every thread folds the parts in the same order, so that all get the same bits.
-  void fold_into(const Names& results, const Combiner& combine) const {
+  void fold_into(const Names& results, const CombinerLambda& combine) const {
     out_.block(out_.loop(at_once()), [&] {
       Names parts;
       for (int i = 0; i < count_of(results); ++i) {
@@ -98,7 +98,7 @@ private:
   Layout layout_;
 };
 
-void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays, const Combiner& combine,
+void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays, const CombinerLambda& combine,
                          uint32_t warps) {
   const Layout layout = layout_of(op.result());
   const Partials partials(out, op, 1 << std::popcount(warps));
@@ -135,7 +135,7 @@ void emit_reduce(Emitter& out, const Op& op) {
   const uint32_t folded = op.get<ir::IndexBits>().mask;
   const uint32_t registers = layout.registers.inputs_reaching(folded),
                  threads = layout.threads.inputs_reaching(folded);
-  const Combiner combine(out, op);
+  const CombinerLambda combine(out, op);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
 
   const Names into =
@@ -160,7 +160,7 @@ void emit_reduce(Emitter& out, const Op& op) {
 
 void emit_cluster_reduce(Emitter& out, const Op& op) {
   const int blocks = out.cluster;
-  const Combiner combine(out, op);
+  const CombinerLambda combine(out, op);
   const Partials partials(out, op, blocks);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
   out.line("cluster_wait();");
@@ -183,7 +183,7 @@ void emit_scan(Emitter& out, const Op& op) {
   // run its total. The later half of a run then takes in the total of the earlier half.
   const ir::ScanAxis& scan = op.get<ir::ScanAxis>();
   const Layout layout = layout_of(op.result());
-  const Combiner combine(out, op);
+  const CombinerLambda combine(out, op);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
   const Names own = at(arrays, "r");
   for (auto [element, x] : llvm::zip(own, op.operands))

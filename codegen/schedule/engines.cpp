@@ -36,9 +36,9 @@ bool lies_by_rows(const Value* tile, const MemoryAnalysis& memory) {
   return !place || place & columns;
 }
 
-class Chooser {
+class EngineChooser {
 public:
-  Chooser(const Survey& survey, const Schedule& schedule) : survey_(survey) {
+  EngineChooser(const Survey& survey, const Schedule& schedule) : survey_(survey) {
     for (const Fill& fill : schedule.fills)
       for (const Copy& copy : fill.copies)
         for (const LoadedOperand& operand : survey.operands_from(*copy.load))
@@ -123,7 +123,7 @@ private:
 } // namespace
 
 void choose_engines(const Survey& survey, Schedule& schedule) {
-  const Chooser chooser(survey, schedule);
+  const EngineChooser chooser(survey, schedule);
   for (const Op* product : survey.products) schedule.products[product] = chooser.choose(*product);
 }
 

@@ -41,9 +41,9 @@ DenseMap<const Value*, const Op*> first_products(const Survey& survey) {
   return first;
 }
 
-class Chooser {
+class FillChooser {
 public:
-  Chooser(const Survey& survey, Schedule& schedule)
+  FillChooser(const Survey& survey, Schedule& schedule)
       : survey_(survey), schedule_(schedule), beyond_(beyond_producer(survey)),
         first_(first_products(survey)) {
     std::vector<Copy> wanted;
@@ -173,7 +173,7 @@ std::optional<SmallVector<const Op*>> ops_to_hoist(ArrayRef<Value*> values, cons
 
 void choose_fills(const Survey& survey, Schedule& schedule) {
   // Without products, `batch_loads` keeps memory as busy, and needs no shared memory.
-  if (!survey.products.empty()) const Chooser chooser(survey, schedule);
+  if (!survey.products.empty()) const FillChooser chooser(survey, schedule);
 }
 
 } // namespace tilejit::codegen

@@ -13,9 +13,9 @@ struct Reader {
   Engine engine;
 };
 
-class Chooser {
+class RingChooser {
 public:
-  Chooser(const Survey& survey, Schedule& schedule) : survey_(survey), schedule_(schedule) {
+  RingChooser(const Survey& survey, Schedule& schedule) : survey_(survey), schedule_(schedule) {
     for (const Op* op : survey.products)
       for (const Operand& operand : schedule.products[op].operands)
         if (operand.load)
@@ -203,7 +203,7 @@ private:
 } // namespace
 
 void choose_rings(const Survey& survey, Schedule& schedule) {
-  const Chooser chooser(survey, schedule);
+  const RingChooser chooser(survey, schedule);
 }
 
 } // namespace tilejit::codegen

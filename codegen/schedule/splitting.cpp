@@ -44,9 +44,9 @@ private:
   }
 };
 
-class Chooser {
+class SplitChooser {
 public:
-  Chooser(const Function& function, const Request& request, const GridPlan& grid,
+  SplitChooser(const Function& function, const Request& request, const GridPlan& grid,
           const MemoryAnalysis& memory, const Legality& legality)
       : classes(function, legality.aligned), request_(request), pack_(grid.pack),
         legality_(legality) {
@@ -191,7 +191,7 @@ Distance distance_of(int bit_class, const BitClasses& classes, const MemoryAnaly
 
 /// If the highest part bits count along one axis of the kernel's only effect, parts past the end of
 /// that axis do nothing.
-std::optional<GridPlan::Overhang> find_overhang(const Function& function, const Chooser& chooser,
+std::optional<GridPlan::Overhang> find_overhang(const Function& function, const SplitChooser& chooser,
                                                 const MemoryAnalysis& memory) {
   SmallVector<const Op*> effects;
   ir::walk(*function.body, [&](const Op& op) {
@@ -234,7 +234,7 @@ int64_t indivisible_elements(const Function& function, const Facts& facts) {
 Split choose_split(const Function& function, const Request& request, GridPlan grid) {
   const MemoryAnalysis memory(function, request.facts);
   const Legality legality(function, memory);
-  Chooser chooser(function, request, grid, memory, legality);
+  SplitChooser chooser(function, request, grid, memory, legality);
   chooser.choose();
   Split split{chooser.classes, {}, {}, ""};
   Distance between_parts;

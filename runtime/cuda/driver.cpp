@@ -25,6 +25,7 @@ struct Loaded {
       !driver.name)                                                                                \
     return too_old;
     TILEJIT_DRIVER_FUNCTIONS(TILEJIT_FIND)
+#undef TILEJIT_FIND
     const CUresult started = driver.Init(0);
     if (started == CUDA_SUCCESS) return "";
     const char* reason = "unknown error";
