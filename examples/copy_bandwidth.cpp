@@ -4,7 +4,6 @@
 #include "support/measure.h"
 #include "support/plot.h"
 
-#include <bit>
 #include <fstream>
 
 using namespace example;
@@ -37,13 +36,12 @@ int main(int argc, char** argv) {
     std::vector<std::string> labels;
     std::vector<Series> lines(std::size(ways));
     for (const int64_t n : widths) {
-      const auto tile_n = static_cast<int64_t>(std::bit_ceil<uint64_t>(n));
       const Tensors tensors = {random({m, n}, tj::f16), random({m, n}, tj::f16)};
       const Floats x = tensors[0].to_host<float>();
       labels.push_back(std::to_string(n));
       for (size_t way = 0; way < lines.size(); ++way) {
         const MakeCall make = [&](const Tensors& t) {
-          return kernels::copy(t[0], t[1], {tile_m, tile_n}).with(ways[way].second);
+          return kernels::copy(t[0], t[1], {tile_m, n}).with(ways[way].second);
         };
         check(
             make, tensors, [&](int64_t i) { return x[i]; }, 0);
@@ -52,7 +50,7 @@ int main(int argc, char** argv) {
         lines[way].name = ways[way].first;
         lines[way].values.push_back(seconds ? bytes_of(tensors) / *seconds / 1e9 : 0);
         csv += fmt::format(
-            "{},{},{},{},{},{}\n", m, n, tile_m, tile_n, ways[way].first,
+            "{},{},{},{},{},{}\n", m, n, tile_m, n, ways[way].first,
             seconds ? fmt::format("{:.3f},{:.1f}", *seconds * 1e6, lines[way].values.back()) : ",");
       }
     }

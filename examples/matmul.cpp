@@ -1,12 +1,13 @@
 // Multiplies f32 matrices. A small output tile loads much for each multiply-add, and a large one
-// leaves SMs idle; the library's choice weighs the two. The kernel is in kernels/matmul.cpp.
+// leaves SMs idle; the compiler weighs the two, unless regrouping is off. The kernel is in
+// kernels/matmul.cpp.
 #include "support/measure.h"
 
 using namespace example;
 
 int main(int argc, char** argv) {
   return guarded([&] {
-    Options options(argc, argv, "Multiplies two f32 N x N matrices, with three output tiles.");
+    Options options(argc, argv, "Multiplies two f32 N x N matrices, with two output tiles.");
     const tj::Shape sizes = options.sizes("-N", "rows and columns", {256, 512, 1024}, {48, 96});
     options.finish();
 
@@ -20,16 +21,17 @@ int main(int argc, char** argv) {
           for (int64_t j = 0; j < n; ++j)
             expected[i * n + j] += double{a[i * n + k]} * b[k * n + j];
 
-      for (const tj::Shape& tile : {tj::Shape{16, 16, 32}, {32, 32, 32}, {}}) {
-        const MakeCall make = [&](const Tensors& t) {
-          return kernels::matmul(t[0], t[1], t[2], tile);
-        };
-        check(
-            make, tensors, [&](int64_t i) { return expected[i]; }, 1e-3);
-        fmt::print("N = {:<5} {:12} {}\n", n,
-                   tile.empty() ? "best tile" : fmt::format("{0}x{0} tiles", tile[0]),
-                   speed(time(make, tensors), {bytes_of(tensors), 2 * std::pow(n, 3)}));
-      }
+      for (const int64_t side : {16, 32})
+        for (const bool regroup : {false, true}) {
+          const MakeCall make = [&](const Tensors& t) {
+            return kernels::matmul(t[0], t[1], t[2], {side, side, 32}).with({.regroup = regroup});
+          };
+          check(
+              make, tensors, [&](int64_t i) { return expected[i]; }, 1e-3);
+          fmt::print("N = {:<5} {}x{} tiles, {:16} {}\n", n, side, side,
+                     regroup ? "regrouped" : "one tile a block",
+                     speed(time(make, tensors), {bytes_of(tensors), 2 * std::pow(n, 3)}));
+        }
     }
   });
 }

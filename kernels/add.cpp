@@ -47,9 +47,9 @@ Call add_4d(const Tensor& a, const Tensor& b, const Tensor& out, TiledAxes axes,
   check.rank("a", a, 4);
   check_alike(check, a, b, out);
   const Shape& n = a.shape();
-  if (axes == TiledAxes::inner)
-    return {inner, {n[0], n[1], 1, at}, a, b, out, covering(n[2]), covering(n[3])};
-  return {outer, {n[2], n[3], 1, at}, a, b, out, covering(n[0]), covering(n[1])};
+  const auto whole = [&](int axis) { return std::max<int64_t>(n[axis], 1); };
+  if (axes == TiledAxes::inner) return {inner, {n[0], n[1], 1, at}, a, b, out, whole(2), whole(3)};
+  return {outer, {n[2], n[3], 1, at}, a, b, out, whole(0), whole(1)};
 }
 
 Call add_by_lanes(const Tensor& a, const Tensor& b, const Tensor& out, Location at) {

@@ -14,7 +14,6 @@ from .contest import NEIGHBOUR, PEERS, Outcome
 from .targets import Target
 
 COLUMNS = ("case", "spelling", "ratio", "us", "peers", "target", "fastest", "peers from")
-MAY_BE_REFUSED = "exact"  # the spelling whose tiles are not powers of two
 PeerTimes = Mapping[str, Mapping[str, float]]
 
 
@@ -81,7 +80,7 @@ class Results:
         for who in outcome.labels:
             verdict = outcome.verdict(who)
             self.right += verdict == "right"
-            if verdict != "right" and (who, verdict) != (MAY_BE_REFUSED, "FAILS"):
+            if verdict != "right":
                 self.failed.append(f"{name} {who}")
 
     def checked(self, name: str, outcome: Outcome) -> None:

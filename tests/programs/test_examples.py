@@ -49,7 +49,7 @@ class Examples(ProgramTest):
         )
         self.assertIn(b"assume_div_by %arg0 divisor=16", done.stderr)
         rows = list(csv.DictReader((self.folder / "copy.csv").read_text().splitlines()))
-        self.assertEqual([(row["tile_N"], bool(row["GB/s"])) for row in rows], [("64", ON_GPU)] * 3)
+        self.assertEqual([(row["tile_N"], bool(row["GB/s"])) for row in rows], [("48", ON_GPU)] * 3)
         self.assertEqual((self.folder / "copy.svg").exists(), ON_GPU)
 
     @unittest.skipIf(ON_GPU, "about machines without a GPU")

@@ -30,7 +30,7 @@ class Gallery(ProgramTest):
         lines = self.bench("--interpret").splitlines()
         for target in targets.read():
             verdicts = [line for line in lines if line.startswith(target.case + " ")]
-            self.assertRegex("\n".join(verdicts), rf" {target.spelling} (right|FAILS)", target)
+            self.assertRegex("\n".join(verdicts), rf" {target.spelling} right", target)
 
     @unittest.skipIf(ON_GPU, "runs on the interpreter")
     def test_a_wrong_program_fails_the_run(self):
