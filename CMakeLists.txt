@@ -53,6 +53,7 @@ endfunction()
 
 tilejit_layer(dsl tilejit_llvm tilejit_fmt)
 tilejit_layer(codegen tilejit_dsl)
+include(cmake/codegen_folders.cmake)
 tilejit_embed(tilejit_codegen codegen/device/*.cuh)
 tilejit_layer(runtime tilejit_codegen)
 tilejit_embed(tilejit_runtime runtime/export/c/*.h)
