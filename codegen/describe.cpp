@@ -136,7 +136,7 @@ std::vector<std::string> decisions_of(const Lowered& lowered) {
     if (const Ring* ring = op->annotations.find<Ring>())
       remarks.add("a ring of {} x {} bytes takes the loads at {}", ring->stages, ring->stage_bytes,
                   fmt::join(loads_by_ring[op], ", "));
-  ir::walk(consumers_of(function), [&](const Op& op) {
+  ir::walk(*function.body, [&](const Op& op) {
     if (op.opcode == Opcode::tile_load && op.annotations.has<Remark>())
       remarks.add("the load at {} {}", location_text(op.at), remark_on(op));
   });

@@ -2,6 +2,8 @@
 
 #include "analysis/positions.h"
 
+#include <llvm/ADT/SetVector.h>
+
 namespace tilejit::codegen {
 namespace {
 
@@ -61,28 +63,59 @@ private:
   Ages ages_; ///< of the stages that are held
 };
 
-const char* fault(const Value* value, const Uses& uses, const Positions& positions) {
-  const Block& block = *value->block();
-  const auto position = [&](const Uses::Use& use) {
-    return use.op == block.parent ? INT32_MAX : positions.within(block, *use.op).first;
-  };
-  std::optional<int> end;
-  int last_read = 0;
+/// Where a value is used: by an op of the block, or with no op, by its yield.
+struct Site {
+  const Block* block;
+  const Op* op;
+};
+using Sites = SmallVector<Site, 4>;
+
+void add_sites(const Value* value, const Uses& uses, Sites& ends, Sites& reads) {
+  llvm::SmallSetVector<const Op*, 2> owners;
   for (const Uses::Use& use : uses.of(value)) {
-    if (use.op->opcode == Opcode::stage_tile) {
-      for (const Uses::Use& read : uses.of(use.op->result()))
-        last_read = std::max(last_read, position(read));
-      continue;
-    }
-    // The two sides of a branch may each give it up.
-    const Op* holder = use.op == block.parent ? nullptr : &use.op->ancestor_in(block);
-    if (end && !(end == position(use) && holder && holder->opcode == Opcode::if_else))
-      return "is given up twice";
-    if (holder && holder->is_loop() && (holder != use.op || use.is_yield))
-      return "is given up on every trip of a loop";
-    end = position(use);
+    if (use.is_yield)
+      owners.insert(use.op);
+    else if (use.op->opcode == Opcode::stage_tile)
+      add_sites(use.op->result(), uses, reads, reads);
+    else
+      ends.push_back({use.op->parent, use.op});
   }
-  return !end ? "is never given up" : last_read > *end ? "is read after its release" : nullptr;
+  for (const Op* owner : owners)
+    for (const Block* region : owner->regions)
+      ends.append(llvm::count(region->yields, value), {region, nullptr});
+}
+
+/// Each way through `block` must meet just one of `ends`, and none of `reads` after that.
+const char* fault_in(const Block& block, Sites ends, Sites reads, const Positions& positions) {
+  for (Sites* sites : {&ends, &reads})
+    llvm::erase_if(*sites, [&](const Site& site) { return !block.contains(site.block); });
+  if (ends.empty()) return "is never given up";
+  // The op of `block` that a site is, or lies in.
+  const auto holder = [&](const Site& site) {
+    return site.block == &block ? site.op : &site.block->parent->ancestor_in(block);
+  };
+  const Op* end = holder(ends[0]);
+  for (const Site& other : llvm::drop_begin(ends))
+    if (holder(other) != end || ends[0].block == &block || other.block == &block)
+      return "is given up twice";
+  for (const Site& read : reads)
+    if (const Op* op = holder(read);
+        end && (!op || positions.of(*op).first > positions.of(*end).first))
+      return "is read after its release";
+  if (ends[0].block == &block) return nullptr;
+  if (end->is_loop()) return "is given up on every trip of a loop";
+  for (const Block* side : end->regions) {
+    if (llvm::none_of(ends, [&](const Site& site) { return side->contains(site.block); }))
+      return "is given up on one side of a branch only";
+    if (const char* problem = fault_in(*side, ends, reads, positions)) return problem;
+  }
+  return nullptr;
+}
+
+const char* fault(const Value* value, const Uses& uses, const Positions& positions) {
+  Sites ends, reads;
+  add_sites(value, uses, ends, reads);
+  return fault_in(*value->block(), ends, reads, positions);
 }
 
 } // namespace
