@@ -25,6 +25,9 @@ ask_llvm(llvm_headers --includedir)
 ask_llvm(llvm_archives --link-static --libfiles support)
 ask_llvm(llvm_system_libraries --link-static --system-libs support)
 list(FILTER llvm_system_libraries INCLUDE REGEX "tinfo|curses")
+# For a cross build: where the target's copy of the same LLVM has been unpacked.
+list(TRANSFORM llvm_headers PREPEND "${TILEJIT_LLVM_SYSROOT}")
+list(TRANSFORM llvm_archives PREPEND "${TILEJIT_LLVM_SYSROOT}")
 
 add_library(tilejit_llvm INTERFACE)
 target_include_directories(tilejit_llvm SYSTEM INTERFACE ${llvm_headers})

@@ -2,6 +2,7 @@
 
 #include "fast_math.h"
 #include "ir/printer.h"
+#include "notice.h"
 #include "passes/passes.h"
 
 namespace tilejit::runtime {
@@ -10,6 +11,16 @@ namespace {
 bool is_under_a_branch(const ir::Op& op) {
   const ir::Op* around = op.parent->parent;
   return around && (around->opcode == ir::Opcode::if_else || is_under_a_branch(*around));
+}
+
+/// Products of fp8 are done in f16 there, but f16 cannot hold these.
+void notice_slow_product(const ir::Op& product, const codegen::Target& target) {
+  const DType dtype = product.operands[0]->type.dtype;
+  if ((dtype == bf16 || dtype == tf32) && !target.has_tensor_cores(dtype))
+    notice(product.at, Notice::product,
+           "the tensor cores of sm_{} take no {}, so this mma is done by scalar multiply-adds; "
+           "astype both operands to f16 if their range allows",
+           target.newest(), dtype);
 }
 
 } // namespace
@@ -22,6 +33,7 @@ Variant::Variant(const std::string& name, Location at, const std::function<void(
   ir::walk(*function_->body, [&](const ir::Op& op) {
     if (ir::MemoryOp::matches(op) && ir::MemoryOp(op).writes())
       written_ |= uint64_t{1} << ir::MemoryOp(op).view().argument();
+    if (op.opcode == ir::Opcode::mma) notice_slow_product(op, request_.target);
     if (op.opcode != ir::Opcode::assume_div_by || is_under_a_branch(op)) return;
     const ir::Value* subject = op.operands[0];
     while (subject->defined_by(ir::Opcode::assume_div_by)) subject = subject->def->operands[0];

@@ -98,8 +98,8 @@ private:
   Layout layout_;
 };
 
-void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays, const CombinerLambda& combine,
-                         uint32_t warps) {
+void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays,
+                         const CombinerLambda& combine, uint32_t warps) {
   const Layout layout = layout_of(op.result());
   const Partials partials(out, op, 1 << std::popcount(warps));
   const Names results = at(arrays, "first + r");

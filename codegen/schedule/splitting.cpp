@@ -47,7 +47,7 @@ private:
 class SplitChooser {
 public:
   SplitChooser(const Function& function, const Request& request, const GridPlan& grid,
-          const MemoryAnalysis& memory, const Legality& legality)
+               const MemoryAnalysis& memory, const Legality& legality)
       : classes(function, legality.aligned), request_(request), pack_(grid.pack),
         legality_(legality) {
     ir::walk(*function.body, [&](const Op& op) {
@@ -191,8 +191,8 @@ Distance distance_of(int bit_class, const BitClasses& classes, const MemoryAnaly
 
 /// If the highest part bits count along one axis of the kernel's only effect, parts past the end of
 /// that axis do nothing.
-std::optional<GridPlan::Overhang> find_overhang(const Function& function, const SplitChooser& chooser,
-                                                const MemoryAnalysis& memory) {
+std::optional<GridPlan::Overhang>
+find_overhang(const Function& function, const SplitChooser& chooser, const MemoryAnalysis& memory) {
   SmallVector<const Op*> effects;
   ir::walk(*function.body, [&](const Op& op) {
     if (op.kind() == OpKind::effect) effects.push_back(&op);

@@ -117,12 +117,12 @@ TEST_CASE("the report says why a load has no ring") {
                    return plain_trip(a, b, tj::argmax(acc) % 8, acc);
                  }),
                  "has no ring: its indices depend on a product");
-  CHECK_CONTAINS(report_on([](auto a, auto b, auto k, auto acc) {
-                   const Tile rows = tj::astype(tj::load(b, {k, 0}, {64, 1}), tj::i32);
-                   return tj::mma(tj::gather(a, {rows, tj::arange(64)}),
-                                  tj::load(b, {k, 0}, {64, 64}), acc);
-                 }),
-                 "has no ring: the producer needs its value to find other loads");
+  CHECK_CONTAINS(
+      report_on([](auto a, auto b, auto k, auto acc) {
+        const Tile rows = tj::astype(tj::load(b, {k, 0}, {64, 1}), tj::i32);
+        return tj::mma(tj::gather(a, {rows, tj::arange(64)}), tj::load(b, {k, 0}, {64, 64}), acc);
+      }),
+      "has no ring: the producer needs its value to find other loads");
 }
 
 TEST_CASE("the report says why a product is waited for at once") {

@@ -91,14 +91,14 @@ int registers_at_launch(llvm::StringRef cuda) {
 
 class HostKernel : public tj::detail::Executable {
 public:
-  HostKernel(std::shared_ptr<tj::runtime::Variant> variant, const std::string& arch,
-             const Edit& edit)
+  HostKernel(std::shared_ptr<tj::runtime::Variant> variant, const Edit& edit)
       : variant_(std::move(variant)), lowered_(variant_->lowered()),
         launches_(lowered_.cuda.size()) {
     const tj::codegen::LaunchConfig& config = lowered_.config;
-    llvm::StringRef(arch).drop_front(3).consumeInteger(10, sm_);
+    // Under `as_sm` this is another GPU than the device.
+    sm_ = variant_->request().target.capability;
     if (config.shared_bytes > shared_limit(sm_) || config.threads > 1024)
-      tj::fail({}, "{} cannot launch {} threads with {} bytes of shared memory", arch,
+      tj::fail({}, "sm_{} cannot launch {} threads with {} bytes of shared memory", sm_,
                config.threads, config.shared_bytes);
     if (const int max_sm = variant_->options().max_sm) sm_ = std::min(sm_, max_sm);
     const std::string cuda = edit ? edit(lowered_.cuda) : lowered_.cuda;
@@ -158,7 +158,7 @@ public:
   int sms() const override { return 3; }
   std::unique_ptr<tj::detail::Executable>
   prepare(std::shared_ptr<tj::runtime::Variant> variant) override {
-    return std::make_unique<HostKernel>(std::move(variant), arch_, edit_);
+    return std::make_unique<HostKernel>(std::move(variant), edit_);
   }
 
 private:

@@ -18,7 +18,9 @@ class Examples(ProgramTest):
             self.assertIn(
                 b"-M takes a whole number", self.example("row_sum", "-M", size, status=1).stderr
             )
-        self.assertIn(b"beyond the limit", self.example("row_sum", "--tile", "300000", status=1).stderr)
+        self.assertIn(
+            b"beyond the limit", self.example("row_sum", "--tile", "300000", status=1).stderr
+        )
 
     def test_each_checks_its_result_and_times_only_a_gpu(self):
         for command in (
