@@ -2,6 +2,7 @@
 #include "support/testing.h"
 #include "tilejit/kernels.h"
 
+#include <algorithm>
 #include <ctime>
 
 namespace {

@@ -10,8 +10,8 @@ namespace {
 using namespace test;
 using tj::Tiles;
 
-std::unique_ptr<tj::ir::Function> trace(const std::function<void(View)>& body,
-                                        tj::DType dtype = tj::i8) {
+std::unique_ptr<tj::ir::Function> trace_of(const std::function<void(View)>& body,
+                                           tj::DType dtype = tj::i8) {
   return tj::dsl::trace("k", tj::Location::here(), [&] { body(tj::detail::traced_view(0)); },
                         {{{tj::detail::Parameter::Kind::view, dtype, 1}}});
 }
@@ -21,7 +21,7 @@ Tile square(tj::DType dtype) { return tj::zeros({16, 16}, dtype); }
 /// The statements are legal, and fail at their own line once notices of that kind are errors.
 #define CHECK_NOTICE(kind, words, ...)                                                             \
   do {                                                                                             \
-    const auto run = [] { trace([]([[maybe_unused]] const View& x) { __VA_ARGS__; }); };           \
+    const auto run = [] { trace_of([]([[maybe_unused]] const View& x) { __VA_ARGS__; }); };        \
     const ScopedVariable quiet("TILEJIT_NOTICES", "off");                                          \
     CHECK_NOTHROW(run());                                                                          \
     tj::set_notices(kind "=error");                                                                \
@@ -64,7 +64,7 @@ TEST_CASE("a notice comes once a line, and its settings are checked") {
   const ScopedVariable loud("TILEJIT_NOTICES", "off, range=on");
   Capture capture(STDERR_FILENO);
   const int line = __LINE__ + 1;
-  for (int i = 0; i < 2; ++i) trace([](const View&) { (void)(square(tj::f16) + 1e-9); });
+  for (int i = 0; i < 2; ++i) trace_of([](const View&) { (void)(square(tj::f16) + 1e-9); });
   const std::string text = capture.finish();
   CHECK(text.starts_with(fmt::format("{}:{}: tilejit notice: 1e-09 is 0", __FILE__, line)));
   CHECK(text.find('\n') == text.size() - 1);
@@ -77,7 +77,7 @@ void copy_part(View x, int width) { tj::store(x, {1}, load_part(x, width)); }
 
 TEST_CASE("an op in a helper knows the line of the body that called it") {
   const int line = __LINE__;
-  const auto function = trace(
+  const auto function = trace_of(
       [](const View& x) {
         const auto count = [](View x) { tj::atomic_add(x, {0}, 1); };
         const View local = x;
@@ -95,7 +95,7 @@ TEST_CASE("an op in a helper knows the line of the body that called it") {
   CHECK(callers == std::vector{0, 6, 6, 7, 8, 0});
 
   const std::string called = fmt::format("[3] (called from notices.cpp:{})", __LINE__ + 1);
-  CHECK_CONTAINS(error_of([] { trace([](const View& x) { copy_part(x, 3); }); }), called);
+  CHECK_CONTAINS(error_of([] { trace_of([](const View& x) { copy_part(x, 3); }); }), called);
 }
 
 Tile inverse(Tile n) { return 1 / n; }

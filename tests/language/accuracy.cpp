@@ -10,7 +10,7 @@ namespace {
 
 using namespace test;
 
-struct Case {
+struct Bounds {
   const char* name;
   Tile (*on_tiles)(const Tile&);
   double (*reference)(double);
@@ -20,18 +20,18 @@ struct Case {
 };
 
 TEST_CASE("functions keep to their stated errors") {
-  const Case cases[] = {{"exp", [](const Tile& x) { return exp(x); },
-                         [](double x) { return std::exp(x); }, -20, 20, 3e-7, 2e-6},
-                        {"log", [](const Tile& x) { return log(x); },
-                         [](double x) { return std::log(x); }, 1e-3, 20, 2e-7, 5e-7, 1},
-                        {"tanh", [](const Tile& x) { return tanh(x); },
-                         [](double x) { return std::tanh(x); }, -5, 5, 3e-7, 5e-4},
-                        {"sqrt", [](const Tile& x) { return sqrt(x); },
-                         [](double x) { return std::sqrt(x); }, 1e-3, 20, 6e-8, 3e-7},
-                        {"rsqrt", [](const Tile& x) { return rsqrt(x); },
-                         [](double x) { return 1 / std::sqrt(x); }, 1e-3, 20, 3e-7, 3e-7},
-                        {"/", [](const Tile& x) { return 3 / x; }, [](double x) { return 3 / x; },
-                         1e-3, 20, 6e-8, 3e-7}};
+  const Bounds cases[] = {{"exp", [](const Tile& x) { return exp(x); },
+                           [](double x) { return std::exp(x); }, -20, 20, 3e-7, 2e-6},
+                          {"log", [](const Tile& x) { return log(x); },
+                           [](double x) { return std::log(x); }, 1e-3, 20, 2e-7, 5e-7, 1},
+                          {"tanh", [](const Tile& x) { return tanh(x); },
+                           [](double x) { return std::tanh(x); }, -5, 5, 3e-7, 5e-4},
+                          {"sqrt", [](const Tile& x) { return sqrt(x); },
+                           [](double x) { return std::sqrt(x); }, 1e-3, 20, 6e-8, 3e-7},
+                          {"rsqrt", [](const Tile& x) { return rsqrt(x); },
+                           [](double x) { return 1 / std::sqrt(x); }, 1e-3, 20, 3e-7, 3e-7},
+                          {"/", [](const Tile& x) { return 3 / x; }, [](double x) { return 3 / x; },
+                           1e-3, 20, 6e-8, 3e-7}};
   const int64_t count = device().is_gpu() ? 1 << 22 : 1 << 12;
   for (const bool fast_math : {false, true}) {
     const int64_t rows = std::size(cases);
@@ -40,7 +40,7 @@ TEST_CASE("functions keep to their stated errors") {
     tj::Kernel("errors",
                [&](View shares, View x, View y) {
                  for (int i = 0; i < rows; ++i) {
-                   const Case& c = cases[i];
+                   const Bounds& c = cases[i];
                    const Tile given =
                        tj::fma(tj::load(shares, {tj::bid(0)}, {1024}), c.high - c.low, c.low);
                    tj::store(x, {i, tj::bid(0)}, given);

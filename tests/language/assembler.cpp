@@ -10,8 +10,8 @@ using namespace test;
 using Conversion = std::function<Tile(Tile)>;
 
 /// Converts flags that are 0 or 1. Its odd layouts leave the assembler short of predicates.
-struct Program {
-  Program(const Conversion& convert, tj::DType result, int blocks)
+struct FlagsProgram {
+  FlagsProgram(const Conversion& convert, tj::DType result, int blocks)
       : out(by_columns(poisoned({8192, 10}, result), 0, 10)),
         call(tj::Kernel(
                  "flags",
@@ -47,11 +47,11 @@ const std::pair<Conversion, tj::DType> conversions[] = {
 
 TEST_CASE("no element gets the conversion of its neighbour") {
   for (const auto& [convert, dtype] : conversions) {
-    const Program program(convert, dtype, device().is_gpu() ? 4096 : 10);
+    const FlagsProgram program(convert, dtype, device().is_gpu() ? 4096 : 10);
     program.call.launch(stream());
-    Numbers expected = numbers(program.x.slice(0, 0, 2).slice(1, 0, Program::width));
-    expected.resize(10 * Program::width); // `flags` has two rows, so the others load as 0
-    CHECK_VALUES(program.out.slice(1, 0, Program::width), expected);
+    Numbers expected = numbers(program.x.slice(0, 0, 2).slice(1, 0, FlagsProgram::width));
+    expected.resize(10 * FlagsProgram::width); // `flags` has two rows, so the others load as 0
+    CHECK_VALUES(program.out.slice(1, 0, FlagsProgram::width), expected);
   }
 }
 
@@ -64,7 +64,7 @@ TEST_CASE("the machine code has every conversion from f64, and narrow floats nee
   }
   const TemporaryFolder folder;
   for (const auto& [convert, dtype] : conversions) {
-    const tj::CompiledKernel built = Program(convert, dtype, 4096).call.compile("sm_90a");
+    const tj::CompiledKernel built = FlagsProgram(convert, dtype, 4096).call.compile("sm_90a");
     write_file(folder / "k.cubin", built.cubin());
     const std::string sass = run_shell(fmt::format("nvdisasm -c '{}'", folder / "k.cubin")).output;
     REQUIRE(contains(sass, "EXIT"));
