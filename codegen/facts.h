@@ -18,7 +18,7 @@ struct ArgumentFacts {
   std::uint8_t same_as = 0;
   DType extent_type = i32;
   DType stride_type = i32;
-  enum : std::uint8_t { overlaps_itself = 1, fits_tensor_map = 2 };
+  enum : std::uint8_t { overlaps_itself = 1, fits_tensor_map = 2, is_settled = 4 };
   std::uint8_t flags = 0;
   /// The largest powers of two, up to 16 bytes' worth, that divide each extent and stride.
   std::array<std::uint8_t, limits::rank> extent_divisor = {};
@@ -51,7 +51,13 @@ struct GridFacts {
 struct Facts {
   GridFacts grid;
   SmallVector<ArgumentFacts, limits::parameters> arguments;
+  /// Whether the kernel may start while those before it run. None of them writes an argument that
+  /// `is_settled`.
+  bool is_dependent = false;
 
+  bool may_be_unfinished(int a) const {
+    return is_dependent && !(arguments[a].flags & ArgumentFacts::is_settled);
+  }
   bool may_overlap(int a, int b) const { return a == b || arguments[a].bits >> b & 1; }
   dsl::Signature signature() const;
   bool operator==(const Facts& other) const;

@@ -127,6 +127,8 @@ void finish(Program& program, const Request& request, Observer done) {
   // Whether two buffers race depends on where they lie.
   insert_barriers(function, request.facts);
   done("insert_barriers", function);
+  await_earlier_kernels(function, request.facts);
+  done("await_earlier_kernels", function);
   // Last, since a section counts its ops.
   if (program.is_cut) cut_into_sections(function, program.remarks);
   done("cut_into_sections", function);

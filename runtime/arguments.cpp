@@ -165,7 +165,9 @@ codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
       reject(launch, i, "is on {}, but the stream is on {}; make the tensor on the stream's device",
              tensor->device().name(), device->name());
     describe(*tensor, options, argument);
+    if (launch.settled && *launch.settled >> i & 1) argument.flags |= ArgumentFacts::is_settled;
   }
+  facts.is_dependent = launch.settled.has_value();
   find_overlaps(launch, facts);
   if (options.batch_invariant) facts.grid.forget_sizes();
   return facts;

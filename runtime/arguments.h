@@ -19,6 +19,10 @@ struct Launch {
     ArrayRef<size_t> offsets = {};
     int shares = 1;
   } workspace = {};
+  /// For a dependent launch: a mask of the tensors that no kernel before it in its graph writes.
+  std::optional<uint64_t> settled = {};
+  /// Whether the last thing on the stream is a kernel of the same graph.
+  bool may_start_early = false;
 
   const Tensor& tensor(int position) const { return *detail::Access::tensor(arguments[position]); }
   /// The value of an input of the kernel. The arguments must have passed `find_facts`.

@@ -59,6 +59,8 @@ public:
   virtual double seconds_between(void* start, void* stop) = 0;
 
   virtual bool is_capturing(void* /*stream*/) { return false; }
+  /// Whether a kernel in a graph can start before the one before it has ended.
+  virtual bool has_dependent_launch() const { return false; }
   /// Empty on a device without graphs.
   virtual Replay capture(const Stream& /*stream*/, function_ref<void(const Stream&)> /*enqueue*/) {
     return nullptr;

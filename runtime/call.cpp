@@ -1,19 +1,11 @@
 #include "chain.h"
 #include "kernel_state.h"
-#include "parallel.h"
 
 namespace tilejit {
 
 using detail::Access;
 using detail::Chain;
 using runtime::Step;
-
-struct detail::Recording {
-  Call call;
-  Device device;
-  std::shared_ptr<void> temporaries = {};
-  Replay replay = {};
-};
 
 Call Call::from_list(const Kernel& kernel, const Grid& grid, std::span<const Argument> args) {
   Chain::Steps steps;
@@ -34,29 +26,6 @@ void Call::launch(const Stream& stream) const {
   Access::backend(stream.device()).lend(stream.handle(), bytes, grid_.at, [&](void* memory) {
     chain_->launch(stream, memory);
   });
-}
-
-Graph Call::capture(Device device) const {
-  precompile(device, {*this});
-  const auto recording = std::make_shared<detail::Recording>(detail::Recording{*this, device});
-  if (!device.is_gpu()) return Graph(recording);
-  // Replays of one graph never overlap, so they can all have the same memory.
-  if (const size_t bytes = chain_->temporaries().bytes())
-    recording->temporaries = Access::backend(device).allocate(bytes, grid_.at);
-  recording->replay = Access::backend(device).capture(device.new_stream(), [&](const Stream& on) {
-    chain_->launch(on, recording->temporaries.get());
-  });
-  return Graph(recording);
-}
-
-void Graph::launch(const Stream& stream, Location at) const {
-  const auto& [call, device, temporaries, replay] = *recording_;
-  if (stream.device() != device)
-    fail(at, "this graph was captured for {}, but the stream is on {}", device.name(),
-         stream.device().name());
-  // CUDA cannot capture the launch of a graph.
-  if (!replay || Access::backend(device).is_capturing(stream.handle())) return call.launch(stream);
-  replay(stream.handle());
 }
 
 Call Call::preceded_by(const Call& first) const {
@@ -108,24 +77,6 @@ Call Call::named(std::initializer_list<std::pair<const char*, const Tensor&>> na
     }
   }
   return changed;
-}
-
-void precompile(Device device, const std::vector<Call>& calls) {
-  // One step for each variant, so that no thread merely waits for another.
-  std::vector<std::pair<Step, runtime::Runnable*>> work;
-  DenseSet<const void*> seen;
-  for (const Call& call : calls)
-    for (const Step& step : Access::chain(call)->placed_steps(device)) {
-      detail::KernelState& state = Access::state(step.kernel);
-      const runtime::Plan plan = state.plan_for(device, state.launch_of(step.grid, step.list()));
-      for (runtime::Runnable* kernel : plan.kernels)
-        if (!kernel->is_ready && seen.insert(kernel).second) work.emplace_back(step, kernel);
-    }
-  runtime::in_parallel(work.size(), [&](size_t i) {
-    const auto& [step, kernel] = work[i];
-    detail::KernelState& state = Access::state(step.kernel);
-    state.prepare(device, *kernel, state.launch_of(step.grid, step.list()));
-  });
 }
 
 } // namespace tilejit

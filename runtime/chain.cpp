@@ -48,22 +48,32 @@ Chain::Steps& Chain::edit(std::shared_ptr<Chain>& chain) {
 }
 
 void Chain::launch(const Stream& stream, void* memory) {
+  run(stream, memory, [&](const Step& step, std::span<const Argument> arguments, bool) {
+    step.kernel.launch_list(stream, step.grid, arguments);
+  });
+}
+
+void Chain::run(const Stream& stream, void* memory,
+                function_ref<void(const Step&, std::span<const Argument>, bool)> launch_step) {
   Backend& backend = Access::backend(stream.device());
   const Temporaries::Placed placed(temporaries(), stream.device(), memory);
   const Tensor* next = placed.tensors().data();
   ArrayRef<Temporaries::Life> unborn = temporaries().lives();
   for (const auto& numbered : llvm::enumerate(steps())) {
+    bool has_filled = false;
     for (; !unborn.empty() && unborn[0].first == numbered.index(); unborn = unborn.drop_front())
       // On the interpreter, what another temporary left there must not pass for a result.
-      if (unborn[0].bytes && (unborn[0].starts_as_zeros || !backend.is_gpu()))
+      if (unborn[0].bytes && (unborn[0].starts_as_zeros || !backend.is_gpu())) {
         backend.fill_on(stream.handle(), static_cast<std::byte*>(memory) + unborn[0].offset,
                         unborn[0].starts_as_zeros ? 0 : poison_byte, unborn[0].bytes);
+        has_filled = true;
+      }
     const Step& step = *numbered.value();
     runtime::Arguments arguments = step.list();
     for (Argument& argument : arguments)
       if (const Tensor* tensor = Access::tensor(argument); tensor && Access::is_temporary(*tensor))
         argument = *next++;
-    step.kernel.launch_list(stream, step.grid, arguments);
+    launch_step(step, arguments, has_filled);
   }
 }
 

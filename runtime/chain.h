@@ -27,6 +27,9 @@ public:
 
   /// `memory` is for the temporaries.
   void launch(const Stream& stream, void* memory);
+  /// The same, but `launch_step` launches. It is told whether a temporary has just been filled.
+  void run(const Stream& stream, void* memory,
+           function_ref<void(const runtime::Step&, std::span<const Argument>, bool)> launch_step);
   /// Copies, whose temporaries are at made-up addresses on `device` with the facts of real ones:
   /// enough to compile, and not to launch.
   std::vector<runtime::Step> placed_steps(Device device);

@@ -16,10 +16,16 @@ struct Planner::Choices {
 
 void Plan::launch(detail::Backend& backend, void* stream, Launch launch) const {
   if (shares == 1) return kernels[0]->executable->launch(stream, launch);
-  backend.lend(stream, offsets.back(), launch.at, [&](void* memory) {
+  const auto launch_in = [&](void* memory) {
     launch.workspace = {static_cast<std::byte*>(memory), offsets, shares};
-    for (const Runnable* kernel : kernels) kernel->executable->launch(stream, launch);
-  });
+    for (const Runnable* kernel : kernels) {
+      kernel->executable->launch(stream, launch);
+      launch.may_start_early = true;
+    }
+  };
+  // A graph has a workspace of its own.
+  if (launch.workspace.memory) return launch_in(launch.workspace.memory);
+  backend.lend(stream, offsets.back(), launch.at, launch_in);
 }
 
 Planner::Planner(std::shared_ptr<Variant> written) : as_written_{std::move(written)} {

@@ -41,6 +41,10 @@ public:
   bool may_straddle_start(const MemoryOp& access, int axis) const;
   /// Whether nothing in the kernel writes to the memory that `access` reads.
   bool is_read_only(const MemoryOp& access) const;
+  /// Whether nor does any kernel that runs beside it, so that a load need not be coherent.
+  bool is_constant(const MemoryOp& access) const {
+    return is_read_only(access) && !facts.may_be_unfinished(access.view().argument());
+  }
   /// Whether the two may touch one element, and at least one of them writes.
   bool conflicts(const MemoryOp& a, const MemoryOp& b) const;
   /// Whether an element that both touch has the same index in both tiles.

@@ -160,6 +160,10 @@ template <int Bytes> DEV void write_cluster(u32 at, u32 block, const u32* w) {
   else asm volatile("st.shared::cluster.u%2 [%0], %1;" :: "r"(at), "r"(w[0]), "n"(8 * Bytes) : "memory");
 }
 
+DEV void let_later_kernels_start() { asm volatile("griddepcontrol.launch_dependents;"); }
+
+DEV void await_earlier_kernels() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+
 DEV void barrier_init(u32 barrier, u32 count) {
   asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(barrier), "r"(count) : "memory");
 }

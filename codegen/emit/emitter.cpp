@@ -112,6 +112,7 @@ void Emitter::emit(ArrayRef<Op*> ops) {
     const bool takes_tiles =
         llvm::any_of(op->operands, [](const Value* x) { return x->type.is_distributed(); });
     if (takes_tiles || !(op->is_pure() || (access && access->is_shifted))) finish_loads();
+    if (op->annotations.has<AwaitsEarlier>()) line("await_earlier_kernels();");
     const size_t start = text.size();
     const Location before = commented_;
     const bool is_new = op->at.line != before.line || op->at.file != before.file;

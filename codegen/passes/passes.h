@@ -87,6 +87,8 @@ void insert_waits(Function& function, Waits waits);
 void assign_resources(Function& function, const SharedMap& shared, const RegisterPlan& registers);
 /// Orders accesses to the same shared bytes or global elements by different threads.
 void insert_barriers(Function& function, const Facts& facts);
+/// Marks where a kernel that starts early waits for those before it.
+void await_earlier_kernels(Function& function, const Facts& facts);
 /// Marks the runs of ops that are functions of their own.
 void cut_into_sections(Function& function, Remarks& remarks);
 

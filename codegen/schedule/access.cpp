@@ -70,7 +70,7 @@ Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
   plan.vector = 1 << vector.size();
   plan.ragged = plan.vector > addressing.uniform_length;
   plan.is_shifted = addressing.is_shifted && plan.vector > 1;
-  plan.read_only = memory.is_read_only(access);
+  plan.read_only = memory.is_constant(access);
   for (int axis = 0; axis < access.view().rank(); ++axis)
     if (!memory.may_straddle_start(access, axis)) plan.aligned_axes |= bit(axis);
   plan.limit = is_atomic ? "atomics go one element at a time"

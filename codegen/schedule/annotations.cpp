@@ -104,7 +104,7 @@ void Pipelined::fields(ir::Fields& field) {
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Boxes, Product, Scratch, Ring, Pipelined,
-               Section, Remark, ProxyFence, FromOwners, OverTiles, Eager>;
+               Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager>;
 }
 
 const Team& team_of(const Block& block) {

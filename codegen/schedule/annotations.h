@@ -124,6 +124,10 @@ struct FromOwners : Flag {
 struct OverTiles : Flag {
   static constexpr char name[] = "over_tiles";
 };
+/// The first op of a team that needs the kernels before this one to have ended.
+struct AwaitsEarlier : Flag {
+  static constexpr char name[] = "awaits_earlier";
+};
 /// A to_fragments that must happen where it stands, to free the registers of its operand.
 struct Eager : Flag {
   static constexpr char name[] = "eager";

@@ -194,6 +194,10 @@ public:
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
   }
 
+  bool has_dependent_launch() const override {
+    return Driver::version() >= 12030 && codegen::Target::named(arch()).has_dependent_launch();
+  }
+
   detail::Replay capture(const Stream& stream, function_ref<void(const Stream&)> enqueue) override {
     return capture_graph(gpu_, stream, enqueue);
   }

@@ -24,7 +24,8 @@ namespace tilejit::runtime {
   X(TensorMapEncodeTiled, 12000) X(ThreadExchangeStreamCaptureMode, 10010) \
   X(MemAllocFromPoolAsync, 11020) X(MemFreeAsync, 11020) X(MemPoolCreate, 11020) \
   X(MemPoolSetAttribute, 11020) X(MemcpyAsync, 4000) X(MemsetD8Async, 3020) X(MemHostAlloc, 2020) \
-  X(MemFreeHost, 2000) X(EventQuery, 2000) X(StreamWaitEvent, 3020) X(StreamIsCapturing, 10000)
+  X(MemFreeHost, 2000) X(EventQuery, 2000) X(StreamWaitEvent, 3020) X(StreamIsCapturing, 10000) \
+  X(LaunchKernelEx, 11060)
 // clang-format on
 
 struct Driver {

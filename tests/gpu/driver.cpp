@@ -76,6 +76,27 @@ TEST_CASE("a graph keeps its tensors and temporaries, and may be launched inside
   CHECK(device().time([&](const tj::Stream& timed) { graph.launch(timed); }) > 0);
 }
 
+TEST_CASE("the kernels of a graph overlap, and give the bits that they do one by one") {
+  const Tensor w = random({512, 512}, tj::f16, -0.1, 0.1), gains = random({512}, tj::f16);
+  for (const int64_t rows : {1, 40, 3000}) {
+    const Tensor start = random({rows, 512}, tj::f16), x = poisoned({rows, 512}, tj::f16),
+                 y = poisoned({rows, 512}, tj::f16);
+    tj::Call chain = tj::kernels::copy(start, x);
+    for (int layer = 0; layer < 20; ++layer)
+      chain = chain.followed_by(tj::kernels::matmul(x, w, y))
+                  .followed_by(tj::kernels::add(y, start, y))
+                  .followed_by(tj::kernels::rms_norm(y, gains, x));
+    chain.launch(stream());
+    const Numbers expected = numbers(x);
+    const tj::Graph graph = chain.capture(device());
+    for (int replay = 0; replay < 3; ++replay) {
+      x.copy_from(poisoned(x.shape(), tj::f16), stream());
+      graph.launch(stream());
+      CHECK_VALUES(x, expected);
+    }
+  }
+}
+
 TEST_CASE("a kernel writes pinned memory, and to_host waits for it") {
   const Tensor x = Tensor::pinned({2}, tj::f32);
   const tj::Stream own = device().new_stream();

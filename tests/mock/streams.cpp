@@ -113,4 +113,52 @@ TEST_CASE("a graph is one launch, but inside another capture, and frees what it 
   CHECK(live() == before);
 }
 
+/// out = weights * x, with the weights loaded first.
+const tj::Kernel weigh("weigh", [](View weights, View x, View out) {
+  const Tile w = tj::load(weights, {0}, {256});
+  tj::store(out, {0}, w * tj::load(x, {0}, {256}));
+});
+
+TEST_CASE("in a graph, a kernel starts early unless it is the first or follows a fill") {
+  const Tensor w = counting({256}), x = counting({256});
+  const tj::Call step(weigh, {1}, w, x, x), nothing(weigh, {0}, w, x, x),
+      filled(weigh, {1}, w, tj::Temporary::zeros(device(), {256}, tj::f32), x);
+  const auto early_starts = [](const tj::Call& call) {
+    mock_log();
+    call.capture(device());
+    return llvm::StringRef(mock_log()).count("start early");
+  };
+  CHECK(early_starts(step.followed_by(step).followed_by(step)) == 2);
+  CHECK(early_starts(nothing.followed_by(step).followed_by(nothing).followed_by(step)) == 1);
+  CHECK(early_starts(step.followed_by(filled).followed_by(step)) == 1);
+  CHECK(early_starts(step.followed_by(step.with({.max_sm = 80})).followed_by(step)) == 1);
+  const ScopedVariable off("TILEJIT_DEPENDENT_LAUNCH", "off");
+  CHECK(early_starts(step.followed_by(step)) == 0);
+}
+
+TEST_CASE("a kernel that starts early reads only what no earlier one writes, until it has waited") {
+  const Tensor both = counting({512}), w = both.slice(0, 0, 256), x = both.slice(0, 256, 512),
+               out = poisoned({256});
+  int tries = 0;
+  const auto order_after = [&](const Tensor& written) {
+    const ScopedVariable what("TILEJIT_DUMP", "cuda");
+    const tj::Call second(weigh.with({.stages = ++tries}), {1}, w, x, out);
+    Capture capture(STDERR_FILENO);
+    second.preceded_by({clear, {1}, written}).capture(device());
+    const std::string text = capture.finish();
+    std::string order;
+    for (const llvm::StringRef line :
+         llvm::split(llvm::StringRef(text).split("\ntj_weigh(").second.split("\n}").first, '\n')) {
+      if (line.contains("await_earlier_kernels")) order += "wait ";
+      if (line.contains(" load<")) order += line.contains("true>") ? "constant " : "load ";
+      if (line.contains(" store<")) order += "store";
+    }
+    return order;
+  };
+  CHECK(order_after(x) == "constant wait load store");
+  CHECK(order_after(w) == "wait load constant store");
+  CHECK(order_after(both.slice(0, 255, 257)) == "wait load load store");
+  CHECK(order_after(out) == "constant constant wait store");
+}
+
 } // namespace

@@ -44,6 +44,7 @@ CUctx_st primaries[] = {{0}, {1}};
 thread_local std::vector<CUcontext> contexts;
 thread_local bool is_logging = false;
 thread_local std::string log_text;
+thread_local CUstream last_stream = nullptr;
 std::atomic<long> launches = 0, taken_from_pools = 0, waits = 0, graphs_and_events = 0;
 
 struct Allocation {
@@ -91,6 +92,7 @@ const char* mock_log() {
   return (taken = std::exchange(log_text, "")).c_str();
 }
 void mock_stop_logging() { is_logging = false; }
+CUstream mock_last_stream() { return last_stream; }
 long mock_launches() { return launches; }
 /// How often the host has had to wait for a GPU.
 long mock_waits() { return waits; }
@@ -331,8 +333,15 @@ CUresult cuLaunchKernel(CUfunction, unsigned blocks, unsigned, unsigned, unsigne
   if (stream && stream->capture)
     return answer(&stream->capture->kernels, stream->capture->kernels + 1);
   ++launches;
+  last_stream = stream;
   note("launch on {}: {} x {}, {} bytes\n", contexts.back()->device, blocks, threads, shared_bytes);
   return CUDA_SUCCESS;
+}
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void**, void**) {
+  if (config->attrs[0].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+    note("start early\n");
+  return cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1,
+                        config->sharedMemBytes, config->hStream, nullptr, nullptr);
 }
 }
 #pragma GCC visibility pop
