@@ -3,6 +3,7 @@ project(tilejit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEJIT_BUILD_TESTS "Build the test suites" ${PROJECT_IS_TOP_LEVEL})
 option(TILEJIT_BUILD_EXAMPLES "Build the examples and the benchmark library" ${PROJECT_IS_TOP_LEVEL})
+option(TILEJIT_BUILD_PYTHON "Build the Python package, which needs nanobind" OFF)
 option(TILEJIT_WERROR "Treat warnings as errors" OFF)
 set(TILEJIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -84,6 +85,9 @@ target_link_options(tilejit PRIVATE
 include(cmake/soname.cmake)
 
 include(cmake/install.cmake)
+if(TILEJIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 if(TILEJIT_BUILD_EXAMPLES)
   add_subdirectory(examples)
   add_subdirectory(bench)

@@ -37,7 +37,8 @@ target_link_libraries(tilejit_llvm INTERFACE
 # Only the headers are needed to build: libcuda and NVRTC are opened at run time.
 set(downloaded_cuda ${PROJECT_SOURCE_DIR}/.deps/nvidia/cu13)
 find_path(TILEJIT_CUDA_INCLUDE_DIR nvrtc.h
-  HINTS ${downloaded_cuda} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda PATH_SUFFIXES include)
+  HINTS ${downloaded_cuda} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda
+  PATH_SUFFIXES include nvidia/cu13/include)
 if(NOT TILEJIT_CUDA_INCLUDE_DIR OR NOT EXISTS ${TILEJIT_CUDA_INCLUDE_DIR}/cuda.h)
   unset(TILEJIT_CUDA_INCLUDE_DIR CACHE)
   message(FATAL_ERROR "cuda.h and nvrtc.h were not found. Run ./dev setup, or set CUDA_HOME.")

@@ -39,7 +39,8 @@ dsl::Signature Facts::signature() const {
 }
 
 bool Facts::operator==(const Facts& other) const {
-  return std::memcmp(&grid, &other.grid, sizeof grid) == 0 && is_dependent == other.is_dependent && bytes_of(*this) == bytes_of(other);
+  return std::memcmp(&grid, &other.grid, sizeof grid) == 0 && is_dependent == other.is_dependent &&
+         bytes_of(*this) == bytes_of(other);
 }
 
 size_t Facts::hash() const { return llvm::xxHash64(bytes_of(*this)) + grid.total_bits; }

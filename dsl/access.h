@@ -36,11 +36,14 @@ struct Access {
   static const Tensor* tensor(const Argument& argument) { return argument.tensor_; }
   static Literal literal(const Argument& argument) { return argument.value_; }
   static bool is_dtype(const Argument& argument) { return argument.is_dtype_; }
+  static Kernel kernel(const std::string& name, const Definition& definition,
+                       const KernelOptions& options, Location at) {
+    return {name, definition, options, at};
+  }
   static KernelState& state(const Kernel& kernel) { return *kernel.state_; }
   static Compilation& compilation(const CompiledKernel& built) { return *built.compilation_; }
   static const std::shared_ptr<Chain>& chain(const Call& call) { return call.chain_; }
   static std::shared_ptr<Chain>& chain(Call& call) { return call.chain_; }
-  template <class C = Chain> static auto& steps(Call& call) { return C::edit(call.chain_); }
 
   /// A tensor with no memory yet.
   static Tensor form(const Shape& shape, const Shape& strides, DType dtype) {

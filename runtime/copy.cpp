@@ -68,7 +68,6 @@ void copy_in_stages(const Tensor& to, const Tensor& from, const Tensor& host, co
   if (backend.is_capturing(stream.handle()))
     fail(at, "a graph cannot rearrange unpinned host memory; use Tensor::pinned");
   const Tensor packed = Tensor::empty(Device::cpu(), to.shape(), to.dtype(), at);
-  // The driver has finished with unpinned memory when a copy to or from it returns.
   backend.lend(stream.handle(), packed.size() * size_of(to.dtype()), at, [&](void* memory) {
     Tensor staged = packed;
     Access::move(staged, stream.device(), memory, nullptr);
@@ -122,6 +121,10 @@ void Tensor::copy_from(const Tensor& source, const Stream& stream, Location at) 
   if (runtime::have_one_form(*this, source) && is_dense(source) && (reaches_to || reaches_from)) {
     backend.copy_on(stream.handle(), std::bit_cast<void*>(to.first),
                     std::bit_cast<void*>(from.first), to.end - to.first);
+    // The driver only says that it may wait for unpinned memory.
+    const bool is_unpinned =
+        !(reaches_to ? source : *this).device().is_gpu() && reaches_to != reaches_from;
+    if (is_unpinned && !backend.is_capturing(stream.handle())) stream.synchronize();
   } else if (!device_.is_gpu() && !source.device().is_gpu()) {
     stream.synchronize();
     copy_on_host(*this, source);

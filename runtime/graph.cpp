@@ -5,7 +5,6 @@
 #include "kernel_state.h"
 #include "precompile.h"
 
-
 namespace tilejit {
 namespace {
 
@@ -77,7 +76,8 @@ struct detail::Recording {
           launch.may_start_early = follows_kernel && !follows_fill;
           if (block) launch.workspace.memory = static_cast<std::byte*>(block) + workspace_at;
           follows_kernel = launch.may_start_early || !plan->kernels.empty();
-          if (!plan->kernels.empty()) plan->launch(Access::backend(device), stream.handle(), launch);
+          if (!plan->kernels.empty())
+            plan->launch(Access::backend(device), stream.handle(), launch);
           ++plan;
         });
   }

@@ -1,4 +1,8 @@
+#include "bindings.h"
 #include "kernel_state.h"
+
+#include <fmt/ranges.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace tilejit {
 
@@ -15,10 +19,8 @@ codegen::GridFacts large_grid(const detail::KernelState& kernel, const codegen::
   return grid;
 }
 
-} // namespace
-
-Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions options,
-               Location at) {
+void check_definition(const detail::Definition& definition, const KernelOptions& options,
+                      Location at) {
   if (count_of(definition.parameters) > limits::parameters)
     fail(at, "a kernel has at most {} parameters", limits::parameters);
   if (options.warps != 0 && (!is_power_of_two(options.warps) || options.warps > 32))
@@ -30,8 +32,39 @@ Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions op
   if (options.as_sm != 0 && options.as_sm < 75)
     fail(at, "as_sm must be at least 75, not {}", options.as_sm);
   if (options.runner_up < 0) fail(at, "runner_up cannot be negative, but is {}", options.runner_up);
-  state_ = {
-      std::make_shared<detail::KernelState>(std::move(name), std::move(definition), options, at)};
+}
+
+thread_local std::vector<std::weak_ptr<detail::KernelState>>* collected = nullptr;
+
+} // namespace
+
+Kernel::Kernel(std::string name, detail::Definition definition, KernelOptions options, Location at)
+    : state_(std::make_shared<detail::KernelState>(std::move(name), std::move(definition), options,
+                                                   at)) {
+  if (collected)
+    collected->emplace_back(state_);
+  else
+    check_definition(state_->definition, options, at);
+}
+
+std::vector<Kernel> detail::kernels_made_by(const std::function<void()>& action) {
+  std::vector<std::weak_ptr<KernelState>> states;
+  {
+    const llvm::SaveAndRestore<decltype(collected)> collecting(collected, &states);
+    action();
+  }
+  std::vector<Kernel> kernels;
+  for (const std::weak_ptr<KernelState>& made : states)
+    if (const std::shared_ptr<KernelState> state = made.lock())
+      kernels.push_back(Access::kernel(state->name, state->definition, state->options, state->at));
+  return kernels;
+}
+
+DType detail::dtype_named(const std::string& name) {
+  std::vector<std::string> names;
+  for (int i = 0; ir::is_valid(static_cast<DType>(i)); ++i)
+    if (names.emplace_back(name_of(static_cast<DType>(i))) == name) return static_cast<DType>(i);
+  fail({}, "{} is no type; they are {}", in_quotes(name), fmt::join(names, ", "));
 }
 
 void Kernel::launch_list(const Stream& stream, const Grid& grid,

@@ -1,5 +1,6 @@
 #include "nvrtc_library.h"
 
+#include "bindings.h"
 #include "cuda/driver.h"
 #include "environment.h"
 
@@ -31,11 +32,18 @@ std::string cure() {
                      suits_driver(13) ? "nvidia-cuda-nvrtc" : "nvidia-cuda-nvrtc-cu12");
 }
 
+std::vector<std::string>& first_roots() {
+  static auto* const roots = new std::vector<std::string>;
+  return *roots;
+}
+
 std::vector<std::string> candidates() {
   if (const std::string chosen = environment("TILEJIT_NVRTC"); !chosen.empty()) return {chosen};
   std::vector<std::string> paths;
   for (const int major : suits_driver(13) ? std::array{13, 12} : std::array{12, 13}) {
     const std::string name = fmt::format("libnvrtc.so.{}", major);
+    for (const std::string& root : first_roots())
+      paths.push_back(fmt::format("{}/lib/{}", root, name));
     paths.push_back(name);
     for (const std::string& root :
          {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string(TILEJIT_CUDA_ROOT),
@@ -110,3 +118,7 @@ void Nvrtc::check_driver(bool is_ptx, Location at) const {
 }
 
 } // namespace tilejit::runtime
+
+void tilejit::detail::search_for_nvrtc_in(const std::vector<std::string>& roots) {
+  runtime::first_roots() = roots;
+}

@@ -1,7 +1,4 @@
-add_library(torch_operator MODULE torch_operator.cpp)
-target_link_libraries(torch_operator PRIVATE tilejit::tilejit)
-
-# The others need more of CUDA than tilejit does, and are left out where that is missing.
+# These need more of CUDA than tilejit does, and are left out where that is missing.
 find_package(CUDAToolkit QUIET)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})

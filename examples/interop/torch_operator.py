@@ -1,59 +1,67 @@
-"""A tile kernel as a PyTorch custom operator: silu(gate) * up, for matrices."""
+"""A tile kernel as a PyTorch operator with a backward: silu(gate) * up, for matrices."""
 
-import ctypes
-import os
-import sys
 from pathlib import Path
+from typing import Any
 
+import tilejit
+import tilejit.torch
 import torch
 
-BUILD = Path(os.environ.get("TILEJIT_BUILD_DIR") or Path(__file__).parents[2] / "build")
-LIBRARY = ctypes.CDLL(str(BUILD / "lib/libtorch_operator.so"))
-LIBRARY.launch_swiglu.restype = ctypes.c_char_p
-capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-USED = b"used_dltensor"  # A capsule keeps a pointer to its name.
+kernels = tilejit.load(Path(__file__).with_name("swiglu.cpp"))
+WIDTH = 1024
 
 
-def result_for(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+def grid_for(gate: torch.Tensor, up: torch.Tensor) -> tuple[int, int]:
     if gate.dim() != 2 or gate.shape != up.shape:
         raise ValueError(f"swiglu takes two matrices of one shape, not {gate.shape} and {up.shape}")
-    return gate.new_empty(gate.shape)
+    return gate.shape[0], tilejit.cdiv(gate.shape[1], WIDTH)
 
 
-@torch.library.custom_op("tilejit::swiglu", mutates_args=())
+@tilejit.torch.operator("example::swiglu")
 def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
-    out = result_for(gate, up)
-    capsules = [torch.utils.dlpack.to_dlpack(x.detach()) for x in (gate, up, out)]
-    pointers = (ctypes.c_void_p * 3)(*(capsule_pointer(c, b"dltensor") for c in capsules))
-    stream = torch.cuda.current_stream(out.device).cuda_stream if out.is_cuda else 0
-    message = LIBRARY.launch_swiglu(pointers, ctypes.c_void_p(stream))
-    for capsule, pointer in zip(capsules, pointers, strict=True):
-        if pointer is None:
-            ctypes.pythonapi.PyCapsule_SetName(ctypes.py_object(capsule), USED)
-    if message:
-        raise RuntimeError(message.decode())
+    out = gate.new_empty(gate.shape)
+    kernels.forward(grid_for(gate, up), gate, up, out, WIDTH)
     return out
 
 
-swiglu.register_fake(result_for)
+@tilejit.torch.operator("example::swiglu_backward")
+def swiglu_backward(
+    gate: torch.Tensor, up: torch.Tensor, grad: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    grad_gate, grad_up = gate.new_empty(gate.shape), up.new_empty(up.shape)
+    kernels.backward(grid_for(gate, up), gate, up, grad, grad_gate, grad_up, WIDTH)
+    return grad_gate, grad_up
+
+
+def save_inputs(ctx: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:  # noqa: ANN401
+    ctx.save_for_backward(*inputs)
+
+
+swiglu.register_autograd(
+    lambda ctx, grad: swiglu_backward(*ctx.saved_tensors, grad), setup_context=save_inputs
+)
 
 
 def main() -> None:
-    if not torch.cuda.is_available():
-        sys.exit("This example needs a GPU, and PyTorch finds none.")
-    gate, up = torch.randn(33, 2 * 1500, device="cuda", dtype=torch.bfloat16).chunk(2, dim=1)
-    expected = (torch.nn.functional.silu(gate.float()) * up.float()).bfloat16()
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        captured = swiglu(gate, up)
-    graph.replay()
-    torch.testing.assert_close(captured, expected)
-    torch.testing.assert_close(swiglu(gate, up), expected)
-    compiled = torch.compile(lambda x, y: swiglu(x, y) * 2, fullgraph=True)
-    torch.testing.assert_close(compiled(gate, up), expected * 2)
-    torch.library.opcheck(swiglu, (gate, up))
-    print("tilejit::swiglu is right: in a graph, eager and compiled")
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    both = torch.randn(33, 2 * 1500, device=device, requires_grad=True)
+    gate, up = both.chunk(2, dim=1)
+    expected = torch.nn.functional.silu(gate) * up
+    (expected_grad,) = torch.autograd.grad(expected.sum(), both, retain_graph=True)
+
+    backend = "inductor" if device == "cuda" else "aot_eager"
+    compiled = torch.compile(
+        lambda x: swiglu(*x.chunk(2, dim=1)), fullgraph=True, dynamic=True, backend=backend
+    )
+    for result in (swiglu(gate, up), compiled(both)):
+        torch.testing.assert_close(result, expected)
+        torch.testing.assert_close(torch.autograd.grad(result.sum(), both)[0], expected_grad)
+    if device == "cuda":
+        with torch.no_grad(), torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            captured = swiglu(gate, up)
+        graph.replay()
+        torch.testing.assert_close(captured, expected)
+    print(f"example::swiglu is right on {device}: eager, compiled, and backward")
 
 
 if __name__ == "__main__":

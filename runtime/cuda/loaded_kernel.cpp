@@ -58,12 +58,15 @@ public:
     const unsigned blocks = blocks_to_launch(config_.grid, launch, resident_),
                    threads = config_.threads, shared_bytes = config_.shared_bytes;
     if (!launch.may_start_early || !variant_->request().facts.is_dependent)
-      return driver.check(driver.LaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, on, parameters.pointers(), nullptr), "launching", launch.at);
+      return driver.check(driver.LaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes,
+                                              on, parameters.pointers(), nullptr),
+                          "launching", launch.at);
     CUlaunchAttribute early = {};
     early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     early.value.programmaticStreamSerializationAllowed = 1;
     const CUlaunchConfig config = {blocks, 1, 1, threads, 1, 1, shared_bytes, on, &early, 1};
-    driver.check(driver.LaunchKernelEx(&config, function, parameters.pointers(), nullptr), "launching", launch.at);
+    driver.check(driver.LaunchKernelEx(&config, function, parameters.pointers(), nullptr),
+                 "launching", launch.at);
   }
 
 private:

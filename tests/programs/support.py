@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import re
 import subprocess
@@ -9,6 +10,12 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ["TILEJIT_BUILD_DIR"])
 ON_GPU = os.environ["TILEJIT_DEVICE"] != "cpu"
+TORCH_PYTHON = os.environ.get("TILEJIT_BENCH_PYTHON") or (
+    importlib.util.find_spec("torch") and sys.executable
+)
+needs_torch = unittest.skipUnless(
+    TORCH_PYTHON, "needs PyTorch; TILEJIT_BENCH_PYTHON may name a Python that has it"
+)
 
 
 def code_blocks(page, language):

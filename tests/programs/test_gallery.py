@@ -1,25 +1,22 @@
 """The benchmark without a GPU: its programs on the interpreter, and its handling of failures."""
 
-import importlib.util
 import os
 import sys
 import time
 import unittest
 
-from support import ON_GPU, ROOT, ProgramTest
+from support import ON_GPU, ROOT, TORCH_PYTHON, ProgramTest, needs_torch
 
 sys.path.insert(0, str(ROOT / "bench"))
 from tilebench import targets, workers
 
-PYTHON = os.environ.get("TILEJIT_BENCH_PYTHON") or (
-    importlib.util.find_spec("torch") and sys.executable
-)
 
-
-@unittest.skipUnless(PYTHON, "needs PyTorch; TILEJIT_BENCH_PYTHON may name a Python that has it")
+@needs_torch
 class Gallery(ProgramTest):
     def python(self, *arguments, status=0):
-        done = self.run_command(PYTHON, *arguments, status=status, PYTHONPATH=str(ROOT / "bench"))
+        done = self.run_command(
+            TORCH_PYTHON, *arguments, status=status, PYTHONPATH=str(ROOT / "bench")
+        )
         return done.stdout.decode()
 
     def bench(self, *arguments, status=0):

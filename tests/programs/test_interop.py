@@ -1,7 +1,5 @@
-import importlib.util
 import re
 import shutil
-import sys
 import unittest
 
 from support import BUILD, ON_GPU, ROOT, ProgramTest
@@ -21,11 +19,6 @@ class Interop(ProgramTest):
     @needs_program("sharded_matmul")
     def test_sharded_with_nccl(self):
         self.assertIn(b"is right", self.example("sharded_matmul", "-N", "200", "-K", "1001").stdout)
-
-    @unittest.skipUnless(ON_GPU and importlib.util.find_spec("torch"), "needs a GPU and PyTorch")
-    def test_pytorch_operator(self):
-        done = self.run_command(sys.executable, ROOT / "examples/interop/torch_operator.py")
-        self.assertIn(b"is right", done.stdout)
 
     @unittest.skipUnless(ON_GPU and shutil.which("compute-sanitizer"), "needs compute-sanitizer")
     def test_the_sanitizer_points_at_the_line_of_a_stray_store(self):
