@@ -123,7 +123,8 @@ std::vector<std::string> decisions_of(const Lowered& lowered) {
   });
   for (const std::string& line : lowered.remarks) remarks.add("{}", line);
   if (lowered.config.grid.persistent)
-    remarks.add("a persistent grid: each CUDA block loops over tiles");
+    remarks.add("a persistent grid: each CUDA block loops over tiles{}",
+                lowered.config.grid.uneven_axis < 0 ? "" : ", long and short ones in turn");
 
   DenseMap<const Op*, llvm::SetVector<StringRef>> loads_by_ring;
   llvm::BumpPtrAllocator allocator;

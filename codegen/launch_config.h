@@ -36,6 +36,9 @@ struct GridPlan {
   /// Blocks walk the first two axes in bands of this many rows, so that those that run at the same
   /// time share operands in the L2.
   int band_rows = 0;
+  /// An axis along which tiles take ever more trips, as under a causal mask, or -1. A persistent
+  /// block takes one from each end in turn, so that all get as much to do.
+  int uneven_axis = -1;
 };
 
 /// The tensor map that a launch makes of one argument. Each list goes by the map's axes.

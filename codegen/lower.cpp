@@ -68,6 +68,11 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   // After it, so that shares are of the new trips.
   share_trips(function, request, program.grid);
   done("share_trips", function);
+  guard_masks(function, program.remarks);
+  done("guard_masks", function);
+  // After it, so that only the trips that mask also scale.
+  if (request.options.fast_math) fold_scales(function);
+  done("fold_scales", function);
   // Before tiles are split, which forgets what was dead.
   mask_dead(function);
   done("mask_dead", function);

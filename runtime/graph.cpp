@@ -4,6 +4,7 @@
 #include "environment.h"
 #include "kernel_state.h"
 #include "precompile.h"
+#include "realign.h"
 
 namespace tilejit {
 namespace {
@@ -84,12 +85,13 @@ struct detail::Recording {
 };
 
 Graph Call::capture(Device device) const {
-  const std::vector<Step> steps = chain_->placed_steps(device);
+  const Call whole = runtime::with_aligned_copies(*this, device);
+  const std::vector<Step> steps = whole.chain_->placed_steps(device);
   const std::vector<std::vector<Argument>> arguments = runtime::argument_lists(steps);
   const auto recording = std::make_shared<detail::Recording>(detail::Recording{
-      *this, device, runtime::prepare_all(device, steps, launches_of(device, steps, arguments))});
+      whole, device, runtime::prepare_all(device, steps, launches_of(device, steps, arguments))});
   recording->bytes = recording->workspace_at =
-      round_up(static_cast<int64_t>(chain_->temporaries().bytes()), 256);
+      round_up(static_cast<int64_t>(whole.chain_->temporaries().bytes()), 256);
   for (const runtime::Plan& plan : recording->plans)
     if (plan.shares > 1)
       recording->bytes = std::max(recording->bytes, recording->workspace_at + plan.offsets.back());

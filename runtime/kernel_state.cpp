@@ -83,6 +83,7 @@ void KernelState::prepare(Device device, runtime::Runnable& kernel, const runtim
 runtime::Plan KernelState::prepare(Device device, const runtime::Launch& launch,
                                    bool is_launching) {
   runtime::Plan plan = plan_for(device, launch, is_launching);
+  if (plan.misaligned) return plan;
   for (runtime::Runnable* kernel : plan.kernels) prepare(device, *kernel, launch, is_launching);
   return plan;
 }

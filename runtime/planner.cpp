@@ -35,7 +35,13 @@ Planner::Planner(std::shared_ptr<Variant> written) : as_written_{std::move(writt
 
 Planner::~Planner() = default;
 
-Plan Planner::plan_for(const Launch& launch) { return plan(launch, false); }
+Plan Planner::plan_for(const Launch& launch) {
+  Plan made = plan(launch, false);
+  if (choices_)
+    made.misaligned =
+        choices_->tiler->worth_aligning([&](const ir::Input& input) { return launch.input(input); });
+  return made;
+}
 
 std::shared_ptr<Variant> Planner::portable_for(const Launch& launch) {
   return plan(launch, true).kernels[0]->variant;

@@ -24,6 +24,8 @@ struct Plan {
   int shares = 1;
   /// Where each partial result starts in the workspace, and then where the last ends.
   SmallVector<size_t, 3> offsets = {};
+  /// A mask of arguments. Unless it is empty, the launch should be made on aligned copies of those.
+  uint64_t misaligned = 0;
 
   void launch(detail::Backend& backend, void* stream, Launch launch) const;
 };

@@ -164,6 +164,35 @@ std::optional<Bounds> bounds_of(const Value* value, int depth) {
   return bits < most_bits ? std::optional(whole) : std::nullopt;
 }
 
+bool is_long_division(const Op& op) {
+  using enum Opcode;
+  return llvm::is_contained(ArrayRef<Opcode>({div, rem, floordiv, mod, cdiv}), op.opcode) &&
+         !op.operands[1]->constant();
+}
+
+std::optional<int> trend(const Value* value, function_ref<bool(const Value*)> is_variable,
+                         int depth) {
+  using enum Opcode;
+  if (is_variable(value)) return 1;
+  const Op* op = value->def;
+  if (!op || op->kind() != OpKind::elementwise) return 0;
+  if (depth == 0) return std::nullopt;
+  int found = 0;
+  for (int i = 0; i < count_of(op->operands); ++i) {
+    const std::optional<int> own = trend(op->operands[i], is_variable, depth - 1);
+    if (own == 0) continue;
+    const bool divides = op->opcode == div || op->opcode == floordiv || op->opcode == cdiv ||
+                         op->opcode == shr,
+               follows = llvm::is_contained(
+                   ArrayRef<Opcode>({add, sub, mul, min, max, cast, assume_div_by}), op->opcode);
+    if (!own || !(follows || (divides && i == 0))) return std::nullopt;
+    const int effect = op->opcode == sub && i == 1 ? -*own : *own;
+    if (found == -effect) return std::nullopt;
+    found = effect;
+  }
+  return found;
+}
+
 std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable) {
   return slope_within(value, is_variable, 8);
 }

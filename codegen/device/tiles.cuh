@@ -232,8 +232,9 @@ template <u32 Stages, u32 StageBytes> struct Ring {
   u32 next = 0, phase = 0, is_full = 0;
   MEMBER u32 buffer(u32 stage) const { return buffers + stage * StageBytes; }
   MEMBER u32 full(u32 stage) const { return barriers + 16 * stage; }
+  // By all lanes of one warp.
   MEMBER void init(u32 fillers, u32 releasers) const {
-    for (u32 stage = 0; stage < Stages; ++stage) {
+    LOOP for (u32 stage = threadIdx.x % 32; stage < Stages; stage += 32) {
       barrier_init(full(stage), fillers);
       barrier_init(full(stage) + 8, releasers);
     }

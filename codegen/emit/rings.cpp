@@ -15,13 +15,13 @@ int threads_per_release(const Ring& ring) {
 
 void initialise_barriers(Emitter& out, const Op& specialize) {
   const Block& producer = *specialize.regions[0];
-  out.block(fmt::format("if (threadIdx.x == {})", out.team->threads), [&] {
+  out.block(fmt::format("if (warp_start == {})", out.team->threads), [&] {
     std::set<std::string> maps;
     ir::walk(producer, [&](const Op& op) {
       if (const Boxes* boxes = op.annotations.find<Boxes>())
         maps.insert(out.tensor_map(boxes->map));
     });
-    for (const std::string& map : maps) out.line("prefetch_map(&{});", map);
+    for (const std::string& map : maps) out.line("if (threadIdx.x == warp_start) prefetch_map(&{});", map);
     for (const Op* op : specialize.parent->ops)
       if (const Ring* ring = op->annotations.find<Ring>())
         out.line("{}.init({}, {});", out.scalar(op->result()),

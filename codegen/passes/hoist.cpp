@@ -6,12 +6,6 @@
 namespace tilejit::codegen {
 namespace {
 
-bool divides(const Op& op) {
-  using enum Opcode;
-  return llvm::is_contained(ArrayRef<Opcode>({div, rem, floordiv, mod, cdiv}), op.opcode) &&
-         !op.operands[1]->constant();
-}
-
 /// The invariant divisions of a loop's body, and all that they need.
 DenseSet<const Op*> invariant_divisions(const Block& body) {
   DenseSet<const Op*> invariant, found;
@@ -22,7 +16,7 @@ DenseSet<const Op*> invariant_divisions(const Block& body) {
         }))
       invariant.insert(op);
   for (const Op* op : llvm::reverse(body.ops))
-    if (invariant.contains(op) && (divides(*op) || found.contains(op))) {
+    if (invariant.contains(op) && (is_long_division(*op) || found.contains(op))) {
       found.insert(op);
       for (const Value* operand : op->operands) found.insert(operand->def);
     }

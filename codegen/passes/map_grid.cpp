@@ -58,7 +58,34 @@ Coordinates locate(Builder& b, const GridFacts& facts, const GridPlan& grid,
       ids[1] = b.binary(Opcode::div, within, height);
     }
   }
+  if (const int axis = grid.uneven_axis; axis >= 0) {
+    Value *place = b.with_number(Opcode::shr, ids[axis], 1),
+          *from_end = b.binary(Opcode::sub, b.with_number(Opcode::sub, counts[axis], 1), place);
+    ids[axis] =
+        b.select(is_positive(b, b.with_number(Opcode::bit_and, ids[axis], 1)), from_end, place);
+  }
   return ids;
+}
+
+/// Block `first` of `step` takes runs of 2^`run_bits` tiles, of which there are `total`.
+void for_own_tiles(Builder& b, Value* total, Value* first, Value* step, Value* run_bits,
+                   function_ref<void(Builder&, Value*)> run) {
+  const auto in_runs = [&](Builder& at, Value* x) { return at.binary(Opcode::shl, x, run_bits); };
+  Value *length = in_runs(b, b.integer(total->type.dtype, 1)), *round = in_runs(b, step),
+        *start = in_runs(b, first);
+  Value *rounds = b.binary(Opcode::div, total, round),
+        *left = b.binary(Opcode::sub, total, b.binary(Opcode::mul, rounds, round));
+  Value* in_last = b.binary(
+      Opcode::min, b.binary(Opcode::sub, b.binary(Opcode::max, left, start), start), length);
+  b.for_loop(b.binary(Opcode::add, in_runs(b, rounds), in_last), {},
+             [&](Builder& body, Value* trip, ArrayRef<Value*>) {
+               Value *whole = body.binary(Opcode::shr, trip, run_bits),
+                     *within = body.binary(Opcode::sub, trip, in_runs(body, whole));
+               run(body, body.binary(Opcode::add, body.binary(Opcode::add, start, within),
+                                     body.binary(Opcode::mul, whole, round)));
+               return Values();
+             })
+      .annotations.set(OverTiles{});
 }
 
 } // namespace
@@ -102,7 +129,6 @@ void map_grid(Function& function, const GridFacts& facts, const GridPlan& grid) 
         rewriter.replace(op,
                          rewriter.cast(ids[op.get<ir::GridAxis>().axis], op.result()->type.dtype));
     });
-    return Values();
   };
 
   Value* first = b.cast(b.value(Opcode::hardware_id, {u32}, {}), dtype);
@@ -110,12 +136,9 @@ void map_grid(Function& function, const GridFacts& facts, const GridPlan& grid) 
     Value* total = counts[0];
     for (Value* count : llvm::drop_begin(counts)) total = b.binary(Opcode::mul, total, count);
     Value* step = b.cast(b.value(Opcode::hardware_count, {u32}, {}), dtype);
-    b.for_loop(b.binary(Opcode::cdiv, b.binary(Opcode::sub, total, first), step), {},
-               [&](Builder& body, Value* trip, ArrayRef<Value*>) {
-                 return run(body,
-                            body.binary(Opcode::add, first, body.binary(Opcode::mul, trip, step)));
-               })
-        .annotations.set(OverTiles{});
+    Value* run_bits = grid.uneven_axis < 0 ? b.integer(dtype, 0)
+                                           : b.cast(b.binary(Opcode::lt, step, total), dtype);
+    for_own_tiles(b, total, first, step, run_bits, run);
   } else {
     run(b, first);
   }

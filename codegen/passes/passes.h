@@ -35,6 +35,10 @@ void retile(Function& function, const Tiling& tiling, GridPlan& grid);
 /// Leaves one of the two kernels by which blocks share the main loop's trips.
 void share_trips(Function& function, const Request& request, GridPlan& grid);
 
+/// Applies a mask that is made from indices only on the trips where it can hide something.
+void guard_masks(Function& function, Remarks& remarks);
+/// Moves a scale past a maximum and into the arithmetic after it, which rounds differently.
+void fold_scales(Function& function);
 /// Keeps dead elements out of reductions, scans, products and assertions.
 void mask_dead(Function& function);
 

@@ -67,6 +67,23 @@ void pack_blocks(Function& function, const Request& request, GridPlan& grid, Rem
   tidy(function);
 }
 
+/// Loads of scalars go before the first reduction, where the parts of a tile wait for one another,
+/// so that a part may then overwrite what they read.
+void load_scalars_early(Function& function) {
+  std::vector<Op*>& ops = function.body->ops;
+  const auto first = llvm::find_if(ops, [](const Op* op) { return op->opcode == Opcode::reduce; }),
+             last = std::find_if(first, ops.end(), [](const Op* op) {
+               return op->kind() == OpKind::effect || op->kind() == OpKind::control;
+             });
+  DenseSet<const Op*> late;
+  for (const Op* op : llvm::make_range(first, last))
+    if (op->result()->type.is_distributed() || llvm::any_of(op->operands, [&](const Value* x) {
+          return x->type.is_distributed() || late.contains(x->def);
+        }))
+      late.insert(op);
+  std::stable_partition(first, last, [&](const Op* op) { return !late.contains(op); });
+}
+
 } // namespace
 
 void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks) {
@@ -76,6 +93,7 @@ void regroup(Function& function, const Request& request, GridPlan& grid, Remarks
                                                    : "regrouping is off");
   pack_loops(function, request, remarks);
   pack_blocks(function, request, grid, remarks);
+  load_scalars_early(function);
   const Split chosen = choose_split(function, request, grid);
   grid = chosen.grid;
   if (!chosen.remark.empty()) remarks.add("{}", chosen.remark);

@@ -24,6 +24,13 @@ double bytes_of(const Layout& layout, DType dtype) {
   return static_cast<double>(layout.size()) * size_of(dtype);
 }
 
+/// A branch in a loop that only does arithmetic, as a mask does, is taken to be rare.
+bool is_for_edges(const Op& branch) {
+  return branch.enclosing_loop() && !ir::contains_op(branch.body(), [](const Op& op) {
+           return !op.is_pure() || op.annotations.has<Product>() || op.has_combiner();
+         });
+}
+
 class Walk {
 public:
   Walk(const Function& function, const Target& target)
@@ -191,7 +198,7 @@ private:
     if (op.is_loop()) return run_loop(op);
     if (MemoryOp::matches(op)) return run_access(op);
     switch (op.opcode) {
-    case Opcode::if_else: return run(op.body());
+    case Opcode::if_else: return is_for_edges(op) ? execute(4) : run(op.body());
     case Opcode::wgmma: return run_wgmma(op);
     case Opcode::mma_wait: return run_wait(op);
     case Opcode::mma: return run_mma(op);

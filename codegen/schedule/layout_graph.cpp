@@ -108,7 +108,8 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
 void LayoutGraph::find_regenerated(const Op& op) {
   const bool is_cheap =
       op.opcode == Opcode::iota || op.kind() == OpKind::rearrange || ir::is_primitive(op.opcode);
-  if (!is_cheap || !op.result()->type.is_distributed()) return;
+  if (!is_cheap || !op.result()->type.is_distributed() || (multiplies_ && is_long_division(op)))
+    return;
   constexpr int most_ops = 32;
   int cost = 1;
   for (const Value* operand : op.operands)

@@ -111,6 +111,10 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
     const Liveness liveness(function, consumers);
     const std::vector<int> pressure = liveness.pressure();
     ir::walk(consumers, [&](const Op& op) {
+      // A tile that changes layout is held twice. That spills outside the loop, so it counts only
+      // against giving up registers for another block.
+      if (blocks_per_sm > 1 && op.opcode == Opcode::convert_layout && op.annotations.has<Scratch>())
+        plan.needed = std::max(plan.needed, overhead + 2 * layout_of(op.result()).size());
       if (!op.annotations.has<Product>()) return;
       const int live = pressure[liveness.position(op)];
       // With two trips in view, the assembler starts on one before it is done with the other.
@@ -128,6 +132,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
             even = initial_registers(groups);
   plan.available = initial_registers(plan.launched * blocks_per_sm);
   if (blocks_per_sm > 1) {
+    plan.needed += 4;
     plan.consumers.blocks_per_sm = blocks_per_sm;
     return plan;
   }

@@ -3,11 +3,28 @@
 namespace tilejit::codegen {
 namespace {
 
+int uneven_axis(const Survey& survey) {
+  for (const Op* product : survey.products)
+    for (const Op* loop = product->enclosing_loop(); loop; loop = loop->enclosing_loop())
+      for (int axis = 0; axis < 3 && loop->opcode == Opcode::for_loop; ++axis) {
+        const auto is_block = [&](const Value* value) {
+          return value->defined_by(Opcode::block_id) &&
+                 value->def->get<ir::GridAxis>().axis == axis;
+        };
+        if (survey.facts.grid.axis_bits[axis] > 0 && trend(loop->control(), is_block).value_or(0))
+          return axis;
+      }
+  return -1;
+}
+
 GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
   grid.persistent = survey.facts.grid.may_overflow(grid.parts) ||
                     (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
-  grid.band_rows = survey.products.empty() ? 0 : 16;
+  if (grid.persistent && grid.parts == 1 && !grid.has_shares) grid.uneven_axis = uneven_axis(survey);
+  grid.band_rows = survey.products.empty() || grid.uneven_axis >= 0 ? 0 : 16;
+  if (grid.uneven_axis >= 0)
+    llvm::stable_sort(grid.order, [&](int a, int b) { return a == grid.uneven_axis && a != b; });
   return grid;
 }
 

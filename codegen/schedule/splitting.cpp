@@ -1,5 +1,6 @@
 // When to split: a tile is larger than a block streams well or holds in registers, or the grid
 // leaves the chip idle.
+#include "analysis/positions.h"
 #include "schedule/regroup.h"
 #include "schedule/schedule.h"
 
@@ -12,9 +13,9 @@ constexpr int64_t least_block_bytes = 2048;
 /// Parts run in any order, so each element of written memory must stay with one part.
 class Legality {
 public:
-  Legality(const Function& function, const MemoryAnalysis& memory) {
+  Legality(const Function& function, const MemoryAnalysis& memory) : positions_(*function.body) {
     const Uses uses(function);
-    if (ir::contains_op(*function.body, Opcode::print)) obstacle = "it prints";
+    if (ir::contains_op(*function.body, Opcode::print)) obstacle_ = "it prints";
     DenseMap<int, const Op*> first_write;
     for (const Op* op : memory.accesses)
       if (MemoryOp(*op).writes()) first_write.try_emplace(MemoryOp(*op).view().argument(), op);
@@ -29,19 +30,42 @@ public:
           continue;
         if (memory.agree_on_places(MemoryOp(*write), MemoryOp(*op)))
           aligned.emplace_back(write, op);
+        else if (op->opcode == Opcode::tile_load && op->parent == function.body)
+          read_first_.emplace_back(op, write);
         else
-          refuse(*op, "other parts may write to the elements accessed");
+          refuse(*op, overwritten);
       }
     }
   }
 
-  std::string obstacle;
+  /// Why the parts may not run apart, given that they all meet at these reductions.
+  std::string obstacle(ArrayRef<const Op*> meetings = {}) const {
+    for (const auto& [load, write] : read_first_) {
+      const int after = positions_.of(*load).first, before = positions_.of(*write).first;
+      if (llvm::none_of(meetings, [&, body = load->parent](const Op* reduce) {
+            const int at = positions_.of(*reduce).first;
+            return reduce->parent == body && after < at && at < before;
+          }))
+        return reason(*load, overwritten);
+    }
+    return obstacle_;
+  }
+
   std::vector<std::pair<const Op*, const Op*>> aligned;
 
 private:
-  void refuse(const Op& op, const char* why) {
-    if (obstacle.empty()) obstacle = fmt::format("{} at {}", why, location_text(op.at));
+  static constexpr const char* overwritten = "other parts may write to the elements accessed";
+  static std::string reason(const Op& op, const char* why) {
+    return fmt::format("{} at {}", why, location_text(op.at));
   }
+  void refuse(const Op& op, const char* why) {
+    if (obstacle_.empty()) obstacle_ = reason(op, why);
+  }
+
+  const Positions positions_;
+  std::string obstacle_;
+  /// Loads that are safe if every part has made them before any makes the write.
+  std::vector<std::pair<const Op*, const Op*>> read_first_;
 };
 
 class SplitChooser {
@@ -93,6 +117,11 @@ public:
     return **std::max_element(ops_.begin(), ops_.end(), [&](const Op* a, const Op* b) {
       return elements(*a) < elements(*b);
     });
+  }
+
+  /// The reductions at which all parts of a tile wait for one another.
+  ArrayRef<const Op*> meetings() const {
+    return cluster == 1 << parts.size() ? classes.reductions(parts[0]) : ArrayRef<const Op*>();
   }
 
   const BitClasses classes;
@@ -223,7 +252,7 @@ find_overhang(const Function& function, const SplitChooser& chooser, const Memor
 
 int64_t indivisible_elements(const Function& function, const Facts& facts) {
   const Legality legality(function, MemoryAnalysis(function, facts));
-  if (!legality.obstacle.empty()) return largest_tile(*function.body);
+  if (!legality.obstacle().empty()) return largest_tile(*function.body);
   const BitClasses classes(function, legality.aligned);
   int bits = 0;
   ir::walk(*function.body,
@@ -243,8 +272,8 @@ Split choose_split(const Function& function, const Request& request, GridPlan gr
         !ir::contains_op(*function.body, Opcode::mma))
       split.remark = fmt::format("not split: the tile at {} is combined along its length",
                                  location_text(chooser.largest().at));
-  } else if (!legality.obstacle.empty()) {
-    split.remark = "not split: " + legality.obstacle;
+  } else if (const std::string obstacle = legality.obstacle(chooser.meetings()); !obstacle.empty()) {
+    split.remark = "not split: " + obstacle;
   } else {
     split.parts = chooser.parts;
     grid.parts = 1 << chooser.parts.size();

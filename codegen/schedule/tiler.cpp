@@ -38,7 +38,9 @@ SmallVector<Partial> shareable(const FreeAxes& free, const Uses& uses, const Req
 Tiler::Tiler(std::unique_ptr<Function> function, const Request& request)
     : function_(std::move(function)), target_(request.target), options_(request.options),
       uses_(*function_), free_(*function_, uses_), partials_(shareable(free_, uses_, request)),
-      model_(*function_, request, free_, partials_) {
+      model_(*function_, request, free_, partials_), facts_(request.facts) {
+  if (model_.multiplies() && options_.hints && !options_.batch_invariant)
+    misaligned_ = misaligned_operands(*function_, facts_, free_, uses_);
   for (int axis = 0; axis < stepped_axes; ++axis)
     written_[axis] = static_cast<int>(free_.axes[axis].extent);
   // Warps and stages that were asked for were meant for the tile in the source.
@@ -75,6 +77,28 @@ Tiler::Sizes Tiler::measure(function_ref<ir::Bits(const ir::Input&)> input) cons
       sizes.ends[axis] = end;
   }
   return sizes;
+}
+
+uint64_t Tiler::worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) const {
+  uint64_t arguments = 0;
+  for (const MisalignedOperand& operand : misaligned_) {
+    const ArgumentFacts& tensor = facts_.arguments[operand.argument];
+    const ForAxes<int64_t> tiles = measure(input).tiles;
+    double size = 1, read = static_cast<double>(operand.elements), uses = 1;
+    for (int axis = 0; axis < tensor.rank; ++axis)
+      size *= static_cast<double>(input({ir::Input::Kind::extent, operand.argument, axis}));
+    for (int axis = 0; axis < stepped_axes; ++axis)
+      if (const auto count = static_cast<double>(tiles[axis]); operand.moves_along >> axis & 1)
+        read *= count;
+      else
+        uses *= count * std::max(written_[axis], 1);
+    // Below 4 bytes there is no asynchronous copy at all, and below 16 a slower one.
+    const double bytes = size * size_of(tensor.dtype);
+    if (uses >= (operand.vector_bytes < 4 ? 256 : 1024) && 2 * read > size && bytes >= 0x1p18 &&
+        bytes <= 0x1p30)
+      arguments |= uint64_t{1} << operand.argument;
+  }
+  return arguments;
 }
 
 SmallVector<int> Tiler::extents_to_try(int axis) const {

@@ -3,6 +3,7 @@
 // variant.
 #pragma once
 
+#include "analysis/misaligned.h"
 #include "schedule/tile_model.h"
 
 namespace tilejit::codegen {
@@ -32,6 +33,9 @@ public:
   /// One that is `portable` needs no workspace, and is right for any sizes.
   Choice choose(const Sizes& sizes, bool portable = false) const;
 
+  /// A mask of the arguments that are read so often that copies with aligned rows pay.
+  uint64_t worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) const;
+
   /// Those of the workspace's tensors, which follow the kernel's own arguments.
   SmallVector<ArgumentFacts, 2> workspace_facts() const;
 
@@ -55,6 +59,8 @@ private:
   FreeAxes free_;
   SmallVector<Partial> partials_;
   TileModel model_;
+  Facts facts_;
+  SmallVector<MisalignedOperand, 2> misaligned_;
   ForAxes<int> written_ = {};
   /// The grid's free axes that are sides of products.
   SmallVector<int, 2> sides_;

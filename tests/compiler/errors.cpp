@@ -31,7 +31,7 @@ TEST_CASE("types") {
   CHECK_TRACE_ERROR("u8 cannot hold 300", tj::arange(2, tj::u8) + 300);
   CHECK_TRACE_ERROR("bit operations take integers, not f16", halves({2}) & 1);
   CHECK_TRACE_ERROR("a condition must be bool, not i32", tj::where(tj::bid(0), 1, 2));
-  CHECK_TRACE_ERROR("at least 4 elements", tj::bitcast(halves({2}), tj::i64));
+  CHECK_TRACE_ERROR("a multiple of 4 elements", tj::bitcast(halves({2}), tj::i64));
   CHECK_TRACE_ERROR("a change of size needs an axis", tj::bitcast(1.0, tj::u8));
   CHECK_TRACE_ERROR("both must be numbers", tj::bitcast(tj::arange(4), tj::bool_));
   CHECK_TRACE_ERROR("does not round", tj::astype(tj::bid(0), tj::i8, {tj::Rounding::up}));

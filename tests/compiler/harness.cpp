@@ -25,8 +25,8 @@ std::string fault(const std::string& pattern, const std::string& replacement, bo
   const Tensor a = on_device(matrix(64, 512, tj::f16)), b = on_device(matrix(512, 64, tj::f16));
   const Tensor out = on_device(multiplies ? poisoned({64, 64}) : poisoned({512, 64}, tj::f16));
   const tj::kernels::Call call =
-      multiplies
-          ? tj::kernels::matmul(a, b, out, {64, 64, 64}).with({.stages = 2, .max_sm = max_sm})
+      multiplies ? tj::kernels::matmul(a, b, out, {64, 64, 64})
+                       .with({.stages = 2, .max_sm = max_sm, .keeps_tile = true})
           : tj::kernels::transpose(a, out);
   if (std::string error = error_of([&] { call.launch(device.stream()); }); error != "no error")
     return error;
@@ -84,7 +84,7 @@ TEST_CASE("a product's proxy fences are missed when they are taken out") {
               sum = tj::mma(tj::load(x, {0, k}, {rows, 64}), tj::load(x, {0, k}, {64, 64}), sum);
             tj::store(out, {tj::bid(0), 0}, tj::astype(sum, tj::f16));
           },
-          {.stages = 2});
+          {.stages = 2, .keeps_tile = true});
       const std::string error = error_of([&] { kernel.launch(device.stream(), {4}, x, out); });
       return found ? error : "";
     };

@@ -94,8 +94,8 @@ TEST_CASE("an op in a helper knows the line of the body that called it") {
   });
   CHECK(callers == std::vector{0, 6, 6, 7, 8, 0});
 
-  const std::string called = fmt::format("[3] (called from notices.cpp:{})", __LINE__ + 1);
-  CHECK_CONTAINS(error_of([] { trace_of([](const View& x) { copy_part(x, 3); }); }), called);
+  const std::string called = fmt::format("[0] (called from notices.cpp:{})", __LINE__ + 1);
+  CHECK_CONTAINS(error_of([] { trace_of([](const View& x) { copy_part(x, 0); }); }), called);
 }
 
 Tile inverse(Tile n) { return 1 / n; }
