@@ -109,7 +109,8 @@ const char* exchange_kind(const Op& op) {
   case Opcode::reduce:
   case Opcode::cluster_reduce: return "a reduction";
   case Opcode::scan: return "a scan";
-  case Opcode::butterfly: return "a step of a sort";
+  case Opcode::histogram: return "a histogram";
+  case Opcode::sort_step: return "a step of a sort";
   default: return "a move within a tile";
   }
 }

@@ -26,6 +26,7 @@ struct Access {
   }
   static Tile tile(ir::Value* value) { return holding<Tile>(value); }
   static View view(ir::Value* value) { return holding<View>(value); }
+  static Views views(ir::Value* form) { return Views(view(form)); }
 
   static const Tile& tile(const Operand& operand) { return operand.tile_; }
   static const std::optional<Literal>& literal(const Operand& operand) { return operand.literal_; }
@@ -35,6 +36,8 @@ struct Access {
 
   static const Tensor* tensor(const Argument& argument) { return argument.tensor_; }
   static Literal literal(const Argument& argument) { return argument.value_; }
+  static const List* list(const Argument& argument) { return argument.list_.get(); }
+  static bool is_absent(const Argument& argument) { return argument.is_absent_; }
   static bool is_dtype(const Argument& argument) { return argument.is_dtype_; }
   static Kernel kernel(const std::string& name, const Definition& definition,
                        const KernelOptions& options, Location at) {

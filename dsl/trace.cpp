@@ -21,9 +21,23 @@ ir::Value* declare_view(ir::Builder& b, int position, const ArgumentType& type) 
                  ir::Parameter{position});
 }
 
+/// A view with no elements, which holds the types of the list's tensors.
+ir::Value* declare_list(ir::Builder& b, int position, const ArgumentType& type) {
+  ir::Values parts = {b.function.add_input({Input::Kind::pointer, position},
+                                           {type.dtype, {}, ir::Type::Kind::pointer})};
+  b.function.add_input({Input::Kind::extent, position}, {i32});
+  b.function.add_input({Input::Kind::table, position}, {i64});
+  for (const DType dtype : {type.extent_type, type.stride_type})
+    for (int axis = 0; axis < type.rank; ++axis) parts.push_back(b.integer(dtype, 0));
+  return b.value(ir::Opcode::make_tensor_view,
+                 {type.dtype, ir::Dims(type.rank, -1), ir::Type::Kind::tensor_view}, parts,
+                 ir::Parameter{position});
+}
+
 ir::Value* declare(ir::Builder& b, int position, const ArgumentType& type) {
   switch (type.kind) {
   case detail::Parameter::Kind::view: return declare_view(b, position, type);
+  case detail::Parameter::Kind::list: return declare_list(b, position, type);
   case detail::Parameter::Kind::scalar:
     return b.function.add_input({Input::Kind::scalar, position}, {type.dtype});
   default: return b.constant(type.dtype, type.constant);
@@ -56,6 +70,20 @@ namespace detail {
 
 View traced_view(int position) {
   return Access::view(dsl::Tracer::current({}).parameters[position]);
+}
+
+std::optional<View> traced_optional_view(int position) {
+  if (dsl::Tracer::current({}).parameters[position]->constant()) return std::nullopt;
+  return traced_view(position);
+}
+
+Views traced_views(int position) {
+  return Access::views(dsl::Tracer::current({}).parameters[position]);
+}
+
+double traced_float(int position) {
+  const ir::Value* value = dsl::Tracer::current({}).parameters[position];
+  return ir::to_double(value->def->get<ir::Literal>().bits, value->type.dtype);
 }
 
 Tile traced_scalar(int position) {

@@ -39,7 +39,7 @@ void draw(View logits, View uniforms, View out, Scalar<float> coldness, Scalar<i
 
   const Tile share = astype(load(uniforms, {row}, {}), f32) * sum(weights);
   const Tile drawn =
-      bisect(std::countr_zero(static_cast<std::uint64_t>(width)),
+      bisect(std::countr_zero(static_cast<std::uint64_t>(covering(width))),
              [&](const Tile& place) { return sum(where(column < place, weights, 0)) <= share; });
   store(out, {row}, minimum(drawn, max(where(weights > 0, column, 0))));
 }

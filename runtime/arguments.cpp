@@ -30,16 +30,24 @@ inline int64_t effective_stride(const Tensor& tensor, int axis) {
   return tensor.shape()[axis] != 1 ? tensor.strides()[axis] : most_useful_stride(tensor, axis);
 }
 
+const char* kind_text(const Argument& argument) {
+  return Access::tensor(argument)      ? "a tensor"
+         : Access::list(argument)      ? "a TensorList"
+         : Access::is_absent(argument) ? "an absent tensor"
+         : Access::is_dtype(argument)  ? "a DType"
+                                       : "a number";
+}
+
 ir::Bits number_for(const Launch& launch, int position) {
   const detail::Parameter& parameter = launch.parameters[position];
   const Argument& argument = launch.arguments[position];
   const detail::Literal literal = Access::literal(argument);
   const bool wants_dtype = parameter.kind == Kind::dtype;
-  if (Access::tensor(argument) || Access::is_dtype(argument) != wants_dtype)
-    reject(launch, position, "must be a {}, not a {}", wants_dtype ? "DType" : "number",
-           Access::tensor(argument) ? "tensor"
-           : wants_dtype            ? "number"
-                                    : "DType");
+  if (Access::tensor(argument) || Access::list(argument) ||
+      Access::is_absent(argument) != parameter.is_optional ||
+      Access::is_dtype(argument) != wants_dtype)
+    reject(launch, position, "must be a {}, not {}", wants_dtype ? "DType" : "number",
+           kind_text(argument));
   if (!ir::is_float(parameter.dtype) && literal.dtype == f64)
     reject(launch, position, "must be an integer, not the float {}",
            ir::number_text(literal.bits, f64));
@@ -115,6 +123,38 @@ void find_overlaps(const Launch& launch, codegen::Facts& facts) {
   }
 }
 
+ArgumentFacts describe_list(const Launch& launch, int position, const KernelOptions& options,
+                            std::optional<Device> device) {
+  const detail::List* list = launch.list(position);
+  if (!list)
+    reject(launch, position, "must be a TensorList, not {}", kind_text(launch.arguments[position]));
+  if (device && list->table.device() != *device)
+    reject(launch, position, "is on {}, but the stream is on {}", list->table.device().name(),
+           device->name());
+  return list->facts[options.hints];
+}
+
+bool any_overlap(ArrayRef<Addresses> a, ArrayRef<Addresses> b) {
+  while (!a.empty() && !b.empty() && !a[0].overlaps(b[0])) {
+    ArrayRef<Addresses>& earlier = a[0].end < b[0].end ? a : b;
+    earlier = earlier.drop_front();
+  }
+  return !a.empty() && !b.empty();
+}
+
+void find_overlaps_of_list(const Launch& launch, int i, codegen::Facts& facts) {
+  const ArrayRef<Addresses> spans = launch.list(i)->spans;
+  facts.arguments[i].same_as = static_cast<std::uint8_t>(i);
+  for (int j = 0; j < count_of(facts.arguments); ++j) {
+    const Kind kind = facts.arguments[j].kind;
+    if (kind == Kind::view ? any_overlap(spans, addresses_of(launch.tensor(j)))
+                           : kind == Kind::list && j < i && any_overlap(spans, launch.list(j)->spans)) {
+      facts.arguments[i].bits |= uint64_t{1} << j;
+      facts.arguments[j].bits |= uint64_t{1} << i;
+    }
+  }
+}
+
 void check_grid(const Launch& launch) {
   int64_t total = 1;
   for (const int64_t size : launch.grid)
@@ -126,6 +166,14 @@ void check_grid(const Launch& launch) {
 
 } // namespace
 
+ArgumentFacts facts_of(const Tensor& tensor, const KernelOptions& options) {
+  ArgumentFacts facts;
+  describe(tensor, options, facts);
+  return facts;
+}
+
+int64_t stride_of(const Tensor& tensor, int axis) { return effective_stride(tensor, axis); }
+
 ir::Bits Launch::input(const ir::Input& input) const {
   switch (input.kind) {
   case ir::Input::Kind::shares: return workspace.shares;
@@ -133,7 +181,11 @@ ir::Bits Launch::input(const ir::Input& input) const {
     if (const int partial = input.argument - count_of(arguments); partial >= 0)
       return reinterpret_cast<std::uintptr_t>(workspace.memory + workspace.offsets[partial]);
     return reinterpret_cast<std::uintptr_t>(tensor(input.argument).data());
-  case ir::Input::Kind::extent: return tensor(input.argument).shape()[input.axis];
+  case ir::Input::Kind::table:
+    return reinterpret_cast<std::uintptr_t>(list(input.argument)->table.data());
+  case ir::Input::Kind::extent:
+    if (const detail::List* given = list(input.argument)) return given->tensors.size();
+    return tensor(input.argument).shape()[input.axis];
   case ir::Input::Kind::stride: return effective_stride(tensor(input.argument), input.axis);
   case ir::Input::Kind::scalar: return number_for(*this, input.argument);
   default: return grid[input.axis];
@@ -150,6 +202,12 @@ codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
   for (int i = 0; i < count_of(launch.arguments); ++i) {
     ArgumentFacts& argument = facts.arguments.emplace_back();
     argument.kind = launch.parameters[i].kind;
+    if (launch.parameters[i].is_optional && Access::is_absent(launch.arguments[i]))
+      argument.kind = Kind::constant;
+    if (argument.kind == Kind::list) {
+      argument = describe_list(launch, i, options, device);
+      continue;
+    }
     if (argument.kind != Kind::view) {
       const ir::Bits bits = number_for(launch, i);
       argument.dtype = launch.parameters[i].dtype;
@@ -157,7 +215,7 @@ codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
       continue;
     }
     const Tensor* tensor = Access::tensor(launch.arguments[i]);
-    if (!tensor) reject(launch, i, "must be a tensor, not a number");
+    if (!tensor) reject(launch, i, "must be a tensor, not {}", kind_text(launch.arguments[i]));
     if (Access::was_moved_from(*tensor)) reject(launch, i, "is a tensor that was moved from");
     if (device && Access::is_temporary(*tensor))
       reject(launch, i, "is a Temporary, which has memory only in a Call; launch one of those");
@@ -169,6 +227,8 @@ codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
   }
   facts.is_dependent = launch.settled.has_value();
   find_overlaps(launch, facts);
+  for (int i = 0; i < count_of(launch.arguments); ++i)
+    if (launch.list(i)) find_overlaps_of_list(launch, i, facts);
   if (options.batch_invariant) facts.grid.forget_sizes();
   return facts;
 }

@@ -4,6 +4,7 @@
 #include "access.h"
 #include "extents.h"
 #include "facts.h"
+#include "list.h"
 
 namespace tilejit::runtime {
 
@@ -24,7 +25,13 @@ struct Launch {
   /// Whether the last thing on the stream is a kernel of the same graph.
   bool may_start_early = false;
 
-  const Tensor& tensor(int position) const { return *detail::Access::tensor(arguments[position]); }
+  /// For a list, its first tensor.
+  const Tensor& tensor(int position) const {
+    const Tensor* given = detail::Access::tensor(arguments[position]);
+    return given ? *given : list(position)->tensors[0];
+  }
+  /// Null for any other argument.
+  const detail::List* list(int position) const { return detail::Access::list(arguments[position]); }
   /// The value of an input of the kernel. The arguments must have passed `find_facts`.
   ir::Bits input(const ir::Input& input) const;
 };
@@ -33,6 +40,10 @@ struct Launch {
 /// nothing.
 codegen::Facts find_facts(const Launch& launch, const KernelOptions& options,
                           std::optional<Device> device);
+
+/// The facts of a tensor alone, and the stride that a kernel is given for it.
+codegen::ArgumentFacts facts_of(const Tensor& tensor, const KernelOptions& options);
+int64_t stride_of(const Tensor& tensor, int axis);
 
 /// Whether kernels on `device` may use the tensor.
 inline bool can_reach(Device device, const Tensor& tensor) {

@@ -44,10 +44,12 @@ void find_occupancy(const Chip& chip, Report& report) {
 
 std::vector<Sample> samples_of(const Launch& launch) {
   std::vector<Sample> samples(launch.arguments.size());
-  for (auto [sample, argument] : llvm::zip(samples, launch.arguments))
-    if (const Tensor* tensor = detail::Access::tensor(argument))
-      sample = {reinterpret_cast<std::uintptr_t>(tensor->data()), tensor->shape(),
-                tensor->strides()};
+  for (int i = 0; i < count_of(samples); ++i)
+    if (launch.list(i) || detail::Access::tensor(launch.arguments[i])) {
+      const Tensor& tensor = launch.tensor(i);
+      samples[i] = {reinterpret_cast<std::uintptr_t>(tensor.data()), tensor.shape(),
+                    tensor.strides()};
+    }
   return samples;
 }
 

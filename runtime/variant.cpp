@@ -74,7 +74,7 @@ std::string Variant::passes() const {
 
 void Variant::check(const Launch& launch) const {
   for (uint64_t left = written_; left; left &= left - 1)
-    if (const int i = std::countr_zero(left); detail::Access::is_read_only(launch.tensor(i)))
+    if (const int i = std::countr_zero(left); launch.list(i) ? launch.list(i)->is_read_only : detail::Access::is_read_only(launch.tensor(i)))
       fail(launch.at,
            "argument {} of kernel {} is read-only, but the kernel writes it; pass a writable copy",
            i, in_quotes(launch.kernel));

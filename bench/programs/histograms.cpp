@@ -1,7 +1,17 @@
-// A histogram of 256 bins, three ways, none of which needs block-local memory.
+// A histogram of 256 bins: by its own word, and three ways without.
 #include "program.h"
 
 namespace gallery {
+
+PROGRAM(histogram_plain, Tensor x, Tensor out, int64_t tile, int64_t blocks) {
+  static const Kernel kernel("histogram_plain", [](View x, View out, int tile) {
+    Tile counts = zeros({256}, i32);
+    for (Tile i : range(bid(0), num_tiles(x, 0, tile), num_blocks(0)))
+      counts += histogram(load(x, {i}, {tile}, {.padding = -1}), 256);
+    atomic_store_add(out, {0}, counts);
+  });
+  return Call(kernel, {blocks}, x, out, tile).preceded_by(zeroed(out, 256));
+}
 
 PROGRAM(histogram_atomic, Tensor x, Tensor out, int64_t tile, int64_t rows) {
   static const Kernel kernel("histogram_atomic", [](View x, View copies, int tile) {

@@ -30,6 +30,10 @@ PROGRAM(top_k, Tensor x, Tensor top_values, Tensor top_indices, int64_t width) {
                         round_up(parts * count), count, true));
 }
 
+PROGRAM(top_p, Tensor logits, Tensor uniforms, Tensor out, int64_t percent) {
+  return ready::sample(logits, uniforms, out, {.top_p = static_cast<float>(percent) / 100});
+}
+
 PROGRAM(greedy, Tensor x, Tensor out) {
   static const Kernel kernel("greedy", [](View x, View out, int width) {
     store(out, {bid(0)}, argmax(load(x, {bid(0), 0}, {1, width}, {.padding = -INFINITY}), 1));

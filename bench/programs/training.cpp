@@ -71,6 +71,36 @@ PROGRAM(cross_entropy_whole, Tensor x, Tensor target, Tensor loss, Tensor dx, in
   return Call(kernel, {x.shape(0)}, x, target, loss, dx, width, approx);
 }
 
+// One launch steps a whole model. Its tensors are cut from flat ones, in `layers` rounds of `sizes`.
+PROGRAM(adamw_model, Tensor p, Tensor g, Tensor m, Tensor v, int64_t tile, int64_t layers,
+        Shape sizes) {
+  static const Kernel kernel(
+      "adamw_model", [](Views ps, Views gs, Views ms, Views vs, View pieces, int tile) {
+        const Tile which = load(pieces, {bid(0), 0}, {}), piece = load(pieces, {bid(0), 1}, {});
+        const auto get = [&](const Views& list) { return load(list[which], {piece}, {tile}); };
+        Tile old = get(ps), grad = get(gs), mean = 0.9 * get(ms) + 0.1 * grad,
+             square = 0.999 * get(vs) + 0.001 * grad * grad;
+        Tile size = sqrt(square * (1 / (1 - std::pow(0.999, 10)))) + 1e-8;
+        store(ps[which], {piece}, old * 0.999 - 0.1 / (1 - std::pow(0.9, 10)) * mean / size);
+        store(ms[which], {piece}, mean);
+        store(vs[which], {piece}, square);
+      });
+  const int64_t count = layers * std::ssize(sizes);
+  const auto listed = [&](const Tensor& flat) {
+    std::vector<Tensor> parts;
+    for (int64_t i = 0, start = 0; i < count; start += sizes[i++ % sizes.size()])
+      parts.push_back(flat.slice(0, start, start + sizes[i % sizes.size()]));
+    return TensorList(parts);
+  };
+  Shape pieces;
+  for (int64_t i = 0; i < count; ++i)
+    for (int64_t piece = 0; piece * tile < sizes[i % sizes.size()]; ++piece)
+      pieces.insert(pieces.end(), {i, piece});
+  const int64_t blocks = std::ssize(pieces) / 2;
+  return Call(kernel, {blocks}, listed(p), listed(g), listed(m), listed(v),
+              Tensor::from_host(p.device(), pieces, {blocks, 2}, i32), tile);
+}
+
 // A block owns tt tokens and td columns.
 PROGRAM(embedding_backward, Tensor ids, Tensor dy, Tensor table, int64_t tt, int64_t td,
         bool is_relaxed) {

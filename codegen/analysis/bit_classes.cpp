@@ -22,7 +22,7 @@ SmallVector<Port, 4> ports_of(const Op& op) {
   if (op.kind() == OpKind::control) return {};
   const int bits = working_bits(op);
   SmallVector<Port, 4> ports;
-  const size_t skipped = op.opcode == Opcode::mma ? 2 : op.opcode == Opcode::take ? 1 : 0;
+  const size_t skipped = op.opcode == Opcode::mma ? 2 : mixes_all(op) ? 1 : 0;
   for (Value* operand : llvm::drop_begin(op.operands, skipped))
     if (operand->type.is_distributed())
       ports.push_back({operand, op.kind() == OpKind::rearrange
@@ -96,7 +96,9 @@ void BitClasses::mark(const Op& op) {
       if (op.get<ir::IndexBits>().mask & bit(i)) reductions_[of(op, i)].push_back(&op);
     return;
   case Opcode::scan: return pin(first, first->type.axis_mask(op.get<ir::ScanAxis>().axis));
+  case Opcode::sort_step:
   case Opcode::butterfly: return pin(first, op.get<ir::IndexBits>().mask);
+  case Opcode::histogram: pin(op.result(), low_bits(op.result()->type.bits())); [[fallthrough]];
   case Opcode::take: return pin(first, low_bits(first->type.bits()));
   case Opcode::mma:
     pin(first, first->type.axis_mask(first->type.rank() - 1));

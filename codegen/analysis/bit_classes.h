@@ -19,7 +19,11 @@ struct Port {
 
 /// The number of bits in the indices that `op` works on.
 int working_bits(const Op& op);
-/// Leaves out control flow, the operands A and B of an mma, and the source of a take.
+/// Whether any element of the first operand may reach any of the result.
+inline bool mixes_all(const Op& op) {
+  return op.opcode == Opcode::take || op.opcode == Opcode::histogram;
+}
+/// Leaves out control flow, the operands A and B of an mma, and the source of an op that mixes all.
 SmallVector<Port, 4> ports_of(const Op& op);
 
 class BitClasses {

@@ -136,7 +136,7 @@ private:
   static uint32_t crossed_by(const Op& op) {
     if (const auto* bits = std::get_if<ir::IndexBits>(&op.attribute)) return bits->mask;
     if (op.opcode == Opcode::scan) return op.result()->type.axis_mask(op.get<ir::ScanAxis>().axis);
-    return op.opcode == Opcode::take || op.opcode == Opcode::assert_true ? ~0U : 0;
+    return mixes_all(op) || op.opcode == Opcode::assert_true ? ~0U : 0;
   }
 
   void check(const Op& op) {

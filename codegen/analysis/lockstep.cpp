@@ -25,6 +25,7 @@ std::string why_not_lockstep(const Function& function, const Block& block,
     if (varying.contains(op.control()))
       refuse(op.is_loop() ? "trip counts may differ in the loop" : "blocks may part at the branch");
     if (op.opcode == Opcode::print) refuse("it prints");
+    if (varies && op.opcode == Opcode::histogram) refuse("blocks differ in the histogram");
     if (varies && op.opcode == Opcode::make_tensor_view) refuse("blocks differ in the slice");
     const Op* around = op.parent->parent;
     if (varies && around && around->has_combiner()) refuse("blocks differ in the combiner");

@@ -85,22 +85,31 @@ template <bool> DEV f32 tanh_approx(f32 x) {
   return x;
 }
 
+// `Evict` is a tilejit::Eviction.
+#define EVICTING(access, instruction) \
+  if constexpr (Evict == 0) { access(instruction) } \
+  if constexpr (Evict == 1) { access(instruction ".L1::evict_first") } \
+  if constexpr (Evict == 2) { access(instruction ".L1::evict_last") }
+
 // Predicated, not branched around, so that many loads can be in flight at once.
-#define READ_GLOBAL(name, load) \
-  template <int Bytes> DEV void name(u32* w, const void* at, u32 on) { \
-    if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p " load ".v4.b32 {%0, %1, %2, %3}, [%4];}" : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]) : "l"(at), "r"(on)); \
-    if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p " load ".v2.b32 {%0, %1}, [%2];}" : "+r"(w[0]), "+r"(w[1]) : "l"(at), "r"(on)); \
-    if constexpr (Bytes <= 4) asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p " load ".u%3 %0, [%1];}" : "+r"(w[0]) : "l"(at), "r"(on), "n"(8 * Bytes)); \
-  }
+#define READ_GLOBAL(load) \
+  if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p " load ".v4.b32 {%0, %1, %2, %3}, [%4];}" : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]) : "l"(at), "r"(on)); \
+  if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %3, 0; @p " load ".v2.b32 {%0, %1}, [%2];}" : "+r"(w[0]), "+r"(w[1]) : "l"(at), "r"(on)); \
+  if constexpr (Bytes <= 4) asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p " load ".u%3 %0, [%1];}" : "+r"(w[0]) : "l"(at), "r"(on), "n"(8 * Bytes));
 
-READ_GLOBAL(read_global, "ld.global")
+template <int Bytes, int Evict = 0> DEV void read_global(u32* w, const void* at, u32 on) { EVICTING(READ_GLOBAL, "ld.global") }
 
-READ_GLOBAL(read_constant, "ld.global.nc")
+template <int Bytes, int Evict = 0> DEV void read_constant(u32* w, const void* at, u32 on) { EVICTING(READ_GLOBAL, "ld.global.nc") }
 
-template <int Bytes> DEV void write_global(void* at, const u32* w, u32 on) {
-  if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v4.b32 [%0], {%2, %3, %4, %5};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory");
-  if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.v2.b32 [%0], {%2, %3};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]) : "memory");
-  if constexpr (Bytes <= 4) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.u%3 [%0], %2;}" :: "l"(at), "r"(on), "r"(w[0]), "n"(8 * Bytes) : "memory");
+#define WRITE_GLOBAL(store) \
+  if constexpr (Bytes == 16) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p " store ".v4.b32 [%0], {%2, %3, %4, %5};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]) : "memory"); \
+  if constexpr (Bytes == 8) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p " store ".v2.b32 [%0], {%2, %3};}" :: "l"(at), "r"(on), "r"(w[0]), "r"(w[1]) : "memory"); \
+  if constexpr (Bytes <= 4) asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p " store ".u%3 [%0], %2;}" :: "l"(at), "r"(on), "r"(w[0]), "n"(8 * Bytes) : "memory");
+
+template <int Bytes, int Evict = 0> DEV void write_global(void* at, const u32* w, u32 on) { EVICTING(WRITE_GLOBAL, "st.global") }
+
+DEV void count_shared(u32 at, u32 on) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p red.shared.add.u32 [%0], 1;}" :: "r"(at), "r"(on) : "memory");
 }
 
 template <int Bytes> DEV void read_shared(u32* w, u32 at) {
@@ -135,12 +144,42 @@ WRITE_MATRIX(write_matrix, "")
 
 WRITE_MATRIX(write_transposed, ".trans")
 
-template <int Bytes> DEV u64 compare_and_swap(void* at, u64 expected, u64 desired) {
+#define IN_SCOPE(before, after, ...) \
+  { if constexpr (System) asm volatile(before ".relaxed.sys.global" after __VA_ARGS__ : "memory"); \
+    else asm volatile(before ".relaxed.gpu.global" after __VA_ARGS__ : "memory"); }
+
+template <int Bytes, bool System> DEV u64 compare_and_swap(void* at, u64 expected, u64 desired) {
   u16 old16; u32 old32; u64 old64;
-  if constexpr (Bytes == 2) asm volatile("atom.relaxed.sys.global.cas.b16 %0, [%1], %2, %3;" : "=h"(old16) : "l"(at), "h"(u16(expected)), "h"(u16(desired)) : "memory");
-  if constexpr (Bytes == 4) asm volatile("atom.relaxed.sys.global.cas.b32 %0, [%1], %2, %3;" : "=r"(old32) : "l"(at), "r"(u32(expected)), "r"(u32(desired)) : "memory");
-  if constexpr (Bytes == 8) asm volatile("atom.relaxed.sys.global.cas.b64 %0, [%1], %2, %3;" : "=l"(old64) : "l"(at), "l"(expected), "l"(desired) : "memory");
+  if constexpr (Bytes == 2) IN_SCOPE("atom", ".cas.b16 %0, [%1], %2, %3;", : "=h"(old16) : "l"(at), "h"(u16(expected)), "h"(u16(desired)))
+  if constexpr (Bytes == 4) IN_SCOPE("atom", ".cas.b32 %0, [%1], %2, %3;", : "=r"(old32) : "l"(at), "r"(u32(expected)), "r"(u32(desired)))
+  if constexpr (Bytes == 8) IN_SCOPE("atom", ".cas.b64 %0, [%1], %2, %3;", : "=l"(old64) : "l"(at), "l"(expected), "l"(desired))
   if constexpr (Bytes == 2) return old16; else if constexpr (Bytes == 4) return old32; else return old64;
+}
+
+template <int Bytes, bool System> DEV u64 read_atomically(const void* at) {
+  u64 bits;
+  IN_SCOPE("ld", ".u%2 %0, [%1];", : "=l"(bits) : "l"(at), "n"(8 * Bytes))
+  return bits;
+}
+
+template <int Bytes, bool System> DEV void write_atomically(void* at, u64 bits) {
+  IN_SCOPE("st", ".u%2 [%0], %1;", :: "l"(at), "l"(bits), "n"(8 * Bytes))
+}
+
+// Each of the N floats is added atomically.
+template <int N, bool System, class T> DEV void add_global(T* at, const u32* w, u32 on) {
+#define RED(rest, ...) IN_SCOPE("{.reg .pred p; setp.ne.b32 p, %1, 0; @p red", ".add" rest ";}", :: "l"(at), "r"(on), __VA_ARGS__)
+#define WORDS(mode, word) \
+  if constexpr (N * sizeof(T) == 4) RED(mode word " [%0], %2", "r"(w[0])) \
+  if constexpr (N * sizeof(T) == 8) RED(mode ".v2" word " [%0], {%2, %3}", "r"(w[0]), "r"(w[1])) \
+  if constexpr (N * sizeof(T) == 16) RED(mode ".v4" word " [%0], {%2, %3, %4, %5}", "r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]))
+#define HALVES(half) { if constexpr (N == 1) RED(".noftz." half " [%0], %2", "h"(u16(w[0]))) WORDS(".noftz", "." half "x2") }
+  if constexpr (is_same<T, f32>) { WORDS("", ".f32") }
+  if constexpr (is_same<T, f16>) HALVES("f16")
+  if constexpr (is_same<T, bf16>) HALVES("bf16")
+#undef HALVES
+#undef WORDS
+#undef RED
 }
 
 DEV void fail_assertion(const char* message, const char* file, u32 line) {
@@ -275,6 +314,14 @@ template <int N> DEV void hold_here(u32* w) {
 
 // One 16 x 8 product over 32 bytes of K. sm_75 has only the shapes of half that size.
 template <class A, class B, class Sum> DEV void mma_sync(Sum* d, const u32* a, const u32* b) {
+  if constexpr (is_same<A, f64>) {
+    const auto at = [](const u32* w) { return __hiloint2double(w[1], w[0]); };
+#if TILEJIT_SM >= 90
+    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(at(a)), "d"(at(a + 2)), "d"(at(b)));
+#else
+    UNROLL for (int m = 0; m < 4; m += 2) asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(d[m]), "+d"(d[m + 1]) : "d"(at(a + m)), "d"(at(b)));
+#endif
+  }
 #if TILEJIT_SM >= 80
 #define MMA(shape, sum) asm volatile("mma.sync.aligned." shape " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : sum(d[0]), sum(d[1]), sum(d[2]), sum(d[3]) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
 #define MIXED(x, y, X, Y, types, sum) \

@@ -73,23 +73,24 @@ template <class Extent> DEV int remaining(i64 origin, Extent extent) {
   return u64(origin) < u32(extent) ? int(u32(extent) - u32(origin)) : 0;
 }
 
-template <int N, bool ReadOnly, class T> DEV void read(Words<N, T>& words, const T* from, bool on) {
+template <int N, bool ReadOnly, int Evict, class T>
+DEV void read(Words<N, T>& words, const T* from, bool on) {
   if constexpr (ReadOnly)
-    read_constant<N * sizeof(T)>(words.w, from, on);
+    read_constant<N * sizeof(T), Evict>(words.w, from, on);
   else
-    read_global<N * sizeof(T)>(words.w, from, on);
+    read_global<N * sizeof(T), Evict>(words.w, from, on);
 }
 
-template <int N, bool ReadOnly, class T>
+template <int N, bool ReadOnly, int Evict = 0, class T>
 DEV void load(T* to, const T* from, bool inside, T padding) {
   Words<N, T> words;
   UNROLL for (int e = 0; e < N; ++e) words.put(e, padding);
-  read<N, ReadOnly>(words, from, inside);
+  read<N, ReadOnly, Evict>(words, from, inside);
   words.unpack(to);
 }
 
-template <int N, class T> DEV void store(T* to, const T* from, bool inside) {
-  write_global<N * sizeof(T)>(to, pack<N>(from).w, inside);
+template <int N, int Evict = 0, class T> DEV void store(T* to, const T* from, bool inside) {
+  write_global<N * sizeof(T), Evict>(to, pack<N>(from).w, inside);
 }
 
 template <int N, class Test> DEV bool all_of(Test test, int first) {
@@ -99,7 +100,7 @@ template <int N, class Test> DEV bool all_of(Test test, int first) {
 }
 
 // For vectors that an edge or a mask can cut: those go an element at a time.
-template <int N, bool ReadOnly, class T, class Test>
+template <int N, bool ReadOnly, int Evict = 0, class T, class Test>
 DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
   const bool whole = all_of<N>(inside, first);
   UNROLL for (int e = 0; e < N; ++e) to[e] = padding;
@@ -109,7 +110,7 @@ DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
         load<1, ReadOnly>(to + e, from + e, inside(first + e), padding);
     words = pack<N>(to);
   }
-  read<N, ReadOnly>(words, from, whole);
+  read<N, ReadOnly, Evict>(words, from, whole);
   words.unpack(to);
 }
 
@@ -145,19 +146,19 @@ DEV void cut_shifted(T* to, u32* w, const T* from, Test inside, int first, const
   words.unpack(to);
 }
 
-template <int N, class T, class Test>
+template <int N, int Evict = 0, class T, class Test>
 DEV void store_ragged(T* to, const T* from, Test inside, int first) {
   const bool whole = all_of<N>(inside, first);
-  store<N>(to, from, whole);
+  store<N, Evict>(to, from, whole);
   if (!whole) {
     UNROLL for (int e = 0; e < N; ++e) store<1>(to + e, from + e, inside(first + e));
   }
 }
 
 // Any atomic that the hardware lacks. Returns the old value.
-template <class T, class Update> DEV T atomic_update(T* at, Update update) {
-  for (u64 guess = 0;;) {
-    const u64 old = compare_and_swap<sizeof(T)>(at, guess, bits_of(update(from_bits<T>(guess))));
+template <bool System, class T, class Update> DEV T atomic_update(T* at, Update update) {
+  for (u64 guess = read_atomically<sizeof(T), System>(at);;) {
+    const u64 old = compare_and_swap<sizeof(T), System>(at, guess, bits_of(update(from_bits<T>(guess))));
     if (old == guess) return from_bits<T>(old);
     guess = old;
   }
@@ -191,6 +192,11 @@ template <class T> DEV T shuffle_xor(T x, int lanes) {
   Words<1, T> words = pack<1>(&x);
   UNROLL for (u32& word : words.w) word = __shfl_xor_sync(~0u, word, lanes);
   return words.get(0);
+}
+
+template <class T> DEV T keep_one(T own, T other, bool larger) {
+  if constexpr (sizeof(T) == 8) return (other < own) != larger ? other : own;
+  return larger ? max(own, other) : min(own, other);
 }
 
 // Transposes each 2 x 2 of two lanes, `Lane` apart, and two registers, `Apart` apart.

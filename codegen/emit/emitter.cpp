@@ -147,7 +147,9 @@ void Emitter::emit(const Op& op) {
   case Opcode::iota: return emit_iota(*this, op);
   case Opcode::convert_layout: return emit_rearrange(*this, op);
   case Opcode::take: return emit_take(*this, op);
+  case Opcode::histogram: return emit_histogram(*this, op);
   case Opcode::to_shared: return emit_to_shared(*this, op);
+  case Opcode::sort_step: return emit_sort_step(*this, op);
   case Opcode::butterfly: return emit_butterfly(*this, op);
   case Opcode::reduce: return emit_reduce(*this, op);
   case Opcode::cluster_reduce: return emit_cluster_reduce(*this, op);
@@ -162,8 +164,8 @@ void Emitter::emit(const Op& op) {
     if (!op.annotations.get<Access>().is_shifted) return emit_global_access(*this, op);
     unfinished_loads_.push_back(&op);
     return start_shifted_load(*this, op);
+  case Opcode::atomic: return emit_atomic(*this, op);
   case Opcode::tile_store:
-  case Opcode::atomic:
     return op.annotations.has<Boxes>() ? emit_tma_store(*this, op) : emit_global_access(*this, op);
   case Opcode::make_ring:
   case Opcode::ring_fill:

@@ -119,6 +119,8 @@ std::string shared_address(const std::string& base, const LinearMap& registers,
 
 /// Declares `address(r)` and `inside(r)` for the registers of an access.
 void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan);
+/// The header of a loop over a thread's live vectors.
+std::string each_vector(const Emitter& out, const MemoryOp& access);
 
 /// From a register of the accumulator to the first register of the fragment that its instruction
 /// needs.
@@ -136,17 +138,20 @@ void emit_control(Emitter& out, const Op& op);
 /// Neighbouring ops, as a function of their own.
 void emit_section(Emitter& out, ArrayRef<Op*> ops);
 void emit_global_access(Emitter& out, const Op& op);
+void emit_atomic(Emitter& out, const Op& op);
 /// A load of shifted vectors is in two halves, so that several can be on their way at once.
 void start_shifted_load(Emitter& out, const Op& op);
 void finish_shifted_load(Emitter& out, const Op& op);
 void emit_rearrange(Emitter& out, const Op& op);
 void emit_take(Emitter& out, const Op& op);
+void emit_histogram(Emitter& out, const Op& op);
 void emit_to_shared(Emitter& out, const Op& op);
 void emit_read_shared(Emitter& out, const Op& op);
 void emit_reduce(Emitter& out, const Op& op);
 void emit_cluster_reduce(Emitter& out, const Op& op);
 void emit_scan(Emitter& out, const Op& op);
 void emit_butterfly(Emitter& out, const Op& op);
+void emit_sort_step(Emitter& out, const Op& op);
 void emit_mma(Emitter& out, const Op& op);
 void emit_to_fragments(Emitter& out, const Op& op);
 void emit_to_token(Emitter& out, const Op& op);

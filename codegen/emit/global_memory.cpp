@@ -1,4 +1,4 @@
-// Loads, stores and atomics that go straight between registers and global memory.
+// Loads and stores that go straight between registers and global memory.
 #include "emit/emitter.h"
 
 namespace tilejit::codegen {
@@ -16,56 +16,6 @@ std::string times(const std::string& coordinate, const std::string& stride) {
                                             : fmt::format("i64({}) * {}", coordinate, stride);
 }
 
-std::string atomic_text(const Emitter& out, const MemoryOp& access) {
-  using enum ir::Atomic::Kind;
-  const ir::Atomic& atomic = access.op.get<ir::Atomic>();
-  const DType dtype = access.tile().dtype;
-  const std::string value = out.element(access.value());
-  if (atomic.kind == cas)
-    return fmt::format("from_bits<{}>(compare_and_swap<{}>(address(r), bits_of({}), bits_of({})))",
-                       dtype, size_of(dtype), out.element(access.expected()), value);
-
-  const auto kind = static_cast<int>(atomic.kind);
-  const bool orders = atomic.kind == min || atomic.kind == max;
-  if (size_of(dtype) >= 4 && !(orders && ir::is_float(dtype))) {
-    static constexpr const char* names[] = {"Add", "Min", "Max", "And", "Or", "Xor", "Exch"};
-    const bool is_typed = orders || (atomic.kind == add && ir::is_float(dtype));
-    return fmt::format("bitcast<{0}>(atomic{1}{2}(({3}*)address(r), bitcast<{3}>({4})))", dtype,
-                       names[kind], atomic.scope == MemoryScope::system ? "_system" : "",
-                       is_typed              ? dtype
-                       : size_of(dtype) == 4 ? u32
-                                             : u64,
-                       value);
-  }
-  const DType wide = ir::arithmetic_type(dtype);
-  const std::string updated = atomic.kind == xchg
-                                  ? value
-                                  : cast_text(arithmetic_text(atomic.combiner(), wide,
-                                                              {cast_text("old", dtype, wide),
-                                                               cast_text(value, dtype, wide)}),
-                                              wide, dtype);
-  return fmt::format("atomic_update(address(r), [&]({} old) {{ return {}; }})", dtype, updated);
-}
-
-void emit_atomic(Emitter& out, const MemoryOp& access, const std::string& results, int count) {
-  static constexpr const char* scopes[] = {"_block", "", "_system"};
-  const ir::Atomic& atomic = access.op.get<ir::Atomic>();
-  const char* scope = scopes[static_cast<int>(atomic.scope)];
-  if (atomic.releases()) out.line("__threadfence{}();", scope);
-  out.line("{} {}[r] = inside(r) ? {} : {};", out.loop(count), results, atomic_text(out, access),
-           literal(0, access.tile().dtype));
-  if (atomic.acquires()) out.line("__threadfence{}();", scope);
-}
-
-/// The header of a loop over a thread's live vectors.
-std::string each_vector(const Emitter& out, const MemoryOp& access) {
-  const Access& plan = access.op.annotations.get<Access>();
-  return StringRef(out.loop(plan.layout.size(), plan.vector) + " " +
-                   Emitter::if_live(access.tile(), plan.layout))
-      .rtrim()
-      .str();
-}
-
 /// Declares `end`, the address after the view's last element.
 void emit_end(Emitter& out, const ir::TensorView& view) {
   SmallVector<std::string> terms = {out.scalar(view.pointer()), "1"};
@@ -76,6 +26,14 @@ void emit_end(Emitter& out, const ir::TensorView& view) {
 }
 
 } // namespace
+
+std::string each_vector(const Emitter& out, const MemoryOp& access) {
+  const Access& plan = access.op.annotations.get<Access>();
+  return StringRef(out.loop(plan.layout.size(), plan.vector) + " " +
+                   Emitter::if_live(access.tile(), plan.layout))
+      .rtrim()
+      .str();
+}
 
 void start_shifted_load(Emitter& out, const Op& op) {
   const Access& plan = op.annotations.get<Access>();
@@ -157,19 +115,19 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
 void emit_global_access(Emitter& out, const Op& op) {
   const MemoryOp access(op);
   const Access& plan = op.annotations.get<Access>();
-  const int count = plan.layout.size();
+  const ir::CacheHint* hint = op.annotations.find<ir::CacheHint>();
+  const std::string evict = hint ? fmt::format(", {}", static_cast<int>(hint->eviction)) : "";
   const std::string array = op.results.empty() ? "" : out.declare(op.result(), plan.layout);
   out.block("", [&] {
     emit_addressing(out, access, plan);
-    if (op.opcode == Opcode::atomic) return emit_atomic(out, access, array, count);
     const char *suffix = plan.ragged ? "_ragged" : "",
                *test = plan.ragged ? "inside, r" : "inside(r)";
     const std::string each = each_vector(out, access);
     if (op.opcode == Opcode::tile_load)
-      return out.line("{} load{}<{}, {}>({} + r, address(r), {}, {});", each, suffix, plan.vector,
-                      plan.read_only, array, test, literal(access.padding(), access.tile().dtype));
+      return out.line("{} load{}<{}, {}{}>({} + r, address(r), {}, {});", each, suffix, plan.vector,
+                      plan.read_only, evict, array, test, literal(access.padding(), access.tile().dtype));
     const std::string values = out.array_of(access.value(), plan.layout);
-    out.line("{} store{}<{}>(address(r), {} + r, {});", each, suffix, plan.vector, values, test);
+    out.line("{} store{}<{}{}>(address(r), {} + r, {});", each, suffix, plan.vector, evict, values, test);
   });
 }
 

@@ -73,10 +73,10 @@ LinearMap fragment_map(const Layout& accumulator, const LinearMap& onto, const L
 
 std::string fragment_words(Emitter& out, const Value* fragments, const LinearMap& first,
                            int step_bits) {
-  return fmt::format("{}.w + ({}) / {}", out.held(fragments).text,
+  return fmt::format("{}.w + ({}) * {} / 4", out.held(fragments).text,
                      joined({fmt::format("step * {}", registers_of(fragments) >> step_bits),
                              index_text(first, "r")}),
-                     4 / size_of(fragments->type.dtype));
+                     size_of(fragments->type.dtype));
 }
 
 void emit_to_fragments(Emitter& out, const Op& op) {

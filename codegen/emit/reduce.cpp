@@ -50,6 +50,14 @@ private:
   std::string name_;
 };
 
+/// Folds each of `count` registers over the lane bits `lanes`. All those lanes get the result.
+void fold_lanes(Emitter& out, const Names& own, int count, uint32_t lanes, const CombinerLambda& combine) {
+  const Names other =
+      each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
+  out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
+  out.line("  {} {}", out.loop(count), combine(own, other, own));
+}
+
 /// Partial results in scratch: for each register and each owning thread, `parts` in a row.
 class Partials {
 public:
@@ -75,6 +83,14 @@ public:
 
   /// Every thread folds the parts in the same order, so that all get the same bits.
   void fold_into(const Names& results, const CombinerLambda& combine) const {
+    // Many parts are better dealt out to the lanes that would only repeat each other's work.
+    if (const uint32_t lanes = low_bits(log2_of(parts_));
+        (layout_.copies() & lanes) == lanes && parts_ * count_of(op_.body().ops) >= 16 && parts_ > 2) {
+      for (int i = 0; i < count_of(results); ++i)
+        out_.line("{} load_shared<1>(&{}, {} + (tid & {}) * {});", out_.loop(at_once()), results[i],
+                  address(i), lanes, size_of(op_.results[i]->type.dtype));
+      return fold_lanes(out_, results, at_once(), lanes, combine);
+    }
     out_.block(out_.loop(at_once()), [&] {
       Names parts;
       for (int i = 0; i < count_of(results); ++i) {
@@ -115,7 +131,7 @@ void reduce_across_warps(Emitter& out, const Op& op, const Names& arrays,
   });
 }
 
-/// The first `count` elements of `array`, as the thread that differs in the bit `thread` has them.
+/// The first `count` elements of `array`, as the thread that differs in the bits `thread` has them.
 std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std::string& array,
                               int count, uint32_t thread) {
   if (thread < warp_size)
@@ -126,6 +142,17 @@ std::string from_other_thread(Emitter& out, const Op& op, DType dtype, const std
            op.annotations.get<Scratch>().registers_at_once, out.team->threads, out.barrier_id(),
            other, array, thread, Emitter::scratch(op));
   return other;
+}
+
+/// An array of the elements whose indices differ from the thread's own by the op's mask.
+std::string partners(Emitter& out, const Op& op) {
+  const Value* x = op.operands[0];
+  const Layout layout = layout_of(x);
+  const uint32_t mask = op.get<ir::IndexBits>().mask, thread = layout.threads.inputs_reaching(mask);
+  const std::string own =
+      out.array(x->type.dtype, layout.size(),
+                out.element(x, fmt::format("(r ^ {})", layout.registers.inputs_reaching(mask))));
+  return thread ? from_other_thread(out, op, x->type.dtype, own, layout.size(), thread) : own;
 }
 
 } // namespace
@@ -147,13 +174,8 @@ void emit_reduce(Emitter& out, const Op& op) {
       out.line("if (!(r & {})) {} = {};", registers, result, element);
   });
 
-  const Names own = at(arrays, "r");
-  if (const uint32_t lanes = threads & low_bits(lane_bits)) {
-    const Names other =
-        each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
-    out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
-    out.line("  {} {}", out.loop(registers_of(op.result())), combine(own, other, own));
-  }
+  if (const uint32_t lanes = threads & low_bits(lane_bits))
+    fold_lanes(out, at(arrays, "r"), registers_of(op.result()), lanes, combine);
   if (const uint32_t warps = threads & ~low_bits(lane_bits))
     reduce_across_warps(out, op, arrays, combine, warps);
 }
@@ -221,16 +243,17 @@ void emit_scan(Emitter& out, const Op& op) {
 }
 
 void emit_butterfly(Emitter& out, const Op& op) {
-  const Value* x = op.operands[0];
-  const Layout layout = layout_of(x);
-  const uint32_t index_bit = op.get<ir::IndexBits>().mask,
-                 thread = layout.threads.inputs_reaching(index_bit);
-  const std::string other =
-      thread ? from_other_thread(out, op, x->type.dtype, out.array_of(x), layout.size(), thread)
-             : out.array(x->type.dtype, layout.size(),
-                         out.element(x, fmt::format("(r ^ {})",
-                                                    layout.registers.inputs_reaching(index_bit))));
-  out.hold(op.result(), {other, LinearMap::identity(layout.registers.bits())});
+  out.hold(op.result(), {partners(out, op), LinearMap::identity(layout_of(op.result()).registers.bits())});
+}
+
+void emit_sort_step(Emitter& out, const Op& op) {
+  const Layout layout = layout_of(op.operands[0]);
+  const uint32_t highest = std::bit_floor(op.get<ir::IndexBits>().mask),
+                 thread = layout.threads.inputs_reaching(highest);
+  const std::string other = partners(out, op), result = out.declare(op.result());
+  out.line("{} {}[r] = keep_one({}, {}[r], {} & {});", out.loop(layout.size()), result,
+           out.element(op.operands[0]), other, thread ? "tid" : "r",
+           thread | layout.registers.inputs_reaching(highest));
 }
 
 } // namespace tilejit::codegen

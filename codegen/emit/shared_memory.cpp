@@ -136,6 +136,27 @@ void emit_take(Emitter& out, const Op& op) {
   });
 }
 
+void emit_histogram(Emitter& out, const Op& op) {
+  const Value* positions = op.operands[0];
+  const std::string counts = Emitter::scratch(op);
+  const Layout layout = layout_of(op.result());
+  LinearMap offsets = LinearMap::identity(op.result()->type.bits());
+  for (uint32_t& offset : offsets.images) offset *= size_of(i32);
+  const SharedTransfer read{SharedTransfer::load, op.result()->type, out.declare(op.result()),
+                            layout, offsets, counts};
+  SharedTransfer clear = read;
+  clear.direction = SharedTransfer::store;
+  clear.only_owners = true;
+  out.line("{} {}[r] = 0;", out.loop(layout.size()), read.array);
+  emit_transfer(out, clear);
+  out.line("{}", out.sync());
+  out.line("{0} count_shared({1} + 4 * u32({2}), {3} && {2} >= 0);",
+           out.loop(registers_of(positions)), counts, out.element(positions),
+           Emitter::owns(layout_of(positions)));
+  out.line("{}", out.sync());
+  emit_transfer(out, read);
+}
+
 void write_shared(Emitter& out, const Value* tile, const LinearMap& offsets,
                   const std::string& base) {
   const Layout layout = ordered_for(layout_of(tile), offsets, size_of(tile->type.dtype));

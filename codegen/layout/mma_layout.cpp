@@ -48,6 +48,14 @@ Layout tensor_core_accumulator(const MatrixBits& bits, Engine engine, int thread
   });
 }
 
+/// ldmatrix takes no f64, so lanes read for themselves: half a warp at once, four places along K
+/// in each of four rows. This order of the rows puts those in different banks of a swizzled tile.
+void spread_over_banks(llvm::MutableArrayRef<uint32_t> rows, bool k_major) {
+  if (rows.size() < 4) return;
+  if (k_major) std::rotate(rows.begin(), rows.begin() + 1, rows.begin() + 3);
+  if (!k_major) std::rotate(rows.begin() + 1, rows.begin() + 3, rows.begin() + 4);
+}
+
 /// A 32-bit register holds neighbours along K, four lanes hold the next ones, and a second register
 /// the half after that. On the left, the register for the rows 8 further down comes between the
 /// two.
@@ -60,11 +68,12 @@ Layout fragments(const Layout& accumulator, const ProductShape& shape, bool is_l
   // On the right a lane holds one column, where the accumulator's holds two.
   if (!is_left)
     std::tie(lanes[2], lanes[3], lanes[4]) = std::tuple(registers.images[0], lanes[0], lanes[1]);
-  k.move_to(layout.registers, log2_of(4 / shape.element_bytes));
+  const bool is_wide = shape.element_bytes > 4; // then one element fills both registers
+  if (!is_wide) k.move_to(layout.registers, log2_of(4 / shape.element_bytes));
   lanes[0] = k.lowest();
   lanes[1] = k.lowest();
   if (is_left) layout.registers.images.push_back(registers.images[1]);
-  k.move_to(layout.registers, 1);
+  if (!is_wide) k.move_to(layout.registers, 1);
   for (const uint32_t image : llvm::drop_begin(registers.images, 2))
     if (image) layout.registers.images.push_back(image);
   k.move_to(layout.registers);
@@ -74,8 +83,13 @@ Layout fragments(const Layout& accumulator, const ProductShape& shape, bool is_l
 } // namespace
 
 MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thread_bits,
-                               int block_threads, bool whole_rows) {
-  const Layout accumulator = tensor_core_accumulator(shape.result, engine, thread_bits, whole_rows);
+                               int block_threads, bool whole_rows, bool left_k_major, bool right_k_major) {
+  MatrixBits result = shape.result;
+  if (shape.dtype == f64) {
+    spread_over_banks(result.rows, left_k_major);
+    spread_over_banks(result.columns, right_k_major);
+  }
+  const Layout accumulator = tensor_core_accumulator(result, engine, thread_bits, whole_rows);
   MmaLayouts layouts{accumulator, fragments(accumulator, shape, true),
                      fragments(accumulator, shape, false),
                      log2_of(shape.k() * shape.element_bytes / 32)};

@@ -1,5 +1,6 @@
 // Carries out what the layout graph decided. Each op gets its operands in the layout it works in:
 // a cheap tile is made again, and any other is converted. Nothing is inserted to be removed later.
+#include "analysis/bit_classes.h"
 #include "passes/passes.h"
 #include "schedule/access.h"
 #include "schedule/layout_graph.h"
@@ -81,14 +82,14 @@ private:
     const Access* access = op.annotations.find<Access>();
     const Layout layout = access ? access->layout : graph_.layout_of(&op, b.block);
     const Values given = op.operands;
-    const int first_port = op.opcode == Opcode::take ? 1 : 0;
+    const int first_port = mixes_all(op) ? 1 : 0;
     for (const Port& port : ports_of(op)) {
       if (port.value->def == &op) port.value->annotations.set(layout.through(port.from_op));
       for (int i = first_port; i < count_of(given); ++i)
         if (given[i] == port.value)
           op.operands[i] = in_layout(b, port.value, layout.through(port.from_op));
     }
-    if (op.opcode == Opcode::take && graph_.is_regenerated(given[0]))
+    if (mixes_all(op) && graph_.is_regenerated(given[0]))
       op.operands[0] =
           in_layout(b, given[0], LayoutGraph::default_layout(given[0]->type.bits(), b.block));
     if (op.opcode == Opcode::atomic && layout.copies() && !uses_.of(op.result()).empty())

@@ -5,11 +5,26 @@
 #include <unordered_map>
 
 namespace tilejit::codegen {
+namespace {
+
+/// The one op of a combiner that applies it to its two arguments, or null.
+const Op* plain_combiner(const Op& op) {
+  const Block& body = op.body();
+  const Op* only = body.yields.size() == 1 ? body.yields[0]->def : nullptr;
+  return only && only->operands == body.arguments ? only : nullptr;
+}
+
+bool combine_alike(const Op& a, const Op& b) {
+  return a.regions.empty() || (plain_combiner(a)->opcode == plain_combiner(b)->opcode &&
+                               plain_combiner(a)->attribute == plain_combiner(b)->attribute);
+}
+
+} // namespace
 
 void cse(Function& function) {
   std::unordered_multimap<size_t, const Op*> seen;
   ir::rewrite(function, [&](Rewriter& b, Op& op) {
-    if (!op.is_pure() || !op.regions.empty()) return;
+    if (!op.is_pure() || (!op.regions.empty() && !(op.has_combiner() && plain_combiner(op)))) return;
     const Type& type = op.result()->type;
     const size_t hash =
         llvm::hash_combine(op.opcode, op.result()->constant().value_or(0), type.dtype,
@@ -22,7 +37,7 @@ void cse(Function& function) {
         continue;
       }
       if (earlier.opcode == op.opcode && earlier.operands == op.operands &&
-          earlier.attribute == op.attribute && earlier.result()->type == type)
+          earlier.attribute == op.attribute && earlier.result()->type == type && combine_alike(earlier, op))
         return b.replace(op, earlier.result());
       ++entry;
     }

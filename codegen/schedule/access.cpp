@@ -23,15 +23,34 @@ int sector_use(const Addressing& addressing, const Layout& layout, int element_b
 
 } // namespace
 
+bool adds_without_reply(const MemoryOp& atomic, const Uses& uses, const Target& target) {
+  return atomic.op.get<ir::Atomic>().kind == ir::Atomic::Kind::add &&
+         target.atomic_add_bytes(atomic.tile().dtype) && uses.of(atomic.op.result()).empty();
+}
+
+Addressing atomic_addressing(const MemoryOp& atomic, Addressing found, const Uses& uses,
+                             const Target& target) {
+  const DType dtype = atomic.tile().dtype;
+  const auto limit = [&](int64_t length, const char* why) {
+    if (log2_of(length) >= found.vector_bits) return;
+    found.vector_bits = log2_of(length);
+    found.limit = why;
+  };
+  if (!adds_without_reply(atomic, uses, target))
+    limit(1, "atomics go one element at a time, but for the target's sums with no old value");
+  else
+    limit(target.atomic_add_bytes(dtype) / size_of(dtype), "the target has no wider atomics");
+  limit(found.uniform_length, "an edge or the mask may cut a wider atomic");
+  return found;
+}
+
 Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
                         uint32_t crossed) {
   // A small tile is better spread over a warp than packed into a few vectors.
   const int spare = access.op.opcode == Opcode::copy_async
                         ? addressing.vector_bits
                         : std::max(access.tile().bits() - lane_bits, 0);
-  const int vector =
-      access.op.opcode == Opcode::atomic ? 0 : std::min(addressing.vector_bits, spare);
-  return blocked_layout(addressing.order, vector, thread_bits, crossed,
+  return blocked_layout(addressing.order, std::min(addressing.vector_bits, spare), thread_bits, crossed,
                         size_of(access.tile().dtype));
 }
 
@@ -62,9 +81,7 @@ Layout with_whole_vectors(const Addressing& addressing, Layout layout) {
 
 Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
                    const Addressing& addressing, const Layout& layout) {
-  const bool is_atomic = access.op.opcode == Opcode::atomic;
-  const ArrayRef<uint32_t> vector =
-      is_atomic ? ArrayRef<uint32_t>() : vector_bits(addressing, layout);
+  const ArrayRef<uint32_t> vector = vector_bits(addressing, layout);
   Access plan;
   plan.layout = layout.with_first(vector);
   plan.vector = 1 << vector.size();
@@ -73,8 +90,7 @@ Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
   plan.read_only = memory.is_constant(access);
   for (int axis = 0; axis < access.view().rank(); ++axis)
     if (!memory.may_straddle_start(access, axis)) plan.aligned_axes |= bit(axis);
-  plan.limit = is_atomic ? "atomics go one element at a time"
-               : count_of(vector) < addressing.vector_bits
+  plan.limit = count_of(vector) < addressing.vector_bits
                    ? fmt::format("the tile's layout gives a thread {} neighbouring element{}",
                                  plan.vector, plan.vector == 1 ? "" : "s")
                    : addressing.limit;

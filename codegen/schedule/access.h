@@ -2,9 +2,16 @@
 #pragma once
 
 #include "analysis/addressing.h"
+#include "analysis/uses.h"
 #include "schedule/annotations.h"
 
 namespace tilejit::codegen {
+
+/// Whether an atomic is a sum of floats that nothing waits for, which has forms of its own.
+bool adds_without_reply(const MemoryOp& atomic, const Uses& uses, const Target& target);
+/// `found`, with only the vectors that the atomic has.
+Addressing atomic_addressing(const MemoryOp& atomic, Addressing found, const Uses& uses,
+                             const Target& target);
 
 /// The layout in which an access is fastest.
 Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,

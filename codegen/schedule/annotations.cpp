@@ -33,6 +33,7 @@ void Access::fields(ir::Fields& field) {
   field("ragged", ragged);
   field("shifted", is_shifted);
   field("read_only", read_only);
+  field("reduction", is_reduction);
   field("aligned_axes", aligned_axes);
   field("limit", limit);
 }
@@ -104,7 +105,7 @@ void Pipelined::fields(ir::Fields& field) {
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Boxes, Product, Scratch, Ring, Pipelined,
-               Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager>;
+               Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager, ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

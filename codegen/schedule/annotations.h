@@ -31,6 +31,7 @@ struct Access {
   bool ragged = false;     ///< whether a vector can be partly outside the tensor or the mask
   bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
   bool read_only = false;
+  bool is_reduction = false; ///< an atomic sum by `red`, which gives no old value
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
   std::string limit;         ///< what kept it from a faster path
   void fields(ir::Fields& field);

@@ -84,6 +84,7 @@ int most_in_registers(const Function& function) {
 
 int instructions_an_element(const Op& op) {
   if (op.opcode == Opcode::constant || op.kind() == OpKind::rearrange) return 0;
+  if (op.opcode == Opcode::sort_step) return 2;
   if (op.opcode == Opcode::map) return count_of(op.operands) + count_of(op.results);
   const bool is_long = MemoryOp::matches(op) || op.opcode == Opcode::scan ||
                        op.opcode == Opcode::div ||

@@ -145,7 +145,7 @@ private:
     const double multiply_adds =
         static_cast<double>(shape.live_k) * live_registers(product.layouts.accumulator, shape.type);
     if (product.engine == Engine::fma) return execute(multiply_adds);
-    const double cycles = multiply_adds * warp_size * shape.element_bytes / 2 / target_.mma_rate;
+    const double cycles = multiply_adds * warp_size / target_.mma_rate_of(shape.dtype);
     tensor_cores += weight_ * cycles * std::max(warps_, 4.0);
     // A warp has a quarter of the SM's tensor cores, and each step waits for the one before.
     wait(from_shared + std::max(4 * cycles, 24.0 * (1 << product.layouts.step_bits)));

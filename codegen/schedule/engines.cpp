@@ -10,15 +10,15 @@ using Place = Operand::Place;
 
 /// Empty if tensor cores can do it.
 std::string why_scalar(const ProductShape& shape, const Survey& survey) {
-  const int64_t held =
-      shape.batches() * std::max<int64_t>(shape.m(), 16) * std::max<int64_t>(shape.n(), 8);
+  const int64_t words = shape.dtype == f64 ? 2 : 1;
+  const int64_t held = words * shape.batches() * std::max<int64_t>(shape.m(), 16) * std::max<int64_t>(shape.n(), 8);
   const int warps = survey.options.warps;
   if (!survey.target.has_tensor_cores(shape.dtype))
     return fmt::format("the target's tensor cores take no {}", shape.dtype);
   if (shape.k() * shape.element_bytes < product_step_bytes)
     return "tensor cores need 32 bytes along K";
   if (std::max(shape.m(), shape.n()) < 8) return "tensor cores need 8 rows or 8 columns";
-  if ((held > max_accumulator && !fits_registers(shape.type, survey.target)) ||
+  if ((held > max_accumulator && (words > 1 || !fits_registers(shape.type, survey.target))) ||
       (warps && held / (warps * int64_t{warp_size}) > 256))
     return "the accumulator does not fit in registers";
   return "";
@@ -71,7 +71,7 @@ public:
     const bool right_suits =
         right.place != Place::stage ||
         Descriptor::of(right.layout, shape.right.rows, shape.right.columns, shape.element_bytes);
-    const bool could_be_wgmma = engine == Engine::mma_sync && survey_.target.has_wgmma() &&
+    const bool could_be_wgmma = engine == Engine::mma_sync && survey_.target.has_wgmma(shape.dtype) &&
                                 shape.m() >= 64 && shape.n() >= 8 && shape.batches() == 1 &&
                                 (!survey_.options.warps || survey_.options.warps >= 4);
     if (could_be_wgmma && ((left_suits && right_suits) || survey_.candidate.turns_operands)) {

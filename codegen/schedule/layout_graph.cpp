@@ -1,6 +1,7 @@
 #include "schedule/layout_graph.h"
 
 #include "analysis/bit_classes.h"
+#include "analysis/positions.h"
 #include "schedule/access.h"
 
 #include <deque>
@@ -10,10 +11,62 @@ namespace {
 
 int thread_bits_of(const Block& block) { return team_of(block).thread_bits(); }
 
+/// The more steps of a sort cross a bit, the nearer it is held: in registers, lanes, then warps.
+Layout network_layout(const Op& op, const BitClasses& classes, const DenseMap<int, int>& steps) {
+  const int bits = working_bits(op), thread_bits = thread_bits_of(*op.parent);
+  SmallVector<uint32_t, 12> order = LinearMap::identity(bits).images;
+  llvm::stable_sort(order, [&](uint32_t a, uint32_t b) {
+    return steps.lookup(classes.of(op, log2_of(a))) > steps.lookup(classes.of(op, log2_of(b)));
+  });
+  return blocked_layout(order, bits - thread_bits, thread_bits);
+}
+
+DenseMap<int, int> count_sort_steps(const Function& function, const BitClasses& classes) {
+  DenseMap<int, int> steps;
+  ir::walk(*function.body, [&](const Op& op) {
+    for (int i = 0; op.opcode == Opcode::sort_step && i < working_bits(op); ++i)
+      if (op.get<ir::IndexBits>().mask & bit(i)) ++steps[classes.of(op, i)];
+  });
+  return steps;
+}
+
+/// Joining two tiles adds an index bit, and taking a half drops one; both are free in registers. So
+/// a broadcast that doubles a tile leaves its elements in their threads, unless the next bit to go
+/// lies across threads. Then registers take as many of the next to go as they can.
+Layout doubled_layout(const Op& op, const Layout& half, const BitClasses& classes,
+                      const Positions& positions) {
+  const LinearMap to_half = LinearMap::moving(ir::source_bits(op));
+  const auto in_whole = [&](uint32_t index_bit) { return to_half.inputs_reaching(index_bit); };
+  Layout layout = half;
+  for (LinearMap* map : {&layout.registers, &layout.threads})
+    llvm::transform(map->images, map->images.begin(), in_whole);
+  uint32_t* copy = llvm::find(layout.threads.images, 0);
+  (copy != layout.threads.images.end() ? *copy : layout.registers.images.emplace_back()) =
+      low_bits(to_half.bits()) & ~in_whole(~0U);
+
+  const auto goes_at = [&](uint32_t index_bit) {
+    for (const Op* fold : classes.reductions(classes.of(op, log2_of(index_bit))))
+      if (positions.of(*fold).first > positions.of(op).first &&
+          std::has_single_bit(fold->get<ir::IndexBits>().mask))
+        return positions.of(*fold).first;
+    return INT32_MAX;
+  };
+  SmallVector<uint32_t, 12> order = LinearMap::identity(to_half.bits()).images;
+  llvm::stable_sort(order, [&](uint32_t a, uint32_t b) { return goes_at(a) < goes_at(b); });
+  if (goes_at(order[0]) == INT32_MAX || layout.registers.reach() & order[0]) return layout;
+  std::sort(order.begin() + layout.registers.bits(), order.end());
+  return blocked_layout(order, layout.registers.bits(), layout.threads.bits());
+}
+
+bool doubles(const Op& op) {
+  return op.opcode == Opcode::broadcast && op.operands[0]->type.is_distributed() &&
+         op.result()->type.size() == 2 * op.operands[0]->type.size();
+}
+
 } // namespace
 
 LayoutGraph::LayoutGraph(const Function& function, const Request& request)
-    : memory(function, request.facts), largest_(largest_tile(*function.body)),
+    : memory(function, request.facts), target_(request.target), uses_(function), largest_(largest_tile(*function.body)),
       multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
   // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
   widens_rows_ =
@@ -24,19 +77,24 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
       });
   ir::walk(*function.body, [&](const Op& op) { find_regenerated(op); });
   const BitClasses classes(function);
+  const DenseMap<int, int> sort_steps = count_sort_steps(function, classes);
   std::vector<Seed> accumulators, fragments;
-  /// Ranked by the tile's bits, and then by its vector's; below 0 if it is no access.
+  DenseMap<const void*, const Op*> doublings;
+  /// Ranked by the tile's bits, and then by its vector's; below 0 if it is no access. Sorts lead.
   std::vector<std::pair<std::pair<int, int>, Seed>> others;
 
   ir::walk(*function.body, [&](const Op& op) {
     if (op.annotations.has<Boxes>() || (op.results.size() == 1 && is_regenerated(op.result())))
       return;
     connect(op);
+    if (doubles(op)) doublings[&op] = &op;
     const int bits = working_bits(op), thread_bits = thread_bits_of(*op.parent);
     if (op.opcode == Opcode::mma) {
       accumulators.emplace_back(&op, op.annotations.get<Product>().layouts.accumulator.distinct());
     } else if (op.opcode == Opcode::to_fragments) {
       fragments.emplace_back(&op, codegen::layout_of(op.result()).distinct());
+    } else if (op.opcode == Opcode::sort_step) {
+      others.push_back({{INT32_MAX, bits}, {&op, network_layout(op, classes, sort_steps)}});
     } else if (MemoryOp::matches(op)) {
       const Addressing found = addressing(MemoryOp(op));
       preferred_[&op] = preferred_layout(MemoryOp(op), found, thread_bits, classes.crossed(op));
@@ -61,8 +119,13 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
   spread(accumulators);
   spread(fragments);
   llvm::stable_sort(others, [](const auto& a, const auto& b) { return a.first > b.first; });
-  for (const Seed& seed : llvm::make_second_range(others))
-    if (!layouts_.count(seed.first)) spread(seed);
+  const Positions positions(*function.body);
+  for (Seed& seed : llvm::make_second_range(others)) {
+    if (layouts_.count(seed.first)) continue;
+    if (const Op* op = doublings.lookup(seed.first); op && layouts_.count(op->operands[0]))
+      seed.second = doubled_layout(*op, layouts_[op->operands[0]], classes, positions);
+    spread(seed);
+  }
 }
 
 Layout LayoutGraph::layout_of(const void* node, const Block& block) const {
@@ -77,6 +140,8 @@ Layout LayoutGraph::default_layout(int bits, const Block& block, uint32_t crosse
 }
 
 Addressing LayoutGraph::addressing(const MemoryOp& access) const {
+  if (access.op.opcode == Opcode::atomic)
+    return atomic_addressing(access, memory.addressing(access), uses_, target_);
   if (access.op.opcode != Opcode::tile_load) return memory.addressing(access);
   const Addressing widened = memory.widened(access);
   const bool is_long = size_of(access.tile().dtype) << widened.contiguous_bits >= 1024 &&
@@ -90,7 +155,9 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
   const Block& block = *access.op.parent;
   const Addressing found = addressing(access);
   const auto in = [&](const Layout& layout) {
-    return codegen::plan_access(access, memory, found, layout);
+    Access plan = codegen::plan_access(access, memory, found, layout);
+    plan.is_reduction = access.op.opcode == Opcode::atomic && adds_without_reply(access, uses_, target_);
+    return plan;
   };
   const Layout given = layout_of(&access.op, block), preferred = preferred_.lookup(&access.op);
   if (access.op.opcode == Opcode::copy_async) return in(preferred);
@@ -99,7 +166,7 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
     return in(given);
   // A tensor core's fragment gives a thread only two neighbours.
   if (const Layout wider = with_whole_vectors(found, given);
-      multiplies_ && access.op.opcode != Opcode::atomic && swaps_lanes_with_registers(given, wider))
+      multiplies_ && swaps_lanes_with_registers(given, wider))
     return in(wider);
   return in(coalesces_poorly(found, given, preferred, size_of(access.tile().dtype)) ? preferred
                                                                                     : given);

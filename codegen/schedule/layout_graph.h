@@ -2,7 +2,7 @@
 //
 // Ops and tiles form a graph whose edges say how one's layout gives the other's. Layouts spread
 // from the most demanding ops outward: first from every accumulator, then from the operands that
-// stay in registers, then from the largest and widest access that is still without one. They spread
+// stay in registers, then from sorts, then from the largest and widest access that is still without one. They spread
 // only where nothing is left to choose: into the operand of a broadcast and the result of a
 // reduction, but not the other way.
 #pragma once
@@ -41,6 +41,8 @@ private:
   void connect(const void* from, const void* to, const LinearMap& map);
   void spread(ArrayRef<Seed> seeds);
 
+  const Target& target_;
+  const Uses uses_;
   int64_t largest_;
   bool multiplies_, widens_rows_;
   DenseMap<const Value*, int> regeneration_cost_;

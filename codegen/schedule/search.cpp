@@ -23,10 +23,10 @@ public:
     for (const Value* operand : product_operands(*function.body)) {
       uses_tensor_cores_ |= request.target.has_tensor_cores(operand->type.dtype);
       computes_operands_ |= !look_through_rearranges(operand).source->defined_by(Opcode::tile_load);
-      has_192_rows_ |= request.target.has_wgmma() && !request.options.warps &&
+      has_192_rows_ |= request.target.has_wgmma(operand->type.dtype) && !request.options.warps &&
                        llvm::any_of(operand->type.shape,
                                     [](int64_t extent) { return round_up(extent, 64) == 192; });
-      may_need_turning_ |= request.target.has_wgmma() && size_of(operand->type.dtype) != 2;
+      may_need_turning_ |= request.target.has_wgmma(operand->type.dtype) && size_of(operand->type.dtype) != 2;
     }
   }
 

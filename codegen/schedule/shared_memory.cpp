@@ -186,12 +186,14 @@ Scratch scratch_for(const Op& op, bool beside_rings, int cluster) {
     for (uint32_t& offset : offsets.images) offset *= element_bytes;
     return {.bytes = tile_bytes, .offsets = offsets};
   }
+  case Opcode::histogram: return {.bytes = static_cast<int>(op.result()->type.bytes())};
   case Opcode::reduce: {
     const int parts = 1 << std::popcount(warp_bits_along(layout, op.get<ir::IndexBits>().mask));
     return parts == 1 ? Scratch{} : for_partials(op, parts, budget);
   }
   case Opcode::cluster_reduce: return for_partials(op, cluster, INT32_MAX);
   case Opcode::scan: return exchange(type.axis_mask(op.get<ir::ScanAxis>().axis));
+  case Opcode::sort_step:
   case Opcode::butterfly: return exchange(op.get<ir::IndexBits>().mask);
   default: return {};
   }

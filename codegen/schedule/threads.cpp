@@ -16,8 +16,14 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
     vector = max_vector_bytes / size_of(access.tile().dtype);
     actual = int64_t{1} << survey.memory.addressing(access).vector_bits;
   }
-  const bool combines =
-      ir::contains_op(*survey.function.body, [](const Op& op) { return op.has_combiner(); });
+  int exchanges = 0;
+  ir::walk(*survey.function.body, [&](const Op& op) {
+    exchanges += op.has_combiner() || op.opcode == Opcode::sort_step || op.opcode == Opcode::histogram;
+  });
+  const bool combines = exchanges > 0;
+  // In a network, each further bit in registers saves many steps their trip between threads.
+  constexpr int many = 32;
+  if (exchanges >= many && elements <= 4096) return std::max<int64_t>(elements / 32, warp_size);
   int64_t each = std::min(2 * vector, 8 * actual);
   // Blocks that wait for a cluster need more of their kind on the SM to fill the gaps.
   if (combines && elements >= 4096 && actual > 1)
@@ -43,7 +49,7 @@ int64_t threads_for(const ProductShape& shape, Engine engine, bool whole_rows,
   const int64_t rows = shape.batches() * std::max<int64_t>(shape.m(), 16);
   if (whole_rows) return std::clamp(rows * 2, warp, 2 * group);
   size = rows * std::max<int64_t>(shape.n(), 8);
-  return std::clamp(size / (target.emulates_mma_sync(shape.dtype) ? 64 : 128),
+  return std::clamp(size / (target.emulates_mma_sync(shape.dtype) || shape.dtype == f64 ? 64 : 128),
                     std::min(size / 4, group), 2 * group);
 }
 
@@ -93,14 +99,15 @@ void choose_threads(const Survey& survey, Schedule& schedule) {
     Product& product = plan.product;
     const ProductShape shape(*op, product.exchanged);
     const auto lies_along = [&](const Operand& operand, ArrayRef<uint32_t> k) {
-      return k.empty() || operand.layout.plain(k[0]) == uint32_t(shape.element_bytes);
+      return k.empty() || operand.place == Operand::Place::registers || operand.layout.plain(k[0]) == uint32_t(shape.element_bytes);
     };
+    const bool left_k_major = lies_along(plan.operands[product.exchanged], shape.left.columns),
+               right_k_major = lies_along(plan.operands[!product.exchanged], shape.right.rows);
     product.layouts =
         product.engine != Engine::fma
             ? tensor_core_layouts(shape, product.engine, thread_bits,
-                                  schedule.threads + schedule.producer_threads, whole_rows)
-            : fma_layouts(shape, thread_bits, lies_along(plan.operands[0], shape.left.columns),
-                          lies_along(plan.operands[1], shape.right.rows));
+                                  schedule.threads + schedule.producer_threads, whole_rows, left_k_major, right_k_major)
+            : fma_layouts(shape, thread_bits, left_k_major, right_k_major);
   }
 }
 

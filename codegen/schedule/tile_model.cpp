@@ -90,7 +90,7 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
 
 bool TileModel::uses_wgmma() const {
   return target_.has_wgmma() && llvm::all_of(products_, [&](const Product& product) {
-           return target_.has_tensor_cores(product.dtype) && product.batches == 1;
+           return target_.has_wgmma(product.dtype) && product.batches == 1;
          });
 }
 
@@ -150,8 +150,8 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     const double rate = size_of(product.dtype) == 8 ? 48 : 100;
     return real(m * n) * bytes / size_of(product.dtype) / rate * std::hypot(1, 64 / reuse);
   }
-  double least = real(round_up(std::max(m, n), 16) * round_up(std::min(m, n), 8)) * bytes / 2 /
-                 target_.mma_rate * std::hypot(1, 48 / reuse);
+  double least = real(round_up(std::max(m, n), 16) * round_up(std::min(m, n), 8)) * bytes /
+                 size_of(product.dtype) / target_.mma_rate_of(product.dtype) * std::hypot(1, 48 / reuse);
   for (const auto& [rows, columns] : {std::pair(m, n), {n, m}})
     if (uses_wgmma() && rows > 32) {
       const double width = real(round_up(columns, 8));

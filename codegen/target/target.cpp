@@ -64,7 +64,7 @@ std::string Target::name_for(bool reallocates_registers) const {
 }
 
 bool Target::has_tensor_cores(DType dtype) const {
-  if (dtype == bf16 || dtype == tf32) return newest_ >= 80;
+  if (dtype == bf16 || dtype == tf32 || dtype == f64) return newest_ >= 80;
   return is_fp8(dtype) ? newest_ >= 89 : dtype == f16 || dtype == i8 || dtype == u8;
 }
 

@@ -65,10 +65,20 @@ public:
   bool has_dependent_launch() const { return newest_ >= 90; }
   bool reallocates_registers() const { return newest_ >= 90 && is_listed && name != "sm_90"; }
   bool has_wgmma() const { return newest_ == 90 && name == "sm_90a"; }
+  bool has_wgmma(DType dtype) const { return has_wgmma() && has_tensor_cores(dtype) && dtype != f64; }
   bool has_tensor_cores(DType dtype) const;
+  /// The multiply-adds that an SM does in a cycle, by mma.sync.
+  double mma_rate_of(DType dtype) const {
+    return dtype == f64 ? mma_rate / 12.0 : 2.0 * mma_rate / size_of(dtype);
+  }
   /// Whether one instruction adds or multiplies two of these.
   bool has_pair_arithmetic(DType dtype) const {
     return dtype == f16 || (dtype == bf16 && newest_ >= 80);
+  }
+  /// The most bytes of floats that one instruction adds to memory; 0 if none does.
+  int atomic_add_bytes(DType dtype) const {
+    if (dtype != f16 && dtype != bf16 && dtype != f32) return 0;
+    return newest_ >= 90 ? max_vector_bytes : dtype == bf16 ? 0 : 4;
   }
   bool has_fp8_conversions() const { return newest_ >= 89; }
   /// Whether an mma.sync of this type is really done in f16, which takes more registers.

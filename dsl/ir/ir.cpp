@@ -165,6 +165,7 @@ std::string Input::name() const {
   switch (kind) {
   case Kind::extent: return fmt::format("arg{}_shape{}", argument, axis);
   case Kind::stride: return fmt::format("arg{}_stride{}", argument, axis);
+  case Kind::table: return fmt::format("arg{}_table", argument);
   case Kind::shares: return "shares";
   case Kind::num_blocks: return fmt::format("num_blocks{}", axis);
   default: return fmt::format("arg{}", argument);

@@ -182,9 +182,9 @@ struct Window {
 };
 
 struct Atomic {
-  enum class Kind : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor, xchg, cas };
+  enum class Kind : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor, xchg, cas, load };
   static constexpr StringRef kind_names[] = {"add", "min", "max",  "and",
-                                             "or",  "xor", "xchg", "cas"};
+                                             "or",  "xor", "xchg", "cas", "load"};
   static constexpr StringRef order_names[] = {"relaxed", "acquire", "release", "acq_rel"};
   static constexpr StringRef scope_names[] = {"block", "device", "system"};
 
@@ -193,11 +193,18 @@ struct Atomic {
   MemoryScope scope;
 
   const char* name() const { return kind_names[static_cast<int>(kind)].data(); }
-  /// What combines the old value with the new. Not for `xchg` and `cas`.
+  /// What combines the old value with the new. Not for `xchg`, `cas` and `load`.
   Opcode combiner() const;
   bool acquires() const { return order == MemoryOrder::acquire || order == MemoryOrder::acq_rel; }
   bool releases() const { return order == MemoryOrder::release || order == MemoryOrder::acq_rel; }
   bool operator==(const Atomic&) const = default;
+};
+
+/// An annotation of a load or store.
+struct CacheHint {
+  static constexpr char name[] = "cache";
+  Eviction eviction = Eviction::normal;
+  void fields(Fields& field) { field("evict", eviction, {"normal", "first", "last"}); }
 };
 
 struct Text {
@@ -281,8 +288,9 @@ struct Block {
 /// What a launch passes for one argument of the function's body.
 struct Input {
   /// `shares` counts the blocks that share a loop's trips. Their partial results go to further
-  /// pointers, which follow the kernel's own parameters.
-  enum class Kind : std::uint8_t { pointer, extent, stride, scalar, num_blocks, shares };
+  /// pointers, which follow the kernel's own parameters. A list has the pointer of its first
+  /// tensor, its length as an extent, and the address of its `table`.
+  enum class Kind : std::uint8_t { pointer, extent, stride, scalar, num_blocks, shares, table };
   Kind kind;
   int argument = 0; ///< the position among the kernel's parameters
   int axis = 0;

@@ -79,6 +79,7 @@ private:
     Input input{Input::Kind::num_blocks};
     if (name.consume_front("arg") && !name.consumeInteger(10, input.argument))
       input.kind = name.consume_front("_shape")                         ? Input::Kind::extent
+                   : name.consume_front("_table") ? Input::Kind::table
                    : name.consume_front("_stride")                      ? Input::Kind::stride
                    : function->body->arguments.back()->type.is_scalar() ? Input::Kind::scalar
                                                                         : Input::Kind::pointer;
@@ -170,7 +171,8 @@ private:
     case Opcode::block_id: return GridAxis{static_cast<int>(named("axis="))};
     case Opcode::assume_div_by: return Divisor{named("divisor=")};
     case Opcode::mma_wait: return Pending{static_cast<int>(named("pending="))};
-    case Opcode::butterfly: return IndexBits{1U << named("bit=")};
+    case Opcode::sort_step:
+    case Opcode::butterfly: return IndexBits{static_cast<uint32_t>(named("mask="))};
     case Opcode::reduce: return parse_folded(in_, first(op.operands)->type);
     case Opcode::scan: return ScanAxis{static_cast<int>(named("axis=")), in_.accept("reverse")};
     case Opcode::permute: {

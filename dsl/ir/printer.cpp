@@ -53,7 +53,7 @@ struct AttributeText {
   std::string operator()(Parameter) const { return ""; }
   std::string operator()(IndexBits bits) const {
     return op.opcode == Opcode::reduce ? reduced_text(op)
-                                       : fmt::format("bit={}", log2_of(bits.mask));
+                                       : fmt::format("mask={}", bits.mask);
   }
   std::string operator()(Pending pending) const { return fmt::format("pending={}", pending.count); }
   std::string operator()(const MathMode& mode) const {

@@ -83,10 +83,41 @@ Values address_elements(ir::Builder& b, const View& view, const Indices& indices
   return operands;
 }
 
-Value* load_from(ir::Builder& b, ArrayRef<Value*> operands, detail::Literal padding) {
+ir::Op& hinted(ir::Op& access, Eviction eviction) {
+  if (eviction != Eviction::normal) access.annotations.set(ir::CacheHint{eviction});
+  return access;
+}
+
+template <class Options>
+Value* load_from(ir::Builder& b, ArrayRef<Value*> operands, const Options& options) {
   const ir::Type type{operands[0]->type.dtype, operands[0]->type.shape};
-  return b.value(Opcode::tile_load, type, operands,
-                 ir::Literal{literal_bits(padding, type.dtype, b.at)});
+  const ir::Literal padding{literal_bits(options.padding, type.dtype, b.at)};
+  return hinted(b.create(Opcode::tile_load, type, operands, padding), options.eviction).result();
+}
+
+/// The operands of an op that writes a tile.
+Values address_and_value(ir::Builder& b, const View& view, const Indices& index,
+                         const Operand& tile, const StoreOptions& options) {
+  Value* value = widened(tile, view.dtype(b.at), "the tensor");
+  Values operands = address_tile(b, view, index, value->type.shape, options.order, options.step);
+  operands.push_back(b.reshape(value, operands[0]->type.shape));
+  return operands;
+}
+
+void check_atomic_type(const char* name, DType dtype, bool on_bits, Location at) {
+  if (size_of(dtype) == 1 || dtype == tf32 || (on_bits && ir::is_float(dtype)))
+    fail(at, "atomic_{} does not take {}: it needs {} of 16 to 64 bits", name, dtype,
+         on_bits ? "integers" : "integers or floats");
+}
+
+/// A load or a store has only one half of `acq_rel`.
+AtomicOptions one_sided(const char* name, AtomicOptions options, MemoryOrder half, DType dtype,
+                        Location at) {
+  check_atomic_type(name, dtype, false, at);
+  if (options.order == MemoryOrder::acq_rel) options.order = half;
+  if (options.order != half && options.order != MemoryOrder::relaxed)
+    fail(at, "atomic_{} cannot {}", name, half == MemoryOrder::acquire ? "release" : "acquire");
+  return options;
 }
 
 template <class Options> Options by_element(Options options, int rank, Location at) {
@@ -102,9 +133,7 @@ Tile atomic(ir::Atomic::Kind kind, const View& view, const Indices& indices,
   const ir::Atomic attribute{kind, options.order, options.scope};
   const DType dtype = view.dtype(b.at);
   const bool on_bits = kind == bit_and || kind == bit_or || kind == bit_xor;
-  if (size_of(dtype) == 1 || dtype == tf32 || (on_bits && ir::is_float(dtype)))
-    fail(b.at, "atomic_{} does not take {}: it needs {} of 16 to 64 bits", attribute.name(), dtype,
-         on_bits ? "integers" : "integers or floats");
+  check_atomic_type(attribute.name(), dtype, on_bits, b.at);
   const Values operands = address_elements(b, view, indices, values, options.mask);
   return tile(b.value(Opcode::atomic, {dtype, operands[0]->type.shape}, operands, attribute));
 }
@@ -115,16 +144,13 @@ Tile load(const View& view, const Indices& index, const Shape& shape, const Load
           Location at) {
   ir::Builder b = builder(at);
   const Values operands = address_tile(b, view, index, shape, options.order, options.step);
-  return tile(b.reshape(load_from(b, operands, options.padding), shape));
+  return tile(b.reshape(load_from(b, operands, options), shape));
 }
 
 void store(const View& view, const Indices& index, const Operand& tile,
            const StoreOptions& options) {
   ir::Builder b = builder(tile);
-  Value* value = widened(tile, view.dtype(b.at), "the tensor");
-  Values operands = address_tile(b, view, index, value->type.shape, options.order, options.step);
-  operands.push_back(b.reshape(value, operands[0]->type.shape));
-  b.create(Opcode::tile_store, {}, operands);
+  hinted(b.create(Opcode::tile_store, {}, address_and_value(b, view, index, tile, options)), options.eviction);
 }
 
 Tile load_at(const View& view, const Indices& offset, const Shape& shape,
@@ -178,13 +204,13 @@ Tile num_tiles(const View& view, int axis, int64_t extent, Location at) {
 
 Tile gather(const View& view, const Indices& indices, const GatherOptions& options, Location at) {
   ir::Builder b = builder(at);
-  return tile(load_from(b, address_elements(b, view, indices, {}, options.mask), options.padding));
+  return tile(load_from(b, address_elements(b, view, indices, {}, options.mask), options));
 }
 
 void scatter(const View& view, const Indices& indices, const Operand& values,
              const ScatterOptions& options) {
   ir::Builder b = builder(values);
-  b.create(Opcode::tile_store, {}, address_elements(b, view, indices, &values, options.mask));
+  hinted(b.create(Opcode::tile_store, {}, address_elements(b, view, indices, &values, options.mask)), options.eviction);
 }
 
 #define TILEJIT_ATOMIC(name, kind)                                                                 \
@@ -203,6 +229,30 @@ TILEJIT_ATOMIC(atomic_xchg, xchg)
 Tile atomic_cas(const View& view, const Indices& indices, const Operand& expected,
                 const Operand& desired, const AtomicOptions& options) {
   return atomic(ir::Atomic::Kind::cas, view, indices, {&desired, &expected}, options);
+}
+
+Tile atomic_load(const View& view, const Indices& indices, const AtomicOptions& options,
+                 Location at) {
+  const Operand unused(0, at);
+  return atomic(ir::Atomic::Kind::load, view, indices, &unused,
+                one_sided("load", options, MemoryOrder::acquire, view.dtype(at), at));
+}
+
+void atomic_store(const View& view, const Indices& indices, const Operand& values,
+                  const AtomicOptions& options) {
+  const Location at = location(values);
+  atomic(ir::Atomic::Kind::xchg, view, indices, &values,
+         one_sided("store", options, MemoryOrder::release, view.dtype(at), at));
+}
+
+void atomic_store_add(const View& view, const Indices& index, const Operand& tile,
+                      const StoreOptions& options) {
+  ir::Builder b = builder(tile);
+  check_atomic_type("store_add", view.dtype(b.at), false, b.at);
+  if (options.eviction != Eviction::normal) fail(b.at, "atomic_store_add takes no eviction");
+  const Values operands = address_and_value(b, view, index, tile, options);
+  b.create(Opcode::atomic, operands[0]->type.with(ir::Type::Kind::tile), operands,
+           ir::Atomic{ir::Atomic::Kind::add, MemoryOrder::relaxed, MemoryScope::device});
 }
 
 } // namespace tilejit

@@ -172,16 +172,13 @@ Tile flip(const Operand& x, int axis) {
   Value* value = value_of(x);
   const ir::Type type = value->type;
   axis = checked_axis(axis, type.rank(), b.at);
-  uint32_t bits = type.axis_mask(axis);
-  // A few exchanges stay in registers and shuffles; many cost more than a trip to shared memory.
-  if (std::popcount(bits) > 3 || !is_power_of_two(type.shape[axis]))
+  if (!is_power_of_two(type.shape[axis]))
     return tile(taken(
         b, value, axis,
         b.binary(Opcode::sub, b.integer(i32, type.shape[axis] - 1), b.iota(type.with(i32), axis)),
         b.constant(type.dtype, 0)));
-  for (; bits; bits &= bits - 1)
-    value = b.value(Opcode::butterfly, type, value, ir::IndexBits{bits & ~(bits - 1)});
-  return tile(value);
+  const uint32_t bits = type.axis_mask(axis);
+  return tile(bits ? b.value(Opcode::butterfly, type, value, ir::IndexBits{bits}) : value);
 }
 
 Tile take_along(const Operand& x, const Operand& indices, int axis) {

@@ -114,23 +114,33 @@ Tile scan_by(Opcode opcode, const Operand& x, int axis, ScanOptions options) {
                 dtype);
 }
 
-Tile position_of_extreme(bool largest, const Operand& x, const Axes& axes, ReduceOptions options) {
+Tile position_of_extreme(Opcode opcode, const Operand& x, const Axes& axes, ReduceOptions options) {
   ir::Builder b = builder(x);
   if (options.dtype) fail(b.at, "argmax and argmin give i32, and take no dtype; see astype");
   Value* values = value_of(x);
   values = b.cast(values, arithmetic_type(values->type.dtype));
-  Value* positions =
-      row_major_positions(b, values->type.shape, Folded(values->type, axes, false, b.at).bits);
-  const auto better = [&](const Tile& p, const Tile& q) {
-    Tile ahead = largest ? p > q : p < q;
-    if (!ir::is_float(values->type.dtype)) return ahead;
-    return ahead || (options.propagate_nan ? isnan(p) && !isnan(q) : !isnan(p) && isnan(q));
+  const uint32_t folded = Folded(values->type, axes, false, b.at).bits;
+  const Tile all = tile(values), positions = tile(row_major_positions(b, values->type.shape, folded));
+  const Combiner extreme = applying(opcode, b.at, options.propagate_nan);
+  const auto is = [&](const Tile& best, const Tile& value) {
+    return options.propagate_nan ? value == best || value != value : value == best;
   };
-  const auto choose = [&](const Tiles& p, const Tiles& q) {
-    const Tile first = better(p[0], q[0]) || (!better(q[0], p[0]) && p[1] < q[1]);
-    return Tiles{where(first, p[0], q[0]), where(first, p[1], q[1])};
-  };
-  return reduce(Tiles{tile(values), tile(positions)}, axes, choose, options, b.at)[1];
+  // Where all are NaN none is chosen, and clearing this bit gives the first.
+  constexpr int none = 1 << 30, most_bits_for_two_passes = 8;
+  return at_line(b.at, [&] {
+    // Two passes take fewer instructions, and the first is often there already. But they hold the
+    // tile, and along a long axis each needs an exchange between warps.
+    if (std::popcount(folded) <= most_bits_for_two_passes) {
+      const Folded kept(values->type, axes, true, b.at);
+      const Tile best = tile(b.reshape(value_of(reduce(all, axes, extreme, options)), kept.shape));
+      return min(where(is(best, all), positions, none), axes, {options.keepdims}) & (none - 1);
+    }
+    const auto choose = [&](const Tiles& p, const Tiles& q) {
+      const Tile best = extreme(p[0], q[0]), first = where(is(best, p[0]), p[1], none);
+      return Tiles{best, where(is(best, q[0]), minimum(first, q[1]), first)};
+    };
+    return reduce(Tiles{all, positions}, axes, choose, options, b.at)[1] & (none - 1);
+  });
 }
 
 } // namespace
@@ -182,11 +192,11 @@ Tile min(const Operand& x, const Axes& axes, ReduceOptions options) {
 }
 
 Tile argmax(const Operand& x, const Axes& axes, ReduceOptions options) {
-  return position_of_extreme(true, x, axes, options);
+  return position_of_extreme(Opcode::max, x, axes, options);
 }
 
 Tile argmin(const Operand& x, const Axes& axes, ReduceOptions options) {
-  return position_of_extreme(false, x, axes, options);
+  return position_of_extreme(Opcode::min, x, axes, options);
 }
 
 Tile cumsum(const Operand& x, int axis, ScanOptions options) {
@@ -195,6 +205,27 @@ Tile cumsum(const Operand& x, int axis, ScanOptions options) {
 
 Tile cumprod(const Operand& x, int axis, ScanOptions options) {
   return scan_by(Opcode::mul, x, axis, options);
+}
+
+Tile histogram(const Operand& x, int64_t bins) {
+  constexpr int64_t most_bins = 8192;
+  ir::Builder b = builder(x);
+  if (ir::is_float(value_of(x)->type.dtype))
+    fail(b.at, "histogram counts integers, not {}; see astype", value_of(x)->type.dtype);
+  if (bins < 1 || bins > most_bins)
+    fail(b.at, "histogram takes 1 to {} bins, not {}; for more, use atomic_add", most_bins, bins);
+  Value* values = value_of(x);
+  if (values->type.is_scalar()) values = b.broadcast(values, {1});
+  values = b.cast(values, size_of(values->type.dtype) == 8 ? u64 : u32);
+  // The dead are counted too, so they go where the values outside the bins go.
+  Value* none = b.integer(i32, INT32_MIN);
+  Value* positions = b.select(b.with_number(Opcode::lt, values, bins), b.cast(values, i32), none);
+  for (int axis = 0; axis < values->type.rank(); ++axis)
+    if (const int64_t extent = values->type.shape[axis]; extent < padded(extent)) {
+      positions = b.with_extent(positions, axis, padded(extent));
+      positions = b.select(b.among_first(positions->type.shape, axis, extent), positions, none);
+    }
+  return tile(b.value(Opcode::histogram, {i32, {bins}}, positions));
 }
 
 Tile mma(const Operand& a, const Operand& b) {

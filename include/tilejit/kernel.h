@@ -37,12 +37,33 @@ struct Target {
   Location at;
 };
 
+namespace detail {
+struct List;
+}
+
+/// Tensors of one device, type and rank, as one argument. Making it sends a table of them to the
+/// device and waits, so keep it for many launches. It keeps the tensors alive.
+class TensorList {
+public:
+  explicit TensorList(std::vector<Tensor> tensors, Location at = Location::here());
+  const std::vector<Tensor>& tensors() const;
+
+private:
+  friend class Argument;
+  detail::Shared<const detail::List> list_;
+};
+
 /// One argument of a launch. It must not outlive a tensor variable that it is made from.
 class Argument {
 public:
   Argument(const Tensor& tensor) : tensor_(&tensor) {}
   Argument(const Tensor&& tensor)
       : kept_(std::make_shared<const Tensor>(tensor)), tensor_(kept_.get()) {}
+  Argument(const TensorList& list) : list_(list.list_) {}
+  Argument(std::nullopt_t) : is_absent_(true) {}
+  template <std::derived_from<Tensor> T>
+  Argument(const std::optional<T>& tensor)
+      : Argument(tensor ? Argument(static_cast<const Tensor&&>(*tensor)) : Argument(std::nullopt)) {}
   template <detail::Number T> Argument(T value) : value_(value) {}
   template <class T>
   requires std::is_enum_v<T> Argument(T value)
@@ -53,8 +74,9 @@ private:
   friend detail::Access;
   detail::Shared<const Tensor> kept_;
   const Tensor* tensor_ = nullptr;
+  detail::Shared<const detail::List> list_;
   detail::Literal value_;
-  bool is_dtype_ = false;
+  bool is_dtype_ = false, is_absent_ = false;
 };
 
 namespace detail {
@@ -63,31 +85,49 @@ struct Compilation;
 class KernelState;
 
 struct Parameter {
-  enum class Kind : std::uint8_t { view, scalar, constant, dtype } kind;
+  enum class Kind : std::uint8_t { view, scalar, constant, dtype, list } kind;
   DType dtype = i64;
+  bool is_optional = false;
 };
 
 /// What a parameter stands for while its kernel is traced.
 View traced_view(int position);
+std::optional<View> traced_optional_view(int position);
+Views traced_views(int position);
+double traced_float(int position);
 Tile traced_scalar(int position);
 std::uint64_t traced_constant(int position);
 
 template <class T> struct ParameterTraits {
-  static_assert(!std::is_floating_point_v<T>,
-                "a float cannot be a compile-time constant: declare it as tj::Scalar<float>");
   static_assert(std::is_integral_v<T> || std::is_enum_v<T> || std::is_floating_point_v<T>,
-                "a kernel parameter is a tj::View, a tj::Scalar<T>, an integer, a bool or an enum");
+                "a kernel parameter is a tj::View, an optional one, tj::Views, a tj::Scalar<T>, "
+                "a number or an enum");
   using Value = typename std::conditional_t<std::is_enum_v<T>, std::underlying_type<T>,
                                             std::type_identity<T>>::type;
   static constexpr Parameter parameter{std::is_same_v<T, DType> ? Parameter::Kind::dtype
                                                                 : Parameter::Kind::constant,
                                        dtype_of<Value>()};
-  static T traced(int position) { return static_cast<T>(traced_constant(position)); }
+  static T traced(int position) {
+    if constexpr (std::is_floating_point_v<T>)
+      return static_cast<T>(traced_float(position));
+    else
+      return static_cast<T>(traced_constant(position));
+  }
 };
 
 template <> struct ParameterTraits<View> {
   static constexpr Parameter parameter{Parameter::Kind::view};
   static View traced(int position) { return traced_view(position); }
+};
+
+template <> struct ParameterTraits<std::optional<View>> {
+  static constexpr Parameter parameter{Parameter::Kind::view, i64, true};
+  static std::optional<View> traced(int position) { return traced_optional_view(position); }
+};
+
+template <> struct ParameterTraits<Views> {
+  static constexpr Parameter parameter{Parameter::Kind::list};
+  static Views traced(int position) { return traced_views(position); }
 };
 
 template <class T> struct ParameterTraits<Scalar<T>> {

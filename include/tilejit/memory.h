@@ -6,17 +6,22 @@
 #pragma GCC visibility push(default)
 namespace tilejit {
 
+/// Whether the caches should drop the elements before others, or after.
+enum class Eviction { normal, first, last };
+
 struct LoadOptions {
   detail::Literal padding = 0;
   /// Axis i of the index and of the tile is axis order[i] of the view.
   std::vector<int> order = {};
   /// Elements from one tile to the next, an axis each. The tile's shape by default.
   Shape step = {};
+  Eviction eviction = Eviction::normal;
 };
 
 struct StoreOptions {
   std::vector<int> order = {};
   Shape step = {};
+  Eviction eviction = Eviction::normal;
 };
 
 /// `index` counts tiles. A tile with fewer axes than the view lies along its last ones, so an empty
@@ -43,10 +48,12 @@ void store_at(const View& view, const Indices& offset, const Operand& tile,
 struct GatherOptions {
   std::optional<Tile> mask = {};
   detail::Literal padding = 0;
+  Eviction eviction = Eviction::normal;
 };
 
 struct ScatterOptions {
   std::optional<Tile> mask = {};
+  Eviction eviction = Eviction::normal;
 };
 
 /// `indices` count elements. They broadcast against each other, the mask and the values.
@@ -81,6 +88,14 @@ Tile atomic_xchg(const View& view, const Indices& indices, const Operand& values
                  const AtomicOptions& options = {});
 Tile atomic_cas(const View& view, const Indices& indices, const Operand& expected,
                 const Operand& desired, const AtomicOptions& options = {});
+/// Of the default order, a load only acquires and a store only releases.
+[[nodiscard]] Tile atomic_load(const View& view, const Indices& indices,
+                               const AtomicOptions& options = {}, Location at = Location::here());
+void atomic_store(const View& view, const Indices& indices, const Operand& values,
+                  const AtomicOptions& options = {});
+/// Adds `tile` where `store` would put it. Each addition is a relaxed atomic.
+void atomic_store_add(const View& view, const Indices& index, const Operand& tile,
+                      const StoreOptions& options = {});
 
 } // namespace tilejit
 #pragma GCC visibility pop

@@ -81,6 +81,9 @@ struct ScanOptions {
 [[nodiscard]] Tile cumsum(const Operand& x, int axis, ScanOptions options = {});
 [[nodiscard]] Tile cumprod(const Operand& x, int axis, ScanOptions options = {});
 
+/// How often each of 0, 1, ..., bins - 1 occurs in an integer tile, as i32.
+[[nodiscard]] Tile histogram(const Operand& x, std::int64_t bins);
+
 struct SortOptions {
   bool descending = false;
 };
@@ -90,7 +93,7 @@ struct Ranked {
   Tile indices;
 };
 
-/// Stable. NaN comes last in either direction.
+/// NaN comes last in either direction. Positions are those of a stable sort.
 [[nodiscard("tiles are immutable: write x = sort(x, axis)")]] Tile sort(const Operand& x, int axis,
                                                                         SortOptions options = {});
 [[nodiscard]] Tile argsort(const Operand& x, int axis, SortOptions options = {});

@@ -156,5 +156,21 @@ private:
   detail::Variable variable_;
 };
 
+/// A TensorList inside a kernel.
+class Views {
+public:
+  DType dtype(Location at = Location::here()) const { return form_.dtype(at); }
+  int rank(Location at = Location::here()) const { return form_.rank(at); }
+  /// The number of tensors, as an i32 scalar.
+  Tile size(Location at = Location::here()) const;
+  /// An index outside the list gives a view with no elements.
+  [[nodiscard]] View operator[](const Operand& index) const;
+
+private:
+  friend detail::Access;
+  explicit Views(View form) : form_(std::move(form)) {}
+  View form_;
+};
+
 } // namespace tilejit
 #pragma GCC visibility pop

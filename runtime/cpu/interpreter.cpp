@@ -159,6 +159,7 @@ private:
     for (size_t i = 0; i < places.size(); ++i) {
       if (!places[i]) continue;
       if (!given || atomic) old[i] = ir::read_element(places[i], dtype);
+      if (atomic && atomic->kind == ir::Atomic::Kind::load) continue;
       if (!given || (atomic && atomic->kind == ir::Atomic::Kind::cas &&
                      old[i] != element(values_[access.expected()], i)))
         continue;
@@ -193,6 +194,19 @@ private:
     case Opcode::take:
       return picked(operand(1).size(), [&, live = live_elements(op.result()->type)](size_t i) {
         return live[i] ? operand(1)[i] : 0;
+      });
+    case Opcode::histogram: {
+      Elements counts(op.result()->type.size());
+      for (const Bits position : operand(0))
+        if (position < counts.size()) ++counts[position];
+      return counts;
+    }
+    case Opcode::sort_step:
+      return picked(operand(0).size(), [&](size_t i) {
+        const size_t other = i ^ op.get<ir::IndexBits>().mask;
+        const bool is_less =
+            ir::evaluate(Opcode::lt, op.result()->type.dtype, {operand(0)[i], operand(0)[other]});
+        return is_less == (i < other) ? i : other;
       });
     case Opcode::butterfly:
       return picked(operand(0).size(), [&](size_t i) { return i ^ op.get<ir::IndexBits>().mask; });

@@ -29,9 +29,11 @@ std::string facts_in_c(Variant& variant, int position) {
   const codegen::Facts& all = variant.request().facts;
   const codegen::ArgumentFacts& facts = all.arguments[position];
   if (facts.kind == Kind::scalar) return "{.is_constant = false}";
+  if (facts.kind == Kind::list)
+    fail(variant.function().at, "a kernel that takes a TensorList cannot be exported");
   if (facts.kind != Kind::view)
     return fmt::format("{{.is_constant = true, .constant = (int64_t){:#x}u}}",
-                       ir::convert(facts.bits, facts.dtype, i64));
+                       ir::is_float(facts.dtype) ? facts.bits : ir::convert(facts.bits, facts.dtype, i64));
 
   // Tensors that are only read may overlap as they like.
   uint64_t apart_from = 0;

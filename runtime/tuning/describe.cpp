@@ -15,6 +15,11 @@ std::string describe_argument(const Launch& launch, int position) {
     return fmt::format("{}[{}]/[{}]@{}", tensor->dtype(), fmt::join(tensor->shape(), ", "),
                        fmt::join(tensor->strides(), ", "),
                        power_of_two_in(reinterpret_cast<std::intptr_t>(tensor->data()), 16));
+  if (const detail::List* list = launch.list(position)) {
+    int64_t elements = 0;
+    for (const Tensor& tensor : list->tensors) elements += tensor.size();
+    return fmt::format("{}[{} in {}]", list->tensors[0].dtype(), elements, list->tensors.size());
+  }
   if (position < count_of(launch.parameters) &&
       launch.parameters[position].kind == detail::Parameter::Kind::scalar)
     return "_";

@@ -50,8 +50,11 @@ public:
         detail::KernelState& kernel = detail::Access::state(step.kernel);
         const runtime::Plan plan =
             kernel.prepare(device_, kernel.launch_of(step.grid, step.list()));
-        for (int i = 0; !plan.kernels.empty() && i < count_of(step.arguments); ++i)
-          if (plan.kernels[0]->variant->writes(i)) written_.push_back(held->tensor(i));
+        for (int i = 0; !plan.kernels.empty() && i < count_of(step.arguments); ++i) {
+          if (!plan.kernels[0]->variant->writes(i)) continue;
+          if (!held->tensor(i)) fail(at_, "tune cannot try a kernel that writes a TensorList");
+          written_.push_back(held->tensor(i));
+        }
       }
     });
   }

@@ -110,7 +110,7 @@ TEST_CASE("the C++ compiler names the cure") {
   const TemporaryFolder folder;
   write_file(folder / "k.cpp", R"(#include <tilejit/tilejit.h>
     #include <iostream>
-    tilejit::Kernel k("k", [](float) {});
+    tilejit::Kernel k("k", [](const char*) {});
     void discards(tilejit::Tile x) { sort(x, 0); mma(x, x, x); exp(x); x = max(x, 0.5f); x = sum(x, true); }
     void asks(tilejit::Tile x) { if (x > 0) std::cout << std::max(x, x); })");
   const Outcome outcome =
@@ -118,7 +118,7 @@ TEST_CASE("the C++ compiler names the cure") {
                             TILEJIT_HOST_COMPILER, TILEJIT_SOURCE_DIR, folder / "k.cpp"));
   CHECK(outcome.status != 0);
   for (const char* cure :
-       {"declare it as tj::Scalar<float>", "write x = sort(x, axis)", "write acc = mma(",
+       {"a kernel parameter is a tj::View", "write x = sort(x, axis)", "write acc = mma(",
         "use maximum", "{.keepdims = true}", "use tj::if_then", "use tj::print"})
     CHECK_CONTAINS(outcome.errors, cure);
   CHECK(std::count(outcome.errors.begin(), outcome.errors.end(), '\n') < 100);

@@ -132,6 +132,11 @@ public:
         setup.spans.emplace_back(std::bit_cast<const char*>(first),
                                  std::bit_cast<const char*>(end));
       }
+    for (const tj::Argument& argument : launch.arguments)
+      if (const tj::detail::List* list = tj::detail::Access::list(argument))
+        for (const auto& [first, end] : list->spans)
+          setup.spans.emplace_back(std::bit_cast<const char*>(first),
+                                   std::bit_cast<const char*>(end));
     if (const auto& [memory, offsets, shares] = launch.workspace; memory)
       setup.spans.emplace_back(reinterpret_cast<const char*>(memory),
                                reinterpret_cast<const char*>(memory) + offsets.back());

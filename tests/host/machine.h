@@ -4,7 +4,7 @@
 
 namespace simulated {
 
-enum class Element : int { f16, bf16, tf32, f8e4m3, f8e5m2, i8, u8 };
+enum class Element : int { f16, bf16, tf32, f8e4m3, f8e5m2, i8, u8, f64 };
 
 struct WgmmaCall {
   Element a_element, b_element;
@@ -38,6 +38,8 @@ public:
   virtual void* global(const void* address, int bytes) = 0;
   virtual void read_shared(void* to, unsigned from, int bytes) = 0;
   virtual void write_shared(unsigned to, const void* from, int bytes) = 0;
+  /// Adds 1 to a word, atomically.
+  virtual void count_shared(unsigned at) = 0;
   virtual void write_cluster(unsigned block, unsigned to, const void* from, int bytes) = 0;
   virtual void read_matrix(unsigned* words, unsigned row, int count, bool transposed) = 0;
   virtual void write_matrix(unsigned row, const unsigned* words, int count, bool transposed) = 0;

@@ -102,26 +102,32 @@ static void cluster_arrive_relaxed() { machine->cluster_arrive(false); }
 static void cluster_wait() { machine->cluster_wait(); }
 static void fail_assertion(const char* message, const char* file, u32 line) { machine->fail_assertion(message, file, line); }
 
-template <int Bytes> void read_global(u32* w, const void* at, u32 on) {
+template <int Bytes, int = 0> void read_global(u32* w, const void* at, u32 on) {
   if (!on) return;
   w[0] = 0;
   __builtin_memcpy(w, machine->global(at, Bytes), Bytes);
 }
-template <int Bytes> void read_constant(u32* w, const void* at, u32 on) { read_global<Bytes>(w, at, on); }
-template <int Bytes> void write_global(void* at, const u32* w, u32 on) {
+template <int Bytes, int = 0> void read_constant(u32* w, const void* at, u32 on) { read_global<Bytes>(w, at, on); }
+template <int Bytes, int = 0> void write_global(void* at, const u32* w, u32 on) {
   if (on) __builtin_memcpy(machine->global(at, Bytes), w, Bytes);
 }
 template <int Bytes> void read_shared(u32* w, u32 at) { machine->read_shared(w, at, Bytes); }
 template <int Bytes> void write_shared(u32 at, const u32* w) { machine->write_shared(at, w, Bytes); }
+static void count_shared(u32 at, u32 on) { if (on) machine->count_shared(at); }
 template <int Bytes> void write_cluster(u32 at, u32 block, const u32* w) { machine->write_cluster(block, at, w, Bytes); }
 template <int Bytes> void read_matrix(u32* w, u32 at) { machine->read_matrix(w, at, Bytes / 4, false); }
 template <int Bytes> void read_transposed(u32* w, u32 at) { machine->read_matrix(w, at, Bytes / 4, true); }
 template <int Bytes> void write_matrix(u32 at, const u32* w) { machine->write_matrix(at, w, Bytes / 4, false); }
 template <int Bytes> void write_transposed(u32 at, const u32* w) { machine->write_matrix(at, w, Bytes / 4, true); }
 
-template <int Bytes> u64 compare_and_swap(void* at, u64 expected, u64 desired) {
-  u64 old = 0;
-  __builtin_memcpy(&old, machine->global(at, Bytes), Bytes);
+template <int Bytes, bool> u64 read_atomically(const void* at) {
+  u64 bits = 0;
+  __builtin_memcpy(&bits, machine->global(at, Bytes), Bytes);
+  return bits;
+}
+template <int Bytes, bool> void write_atomically(void* at, u64 bits) { __builtin_memcpy(machine->global(at, Bytes), &bits, Bytes); }
+template <int Bytes, bool System> u64 compare_and_swap(void* at, u64 expected, u64 desired) {
+  const u64 old = read_atomically<Bytes, System>(at);
   if (old == expected) __builtin_memcpy(at, &desired, Bytes);
   return old;
 }
@@ -157,9 +163,19 @@ template <int> void hold_here(u32*) {}
 
 template <class T> constexpr simulated::Element element_of = simulated::Element::u8;
 template <> constexpr simulated::Element element_of<signed char> = simulated::Element::i8;
+template <> constexpr simulated::Element element_of<double> = simulated::Element::f64;
 #define ELEMENT(T) template <> constexpr simulated::Element element_of<T> = simulated::Element::T;
 ELEMENT(f16) ELEMENT(bf16) ELEMENT(tf32) ELEMENT(f8e4m3) ELEMENT(f8e5m2)
 template <class T> u32 fma_pairs(u32 a, u32 b, u32 c) { return machine->fma_pairs(element_of<T>, a, b, c); }
+template <int N, bool, class T> void add_global(T* at, const u32* w, u32 on) {
+  if (!on) return;
+  u32 sums[4] = {};
+  read_global<N * sizeof(T)>(sums, at, on);
+  for (u32 i = 0; 4 * i < N * sizeof(T); ++i)
+    sums[i] = sizeof(T) == 4 ? __builtin_bit_cast(u32, __builtin_bit_cast(float, sums[i]) + __builtin_bit_cast(float, w[i]))
+                             : fma_pairs<T>(sums[i], element_of<T> == simulated::Element::f16 ? 0x3c003c00 : 0x3f803f80, w[i]);
+  write_global<N * sizeof(T)>(at, sums, on);
+}
 static u32 mask_and_set(u32 x, u32 mask, u32 ones) { return x & mask | ones; }
 template <class T> u32 widen_fp8_pair(u16 pair) {
   const auto widen = [](u32 x) -> u32 {

@@ -7,8 +7,9 @@
 
 namespace simulated {
 
-/// Reads, then writes. The last of each are in the async proxy; cp.async is not.
-enum class Access { read, wgmma, tma_store, write, barrier_init, cp_async, tma_load };
+/// Reads, then writes. The last of each are in the async proxy; cp.async is not. An atomic is
+/// kept as a read, since several need no order, but one that plain reads must be ordered with.
+enum class Access { atomic, read, wgmma, tma_store, write, barrier_init, cp_async, tma_load };
 
 struct Event {
   Access access;

@@ -193,6 +193,11 @@ void Simulator::write_shared(unsigned to, const void* from, int bytes) {
   std::memcpy(touch(block(), to, bytes, Access::write, own, own.observer.now), from, bytes);
 }
 
+void Simulator::count_shared(unsigned at) {
+  const Thread& own = thread();
+  ++*reinterpret_cast<unsigned*>(touch(block(), at, 4, Access::atomic, own, own.observer.now));
+}
+
 void Simulator::write_cluster(unsigned block, unsigned to, const void* from, int bytes) {
   if (cluster_.generation == 0) stop("a write to a block that may not have started");
   const Thread& own = thread();

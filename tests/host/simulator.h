@@ -45,6 +45,7 @@ public:
   void* global(const void* address, int bytes) override;
   void read_shared(void* to, unsigned from, int bytes) override;
   void write_shared(unsigned to, const void* from, int bytes) override;
+  void count_shared(unsigned at) override;
   void write_cluster(unsigned block, unsigned to, const void* from, int bytes) override;
   void read_matrix(unsigned* words, unsigned row, int count, bool transposed) override;
   void write_matrix(unsigned row, const unsigned* words, int count, bool transposed) override;

@@ -57,6 +57,13 @@ TEST_CASE("row_sort and row_topk") {
   check_ranked(wide, 50, true, [&](auto... out) { return kernels::row_topk(wide, out...); });
 }
 
+TEST_CASE("sample reaches the end of a row whose width is no power of two") {
+  const Tensor out = poisoned({2}, tj::i32);
+  kernels::sample(Tensor::zeros(device(), {2, 300}, tj::f32), tensor({0.505, 0.999}), out)
+      .launch(stream());
+  CHECK_VALUES(out, {151, 299});
+}
+
 TEST_CASE("sample draws each column that it keeps as often as its probability says") {
   constexpr int64_t draws = 60;
   const Numbers shares = {2, 0, 9, 1, 3}; // of 15

@@ -125,4 +125,64 @@ TEST_CASE("a spin lock guards plain loads and stores") {
   CHECK_VALUES(total, generate(512, [](int64_t i) { return 40 * i; }));
 }
 
+TEST_CASE("rows are added in vectors, whatever the type and the edges") {
+  for (const tj::DType dtype : {tj::f16, tj::bf16, tj::f32, tj::i32})
+    for (const int64_t width : {200, 202, 201}) {
+      INFO(dtype, " ", width);
+      const Tensor ids = random({20}, tj::i32, -1, 6), given = random({20, width}, tj::i8, -4, 4),
+                   table = Tensor::zeros(device(), {6, width}, dtype),
+                   total = Tensor::zeros(device(), {4, width}, dtype);
+      run(
+          {5},
+          [](View ids, View given, View table, View total) {
+            const Tile rows = tj::astype(tj::load(given, {tj::bid(0), 0}, {4, 256}), table.dtype());
+            tj::atomic_add(table,
+                           {tj::expand_dims(tj::load(ids, {tj::bid(0)}, {4}), 1), tj::arange(256)},
+                           rows, {.order = tj::MemoryOrder::relaxed});
+            tj::atomic_store_add(total, {0, 0}, rows);
+          },
+          ids, given, table, total);
+      Numbers by_id(6 * width), by_place(4 * width);
+      const Numbers id = numbers(ids), x = numbers(given);
+      for (int64_t i = 0; i < 20 * width; ++i) {
+        if (id[i / width] >= 0) by_id[int64_t(id[i / width]) * width + i % width] += x[i];
+        by_place[i % (4 * width)] += x[i];
+      }
+      CHECK_VALUES(table, by_id);
+      CHECK_VALUES(total, by_place);
+    }
+}
+
+TEST_CASE("atomic stores and loads hand a tile from block to block") {
+  for (const tj::DType dtype : {tj::bf16, tj::i32, tj::f64}) {
+    const Tensor tickets = Tensor::zeros(device(), {1}, tj::i32),
+                 turn = Tensor::zeros(device(), {1}, dtype),
+                 total = Tensor::zeros(device(), {256}, tj::i32);
+    run(
+        {20},
+        [](View tickets, View turn, View total) {
+          const Tile own = tj::atomic_add(tickets, {0}, 1);
+          tj::while_loop([&] { return tj::atomic_load(turn, {0}) != own; }, [] {});
+          tj::store(total, {0}, tj::load(total, {0}, {256}) * 2 + own % 2);
+          tj::atomic_store(turn, {0}, tj::astype(own + 1, turn.dtype()));
+        },
+        tickets, turn, total);
+    CHECK_VALUES(turn, {20});
+    CHECK_VALUES(total, Numbers(256, 0x55555));
+  }
+}
+
+TEST_CASE("misused atomic loads and stores are refused") {
+  const auto refusal = [](tj::DType dtype, auto body) {
+    return error_of([&] { run({1}, body, poisoned({4}, dtype)); });
+  };
+  using enum tj::MemoryOrder;
+  CHECK_CONTAINS(refusal(tj::i32, [](View x) { (void)tj::atomic_load(x, {0}, {.order = release}); }),
+                 "atomic_load cannot release");
+  CHECK_CONTAINS(refusal(tj::i32, [](View x) { tj::atomic_store(x, {0}, 1, {.order = acquire}); }),
+                 "atomic_store cannot acquire");
+  CHECK_CONTAINS(refusal(tj::i8, [](View x) { tj::atomic_store_add(x, {0}, 1); }),
+                 "atomic_store_add does not take i8");
+}
+
 } // namespace

@@ -222,4 +222,18 @@ TEST_CASE("tensors of rank 0 and rank 8") {
   CHECK_VALUES(deep, numbers(counting({256})));
 }
 
+TEST_CASE("eviction hints reach the instructions, and change no value") {
+  using enum tj::Eviction;
+  const tj::Kernel copy("copy", [](View x, View out) {
+    tj::store(out, {tj::bid(0)}, tj::load(x, {tj::bid(0)}, {512}, {.eviction = first}),
+              {.eviction = last});
+  });
+  const Tensor x = random({1001}), out = poisoned({1001});
+  copy.launch(stream(), {2}, x, out);
+  CHECK_VALUES(out, numbers(x));
+  const std::string ptx = copy.compile("sm_75", x, out).ptx();
+  CHECK_CONTAINS(ptx, "ld.global.nc.L1::evict_first");
+  CHECK_CONTAINS(ptx, "st.global.L1::evict_last");
+}
+
 } // namespace

@@ -154,6 +154,68 @@ TEST_CASE("NaN sorts last, and topk takes the largest") {
   CHECK_VALUES(compute(x, [](const Tile& x) { return tj::topk(x, 4, 0).indices; }), {7, 3, 4, 0});
 }
 
+TEST_CASE("topk agrees with a stable sort, for every kind of key") {
+  struct Case {
+    tj::DType dtype;
+    tj::Shape shape;
+    int axis;
+    int64_t k;
+  };
+  for (const Case& one : {Case{tj::f32, {1, 3000}, 1, 50},
+                          {tj::bf16, {600, 3}, 0, 5},
+                          {tj::u32, {2, 100}, 1, 1},
+                          {tj::i8, {3, 40}, 1, 17},
+                          {tj::i64, {2, 24}, 1, 3}}) {
+    CAPTURE(one.dtype);
+    Numbers given = numbers(random(one.shape, tj::i8, one.dtype == tj::u32 ? 0 : -99, 99));
+    if (one.dtype >= tj::f16) given[1] = NAN, given[7] = -INFINITY, given[9] = -0.0;
+    const Tensor x = tensor(given, one.shape, one.dtype);
+    const auto best = [&](bool wants_positions) {
+      return along(x, one.axis, [&](const Numbers& v) {
+        Numbers order = generate(std::ssize(v), [](int64_t i) { return i; });
+        std::stable_sort(order.begin(), order.end(), [&](double i, double j) {
+          return !std::isnan(v[size_t(i)]) && !(v[size_t(i)] <= v[size_t(j)]);
+        });
+        return generate(one.k, [&](int64_t i) { return wants_positions ? order[i] : v[size_t(order[i])]; });
+      });
+    };
+    CHECK_VALUES(compute(x, [&](const Tile& x) { return tj::topk(x, one.k, one.axis).indices; }),
+                 best(true));
+    CHECK_VALUES(compute(x, [&](const Tile& x) { return tj::topk(x, one.k, one.axis).values; }),
+                 best(false));
+  }
+}
+
+TEST_CASE("a descending sort keeps the ends of each type") {
+  const auto falling = [](const Tile& x) { return tj::sort(x, 0, {.descending = true}); };
+  CHECK_VALUES(compute(tensor({-2, NAN, INFINITY, 0, -INFINITY}, tj::f16), falling),
+               {INFINITY, 0, -2, -INFINITY, NAN});
+  CHECK_VALUES(compute(tensor({0, UINT32_MAX, 5}, tj::u32), falling), {UINT32_MAX, 5, 0});
+  CHECK_VALUES(compute(tensor({0, 1, 0}, tj::bool_), falling), {1, 0, 0});
+}
+
+TEST_CASE("histogram counts what lies in its bins") {
+  for (const auto& [dtype, rows, bins] : {std::tuple(tj::i32, 24, 256), {tj::i8, 1, 10}, {tj::i64, 3, 1}}) {
+    const Tensor x = random({5 * rows, 100}, dtype, -5, 120), out = poisoned({5, bins}, tj::i32);
+    run(
+        {5},
+        [](View x, View out, int rows, int bins) {
+          tj::store(out, {tj::bid(0), 0}, tj::histogram(tj::load(x, {tj::bid(0), 0}, {rows, 100}), bins));
+        },
+        x, out, rows, bins);
+    Numbers expected(5L * bins);
+    const std::vector<int> values = x.to_host<int>();
+    for (int i = 0; i < std::ssize(values); ++i)
+      if (values[i] >= 0 && values[i] < bins) ++expected[i / (rows * 100) * bins + values[i]];
+    CHECK_VALUES(out, expected);
+  }
+  const auto refusal = [](tj::DType dtype, int bins) {
+    return error_of([&] { compute(tensor({1}, dtype), [&](const Tile& x) { return tj::histogram(x, bins); }); });
+  };
+  CHECK_CONTAINS(refusal(tj::f32, 4), "histogram counts integers, not f32");
+  CHECK_CONTAINS(refusal(tj::i32, 0), "1 to 8192 bins");
+}
+
 TEST_CASE("two reductions and a transpose share scratch in a loop") {
   const Tensor x = random({64, 64}, tj::i32, 0, 9);
   const Tensor result = compute(x, [](Tile x) {

@@ -1,5 +1,7 @@
 #include "support/testing.h"
 
+#include <bit>
+
 namespace {
 
 using namespace test;
@@ -143,6 +145,27 @@ TEST_CASE("loads and stores add and drop axes of size 1, and a product needs no 
                           return total;
                         }),
                1e-5);
+}
+
+TEST_CASE("halves that are taken and joined again and again") {
+  // A Walsh-Hadamard transform, whose every step takes the lowest bit and adds a highest.
+  const Tensor x = random({2, 1024}, tj::i32, -9, 9);
+  const Tensor result = compute(x, [](Tile x) {
+    for (int step = 0; step < 10; ++step) {
+      const auto half = [&](int which) {
+        return tj::reshape(tj::extract(tj::reshape(x, {2, 512, 2}), {0, 0, which}, {2, 512, 1}), {2, 512});
+      };
+      x = tj::cat(half(0) + half(1), half(0) - half(1), 1);
+    }
+    return x;
+  });
+  const Numbers given = numbers(x);
+  CHECK_VALUES(result, generate(2048, [&](int64_t i) {
+                 double sum = 0;
+                 for (unsigned j = 0; j < 1024; ++j)
+                   sum += (std::popcount(j & unsigned(i)) % 2 ? -1 : 1) * given[i / 1024 * 1024 + j];
+                 return sum;
+               }));
 }
 
 } // namespace

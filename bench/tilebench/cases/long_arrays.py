@@ -58,6 +58,7 @@ def histogram(n: int, blocks: int) -> Case:
         [1],
         lambda x, _: torch.bincount(x, minlength=256),
         {
+            "plain": tiles("histogram_plain", (4096, blocks), (8192, blocks)),
             "atomic": tiles("histogram_atomic", (4096, 64), (4096, 1024)),
             "compare": tiles("histogram_compare", (64, blocks), (128, 2 * blocks)),
             "mma": tiles("histogram_mma", (256, 4 * blocks), (1024, blocks)),

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .. import peers
 from ..case import Case, Sized, each, sized
-from ..inputs import F32, I32, Tensors, arrays, empty, random
+from ..inputs import F32, I32, Tensors, arrays, empty, random, uniform
 from ..ours import Ours, tiles
 
 
@@ -33,9 +33,26 @@ def top_k(m: int, n: int) -> Case:
         lambda: (random(m, n, dtype=F32), empty(m, 50, dtype=F32), empty(m, 50, dtype=I32)),
         [1, 2],
         eager,
-        {"ours": tiles("top_k", 2048, 512, 1024)},
+        {"ours": tiles("top_k", 2048, 1024, 4096, 8192)},
         lambda: {"torch": eager},
         5e-2,
+    )
+
+
+def top_p(m: int, n: int) -> Case:
+    def eager(logits: Tensor, uniforms: Tensor, _: Tensor) -> Tensor:
+        weights = logits.softmax(1)
+        falling = weights.sort(1, descending=True).values
+        cut = torch.searchsorted(falling.cumsum(1), torch.full_like(uniforms, 0.9)[:, None])
+        sums = weights.where(weights >= falling.gather(1, cut), 0).cumsum(1)
+        return torch.searchsorted(sums, uniforms[:, None] * sums[:, -1:], right=True)[:, 0]
+
+    return Case(
+        lambda: (random(m, n, dtype=F32), uniform(m, dtype=F32), empty(m, dtype=I32)),
+        [2],
+        eager,
+        {"ready": Ours("top_p", 90)},
+        lambda: {"torch": eager},
     )
 
 
@@ -77,5 +94,6 @@ def kmeans(n: int, k: int, d: int) -> Case:
 def cases() -> Iterator[Sized]:
     yield sized("sort-8192x2048", sort, (8192, 2048), (2, 2048))
     yield sized("topk-50-of-32x151936", top_k, (32, 151936), (2, 5000))
+    yield sized("top-p-32x151936", top_p, (32, 151936), (2, 5000))
     yield sized("greedy-32x151936", greedy, (32, 151936), (2, 5000))
     yield sized("kmeans-2^20x1024x128", kmeans, (1 << 20, 1024, 128), (70, 150, 32))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -161,6 +162,9 @@ def cross_entropy_in_place(m: int, v: int) -> Case:
     )
 
 
+RATES = {"lr": 0.1, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
+
+
 def adamw(n: int, dtype: torch.dtype) -> Case:
     c1, c2 = 1 - 0.9**10, 1 - 0.999**10
 
@@ -176,10 +180,9 @@ def adamw(n: int, dtype: torch.dtype) -> Case:
 
     def rivals() -> Peers:
         step = torch.full((), 10.0, device=place.device)
-        rates = {"lr": 0.1, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.01, "eps": 1e-8}
         return {
             "torch-fused": lambda p, g, m, v: torch._fused_adamw_(
-                [p], [g], [m], [v], [], [step], **rates, amsgrad=False, maximize=False
+                [p], [g], [m], [v], [], [step], **RATES, amsgrad=False, maximize=False
             ),
             "triton": partial(peers.training.adamw, c1, c2),
         }
@@ -192,6 +195,23 @@ def adamw(n: int, dtype: torch.dtype) -> Case:
         rivals,
         before=before,
     )
+
+
+def adamw_model(layers: int, d: int) -> Case:
+    """A transformer's layer has twelve tensors: two norms and four matrices, each with a bias."""
+    sizes = [d, d, 3 * d * d, 3 * d, d * d, d, d, d, 4 * d * d, 4 * d, 4 * d * d, d]
+
+    def rivals() -> Peers:
+        steps = [torch.full((), 10.0, device=place.device) for _ in layers * sizes]
+
+        def fused(*flat: Tensor) -> None:
+            p, g, m, v = (list(x.split(layers * sizes)) for x in flat)
+            torch._fused_adamw_(p, g, m, v, [], steps, **RATES, amsgrad=False, maximize=False)
+
+        return {"torch-fused": fused}
+
+    ours = tiles("adamw_model", *((tile, layers, *sizes) for tile in (2048, 1024, 4096)))
+    return replace(adamw(layers * sum(sizes), F32), ours={"lists": ours}, peers=rivals)
 
 
 def embedding(tokens: int, d: int, v: int, dtype: torch.dtype) -> Case:
@@ -224,6 +244,7 @@ def cases() -> Iterator[Sized]:
     yield sized(
         "cross-entropy-in-place-2048x128256", cross_entropy_in_place, (2048, 128256), (3, 5001)
     )
+    yield sized("adamw-300-tensors", adamw_model, (25, 512), (2, 8))
     for dtype in (F32, BF16):
         yield sized(f"adamw-{type_name(dtype)}", adamw, [1 << 26], [3000], dtype=dtype)
         name = f"embedding-backward-65536x1024-{type_name(dtype)}"

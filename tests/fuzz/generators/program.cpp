@@ -98,12 +98,12 @@ private:
   Term load(const tj::Shape& shape, int input) {
     const Term i = index(0), j = index(1);
     const std::vector<int> order = dice_.one_in(5) ? std::vector{1, 0} : std::vector<int>();
-    const tj::LoadOptions options = {.padding = dice_.one_in(4) ? 1 : 0, .order = order};
+    const tj::LoadOptions options = {.padding = dice_.one_in(4) ? 1 : 0, .order = order, .eviction = tj::Eviction(program_.seed / 2 % 3)};
     const bool by_element = dice_.one_in(5);
     return TERM((by_element ? tj::load_at : tj::load)(views_.inputs[input], {i.tile, j.tile}, shape,
                                                       options, {}),
-                "load{}(in{}, {{{}, {}}}, {}, {{{}, {}}})", by_element ? "_at" : "", input, i.text,
-                j.text, shape, options.padding.bits, order);
+                "load{}(in{}, {{{}, {}}}, {}, {{{}, {}, {{}}, Eviction({})}})", by_element ? "_at" : "", input, i.text,
+                j.text, shape, options.padding.bits, order, static_cast<int>(options.eviction));
   }
 
   Term source() {
@@ -164,7 +164,22 @@ private:
     }
   }
 
+  /// Ranks or counts the elements of a tile.
+  Term rank() {
+    const Term a = whole(any()), word = cast(a, dice_.pick({tj::i8, tj::u32, tj::i64}));
+    const int axis = dice_.below(2), kind = dice_.below(4);
+    const bool flag = dice_.one_in(2);
+    if (kind == 0 || shape_[0] * shape_[1] > 4096)
+      return TERM(tj::histogram(word.tile, shape_[1]), "histogram({}, {})", word.text, shape_[1]);
+    if (kind == 1)
+      return TERM(tj::sort(a.tile, axis, {flag}), "sort({}, {}, {{{}}})", a.text, axis, flag);
+    const int64_t k = 1 + dice_.below(static_cast<int>(std::min<int64_t>(shape_[axis], 6)));
+    return TERM(tj::sum(tj::topk(a.tile, k, axis).indices, axis, {true}),
+                "sum(topk({0}, {1}, {2}).indices, {2}, {{true}})", a.text, k, axis);
+  }
+
   Term combine() {
+    if (has_rare_words() && dice_.one_in(4)) return rank();
     const Term a = whole(any()), exact = is_float(a.tile) ? small(a, tj::f32) : a;
     const int axis = dice_.pick({0, 1, 1});
     const bool flag = dice_.one_in(2);
@@ -258,9 +273,26 @@ private:
                 acc.text);
   }
 
+  /// Sets the first row of the block's own tile of scratch, adds to it, and reads it back.
+  Term through_atomics() {
+    const Term more = small(whole(any()), views_.scratch.dtype());
+    const Term row = TERM(tj::bid(0) * shape_[0], "bid(0) * {}", shape_[0]),
+               columns = TERM(tj::bid(1) * shape_[1] + tj::arange(shape_[1]),
+                              "bid(1) * {0} + arange({0})", shape_[1]);
+    line("atomic_store(scratch, {{{}, {}}}, 2);", row.text, columns.text);
+    tj::atomic_store(views_.scratch, {row.tile, columns.tile}, 2);
+    line("atomic_store_add(scratch, {{bid(0), bid(1)}}, {});", more.text);
+    tj::atomic_store_add(views_.scratch, {tj::bid(0), tj::bid(1)}, more.tile);
+    return TERM(tj::atomic_load(views_.scratch, {row.tile, columns.tile}),
+                "atomic_load(scratch, {{{}, {}}})", row.text, columns.text);
+  }
+
   /// The block writes its own tile of scratch, and reads it back as it was or mirrored.
   Term through_memory() {
     store(views_.scratch, "scratch", whole(any()));
+    if (has_rare_words() && tj::size_of(views_.scratch.dtype()) > 1 &&
+        views_.scratch.dtype() != tj::tf32 && dice_.one_in(2))
+      return through_atomics();
     if (dice_.one_in(2))
       return TERM(tj::load(views_.scratch, {tj::bid(0), tj::bid(1)}, shape_),
                   "load(scratch, {{bid(0), bid(1)}}, {})", shape_);
