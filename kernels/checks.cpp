@@ -30,6 +30,40 @@ void Checks::floats(const char* name, const Tensor& tensor) const {
     that(false, fmt::format("{} must hold floats, not {}", name, name_of(tensor.dtype())));
 }
 
+void Checks::halves(const char* name, const Tensor& tensor) const {
+  if (tensor.dtype() != f16 && tensor.dtype() != bf16)
+    that(false, fmt::format("{} must hold f16 or bf16, not {}", name, name_of(tensor.dtype())));
+}
+
+void Checks::bytes(const char* name, const Tensor& tensor) const {
+  if (tensor.dtype() != i8 && tensor.dtype() != f8e4m3 && tensor.dtype() != f8e5m2)
+    that(false, fmt::format("{} must hold i8 or fp8, not {}", name, name_of(tensor.dtype())));
+}
+
+void Checks::indices(const char* name, const Tensor& tensor, const Shape& expected) const {
+  shape(name, tensor, expected);
+  positions(name, tensor, 0);
+}
+
+int64_t Checks::head_size(const char* name, const Tensor& x, int expected_rank) const {
+  rank(name, x, expected_rank);
+  if (x.shape(-1) < 1 || x.shape(-1) > 256)
+    that(false, fmt::format("the head size of {} must be 1 to 256, not {}", name, x.shape(-1)));
+  return x.shape(-1);
+}
+
+void Checks::cache(const PagedCache& cache, const Tensor& x) const {
+  const Tensor& keys = cache.keys;
+  rank("cache.keys", keys, 4);
+  shape("cache.keys", keys, {keys.shape(0), keys.shape(1), keys.shape(2), x.shape(-1)});
+  shape("cache.values", cache.values, keys.shape());
+  if (keys.dtype() != f8e4m3 && keys.dtype() != f8e5m2) dtype("cache.keys", keys, x.dtype());
+  dtype("cache.values", cache.values, keys.dtype());
+  that(keys.shape(1) > 0, "a page must hold at least one token");
+  for (const float scale : {cache.key_scale, cache.value_scale})
+    that(scale > 0 && std::isfinite(scale), "the cache's scales must be positive and finite");
+}
+
 void Checks::positions(const char* name, const Tensor& tensor, int64_t count) const {
   if (tensor.dtype() != i64 && (tensor.dtype() != i32 || count > INT32_MAX))
     that(false, fmt::format("{} must hold {}i64, not {}", name, count > INT32_MAX ? "" : "i32 or ",
@@ -55,6 +89,18 @@ Shape Checks::tile(const Shape& given, const Shape& fallback) const {
     that(false,
          fmt::format("the tile must be {} positive extents, not {}", fallback.size(), given));
   return given;
+}
+
+int64_t sm_count(Device device) {
+  // Asking the driver takes longer than all the rest of making a Call.
+  thread_local std::optional<Device> asked;
+  thread_local int64_t count = 0;
+  if (asked == device) return count;
+  asked = device;
+  count = 1;
+  for (const Device::Attribute& attribute : device.attributes())
+    if (attribute.name == "MultiprocessorCount") count = attribute.value;
+  return count;
 }
 
 } // namespace tilejit::kernels

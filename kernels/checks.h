@@ -1,8 +1,8 @@
 // Checks of the tensors that a library kernel is given.
 #pragma once
 
-#include "tilejit/kernels.h"
 #include "tilejit/tilejit.h"
+#include "tilejit/transformer.h"
 
 #include <algorithm>
 #include <bit>
@@ -20,6 +20,15 @@ public:
   void shape(const char* name, const Tensor& tensor, const Shape& expected) const;
   void dtype(const char* name, const Tensor& tensor, DType expected) const;
   void floats(const char* name, const Tensor& tensor) const;
+  /// f16 or bf16; and i8 or fp8.
+  void halves(const char* name, const Tensor& tensor) const;
+  void bytes(const char* name, const Tensor& tensor) const;
+  /// i32 or i64, in this shape.
+  void indices(const char* name, const Tensor& tensor, const Shape& expected) const;
+  /// The last extent of attention's queries or values, which have this rank.
+  int64_t head_size(const char* name, const Tensor& x, int expected_rank) const;
+  /// A cache for heads of the size and type that `x` has.
+  void cache(const PagedCache& cache, const Tensor& x) const;
   /// An integer type that holds the positions of `count` elements.
   void positions(const char* name, const Tensor& tensor, int64_t count) const;
   /// The tile extent for a kernel that loads whole rows of the matrix `x`.
@@ -44,6 +53,8 @@ inline int64_t coarse(int64_t extent) {
 inline int64_t covering(int64_t extent) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(extent)));
 }
+
+int64_t sm_count(Device device);
 
 inline bool is_float(DType dtype) {
   return dtype == f8e4m3 || dtype == f8e5m2 || dtype == f16 || dtype == bf16 || dtype == tf32 ||

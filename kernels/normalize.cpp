@@ -74,4 +74,22 @@ Call rms_norm(const Tensor& x, const Tensor& weight, const Tensor& out, float ep
   return {kernel, {x.shape(0), 1, 1, at}, x, weight, out, epsilon, width};
 }
 
+Call add_rms_norm(const Tensor& x, const Tensor& residual, const Tensor& weight, const Tensor& out,
+                  float epsilon, Location at) {
+  static const Kernel kernel("add_rms_norm", [](View x, View residual, View weight, View out,
+                                                Scalar<float> epsilon, int64_t width) {
+    const Tile row = load_row(x, out, width) + load_row(residual, out, width);
+    store_row(residual, row);
+    store_row(out, row * rsqrt(row_mean(row * row) + epsilon) * load_like(row, weight));
+  });
+
+  const Checks check("add_rms_norm", at);
+  const int64_t width = checked_width(check, x, out);
+  check.shape("residual", residual, x.shape());
+  check.floats("residual", residual);
+  check.shape("weight", weight, {x.shape(1)});
+  check.apart(out, {&residual});
+  return {kernel, {x.shape(0), 1, 1, at}, x, residual, weight, out, epsilon, width};
+}
+
 } // namespace tilejit::kernels
