@@ -10,3 +10,4 @@ foreach(source IN LISTS programs)
 endforeach()
 
 add_subdirectory(interop)
+add_subdirectory(llama)
