@@ -25,8 +25,8 @@ void attend(View all_q, View all_k, View all_v, View out, View lse, View query_s
     Tile scores = mma(queries, tilejit::transpose(load(k, {b, key_head, j, 0}, {tn, size})));
     if (has_cap) scores = tanh(scores * inner, fast);
     if_then(band.cuts(i * tm, tm, j * tn, tn), [&] {
-      scores = where(band.sees(i * tm + column(arange(tm)), j * tn, arange(tn)), scores,
-                     minus_infinity);
+      scores =
+          where(band.sees(i * tm + column(arange(tm)), j * tn, arange(tn)), scores, minus_infinity);
     });
     const Tile weights = astype(softmax.take(scores, outer), v.dtype());
     acc = mma(weights, load(v, {b, key_head, j, 0}, {tn, value_size}), acc * softmax.decay);

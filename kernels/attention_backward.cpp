@@ -10,7 +10,8 @@ constexpr double log2e = std::numbers::log2e;
 
 /// The softmax's weights, and their slope against the raw scores but for a constant factor.
 std::pair<Tile, Tile> weigh(Tile scores, const Tile& lse, const Tile& inner, const Tile& outer,
-                            bool has_cap, const Tile& is_cut, const std::function<Tile()>& is_seen) {
+                            bool has_cap, const Tile& is_cut,
+                            const std::function<Tile()>& is_seen) {
   if (has_cap) scores = tanh(scores * inner, fast);
   Tile weights = exp2(fma(scores, outer, lse * -log2e), fast);
   if_then(is_cut, [&] { weights = where(is_seen(), weights, 0); });
@@ -143,11 +144,10 @@ Call attention_backward(const Tensor& q, const Tensor& k, const Tensor& v, const
                 p.sequences, walked, owned, p.size, p.value_size);
   };
   if (options.deterministic)
-    return for_keys(queries).preceded_by(
-        Call(by_queries, p.grid(q, owned, at), queries, keys, values, p.by_head(out), grad, lse,
-             deltas, p.by_head(grad_q), p.query_starts, p.key_starts, p.scales.inner,
-             p.scales.outer, options.causal, p.window, has_cap, p.sequences, owned, walked, p.size,
-             p.value_size));
+    return for_keys(queries).preceded_by(Call(
+        by_queries, p.grid(q, owned, at), queries, keys, values, p.by_head(out), grad, lse, deltas,
+        p.by_head(grad_q), p.query_starts, p.key_starts, p.scales.inner, p.scales.outer,
+        options.causal, p.window, has_cap, p.sequences, owned, walked, p.size, p.value_size));
 
   const Temporary sums(q.device(), queries.shape(), f32, at);
   const Grid grid(cdiv(queries.shape(2), rows_at_once), queries.shape(1), queries.shape(0), at);

@@ -104,8 +104,8 @@ void decode(View q, View keys, View values, View table, View lengths, View parts
       Tile scores = mma(queries, tilejit::transpose(k));
       if (rest) scores = mma(rest_of_queries, tilejit::transpose(read(keys, size, rest)), scores);
       if (has_cap) scores = tanh(scores * (inner * unit), fast);
-      const Tile weights = softmax.take(where(tile.is_seen, scores, minus_infinity),
-                                        has_cap ? outer : outer * unit);
+      const Tile weights =
+          softmax.take(where(tile.is_seen, scores, minus_infinity), has_cap ? outer : outer * unit);
       acc = mma(astype(weights, k.dtype()), is_latent ? k : read(values, 0, size),
                 acc * softmax.decay);
     }
@@ -126,8 +126,8 @@ void merge(View parts, View totals, View table, View lengths, View out, Scalar<i
   for (const Tile i : range(cdiv(end - first, at_once))) {
     const Tile weights = softmax.take(
         load(totals.slice(1, first, end), {head, i}, {at_once}, {.padding = minus_infinity}), 1);
-    acc = fma(expand_dims(weights, 1), load(parts.slice(1, first, end), {head, i, 0}, {at_once, size}),
-              acc * softmax.decay);
+    acc = fma(expand_dims(weights, 1),
+              load(parts.slice(1, first, end), {head, i, 0}, {at_once, size}), acc * softmax.decay);
   }
   store(out, {b, head, 0}, astype(softmax.normalized(sum(acc, 0)) * value_scale, out.dtype()));
 }
@@ -156,7 +156,8 @@ Call decode_and_merge(const Checks& check, const Tensor& q, const PagedCache& ca
   (options.soft_cap > 0 ? scales.inner : scales.outer) *= cache.key_scale;
 
   const int64_t across = cdiv(group, tile.group), down = cdiv(key_heads, tile.heads),
-                room = sm_count(q.device()) * tile.blocks_per_sm / std::max<int64_t>(across * down, 1),
+                room =
+                    sm_count(q.device()) * tile.blocks_per_sm / std::max<int64_t>(across * down, 1),
                 shares = options.shares ? options.shares : std::max<int64_t>(room, 1),
                 bound = std::max<int64_t>(covering(batch), 32);
   const Temporary parts(q.device(), {shares + batch, key_heads, group, out.shape(2)}, f32, at),
@@ -167,9 +168,9 @@ Call decode_and_merge(const Checks& check, const Tensor& q, const PagedCache& ca
               bound, page_size, tile.heads, tile.group, tile.tokens, tile.size, tile.rest)
       .followed_by(Call(second, {heads, batch, 1, at},
                         parts.reshape({shares + batch, heads, out.shape(2)}).permute({1, 0, 2}),
-                        totals.reshape({shares + batch, heads}).permute({1, 0}), table, lengths, out,
-                        shares, cache.value_scale, window, bound, page_size, tile.tokens, tile.size,
-                        shares > 16 * batch ? 64 : 8));
+                        totals.reshape({shares + batch, heads}).permute({1, 0}), table, lengths,
+                        out, shares, cache.value_scale, window, bound, page_size, tile.tokens,
+                        tile.size, shares > 16 * batch ? 64 : 8));
 }
 
 } // namespace

@@ -44,20 +44,20 @@ void sort_choices(View chosen, View owners, View places, int tm, int tokens, int
 }
 
 void spread(View x, View places, View sorted, int top, int width) {
-  scatter(sorted,
-          {expand_dims(load(places, {bid(1)}, {top}), 1), bid(0) * width + arange(width)},
+  scatter(sorted, {expand_dims(load(places, {bid(1)}, {top}), 1), bid(0) * width + arange(width)},
           load(x, {bid(1), bid(0)}, {1, width}));
 }
 
 /// out = x·wᵀ, or if `is_gated` swiglu(x·gateᵀ, x·wᵀ).
 void multiply_rows(View x, View gate, View w, View owners, View out, bool is_gated, int tm, int tn,
-              int tk) {
+                   int tk) {
   const Tile j = bid(0), i = bid(1), expert = load(owners, {i}, {});
   return_if(expert < 0);
   Tile acc = zeros({tm, tn}, f32), gates = acc;
   for (const Tile k : range(num_tiles(x, 1, tk))) {
     const Tile rows = load(x, {i, k}, {tm, tk});
-    if (is_gated) gates = mma(rows, tilejit::transpose(load(gate, {expert, j, k}, {tn, tk})), gates);
+    if (is_gated)
+      gates = mma(rows, tilejit::transpose(load(gate, {expert, j, k}, {tn, tk})), gates);
     acc = mma(rows, tilejit::transpose(load(w, {expert, j, k}, {tn, tk})), acc);
   }
   store(out, {i, j}, astype(is_gated ? silu(gates) * acc : acc, out.dtype()));

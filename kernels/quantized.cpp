@@ -74,7 +74,8 @@ Call quantized_linear(const Tensor& x, const Tensor& w, const Tensor& scales, co
                 tk = std::gcd(group, x_scales || m <= 64 ? 128 : 64);
   const Grid grid(cdiv(m, tm), cdiv(n, tn), 1, at);
   if (x_scales) {
-    check.that(!packed && !zero_points, "x_scales goes with 8-bit weights that have no zero points");
+    check.that(!packed && !zero_points,
+               "x_scales goes with 8-bit weights that have no zero points");
     check.dtype("x", x, w.dtype());
     check.floats("scales", scales);
     check.shape("x_scales", *x_scales, {m, groups});

@@ -32,12 +32,14 @@ void rotate_token(View q, View k, View v, View positions, View angles, View keys
   if (!has_cache) return;
 
   // A negative slot gives a negative page or offset, where nothing is stored.
-  const Tile slot = load(slots, {i}, {}), page = slot / keys.shape(1), offset = slot % keys.shape(1);
+  const Tile slot = load(slots, {i}, {}), page = slot / keys.shape(1),
+             offset = slot % keys.shape(1);
   const auto write = [&](const View& cache, int column, const Tile& tile, const Tile& factor) {
     store_at(cache, {page, offset, 0, column}, astype(tile * factor, cache.dtype()));
   };
   write(keys, 0, key, to_key);
-  if (width < size) write(keys, width, load_at(k, {i, 0, width}, {key_heads, size - width}), to_key);
+  if (width < size)
+    write(keys, width, load_at(k, {i, 0, width}, {key_heads, size - width}), to_key);
   write(values, 0, load(v, {i, 0, 0}, {key_heads, size}), to_value);
 }
 

@@ -147,8 +147,9 @@ void find_overlaps_of_list(const Launch& launch, int i, codegen::Facts& facts) {
   facts.arguments[i].same_as = static_cast<std::uint8_t>(i);
   for (int j = 0; j < count_of(facts.arguments); ++j) {
     const Kind kind = facts.arguments[j].kind;
-    if (kind == Kind::view ? any_overlap(spans, addresses_of(launch.tensor(j)))
-                           : kind == Kind::list && j < i && any_overlap(spans, launch.list(j)->spans)) {
+    if (kind == Kind::view
+            ? any_overlap(spans, addresses_of(launch.tensor(j)))
+            : kind == Kind::list && j < i && any_overlap(spans, launch.list(j)->spans)) {
       facts.arguments[i].bits |= uint64_t{1} << j;
       facts.arguments[j].bits |= uint64_t{1} << i;
     }

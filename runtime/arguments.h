@@ -22,8 +22,8 @@ struct Launch {
   } workspace = {};
   /// For a dependent launch: a mask of the tensors that no kernel before it in its graph writes.
   std::optional<uint64_t> settled = {};
-  /// Whether the last thing on the stream is a kernel of the same graph.
-  bool may_start_early = false;
+  /// A kernel with settled tensors must follow one of the same graph to do so.
+  bool may_start_early = true;
 
   /// For a list, its first tensor.
   const Tensor& tensor(int position) const {

@@ -100,10 +100,15 @@ Call runtime::copying(const Tensor& to, const Tensor& from, Location at) {
   if (to.rank() < 2) return copying(to.reshape({1, -1}), from.reshape({1, -1}), at);
   const int64_t height = to.shape(-2), width = to.shape(-1);
   const bool has_long_rows = width >= 512 && to.strides().back() == 1 && from.strides().back() == 1;
-  const int rows = height < 32 ? 1 : has_long_rows ? 8 : 32,
-            columns = rows == 1 && width > 64 ? 1024 : has_long_rows ? 512 : 64;
+  const int rows = height < 32     ? 1
+                   : has_long_rows ? 8
+                                   : 32,
+            columns = rows == 1 && width > 64 ? 1024
+                      : has_long_rows         ? 512
+                                              : 64;
   return {*kernel, {cdiv(width, columns), cdiv(height, rows), to.size() / height / width, at},
-          to, from, rows, columns};
+          to,      from,
+          rows,    columns};
 }
 
 void Tensor::copy_from(const Tensor& source, const Stream& stream, Location at) const {

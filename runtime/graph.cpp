@@ -1,7 +1,6 @@
 // A Call as a CUDA graph. All that runs before each kernel is known, so where the GPU can, the
 // kernel starts early, and reads what none of those write while they end.
 #include "chain.h"
-#include "environment.h"
 #include "kernel_state.h"
 #include "precompile.h"
 #include "realign.h"
@@ -37,9 +36,7 @@ private:
 
 std::vector<runtime::Launch> launches_of(Device device, ArrayRef<Step> steps,
                                          ArrayRef<std::vector<Argument>> arguments) {
-  const bool is_dependent =
-      Access::backend(device).has_dependent_launch() &&
-      runtime::switch_in_environment("TILEJIT_DEPENDENT_LAUNCH").value_or(true);
+  const bool is_dependent = Access::backend(device).has_dependent_launch();
   std::vector<runtime::Launch> launches;
   WrittenBytes written;
   for (const auto& [step, list] : llvm::zip(steps, arguments)) {
@@ -67,6 +64,7 @@ struct detail::Recording {
   size_t workspace_at = 0, bytes = 0;
   std::shared_ptr<void> memory = {};
   Replay replay = {};
+  bool overlaps = Access::backend(device).has_dependent_launch();
 
   void enqueue(const Stream& stream, void* block) const {
     const runtime::Plan* plan = plans.data();
@@ -74,7 +72,7 @@ struct detail::Recording {
     Access::chain(call)->run(
         stream, block, [&](const Step& step, std::span<const Argument> list, bool follows_fill) {
           runtime::Launch launch = Access::state(step.kernel).launch_of(step.grid, list);
-          launch.may_start_early = follows_kernel && !follows_fill;
+          launch.may_start_early = overlaps && follows_kernel && !follows_fill;
           if (block) launch.workspace.memory = static_cast<std::byte*>(block) + workspace_at;
           follows_kernel = launch.may_start_early || !plan->kernels.empty();
           if (!plan->kernels.empty())

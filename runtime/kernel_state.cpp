@@ -110,7 +110,6 @@ std::unique_ptr<runtime::Planner> KernelState::specialize(const std::string& arc
   if (sms) request.target.sms = sms;
   if (const int other = options.as_sm || !sms ? options.as_sm : as_sm_in_environment(called_at))
     request.target = request.target.standing_in_for(other, options.max_sm, called_at);
-  request.facts.is_dependent &= request.target.has_dependent_launch();
   request.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
   request.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);
   return std::make_unique<runtime::Planner>(

@@ -38,8 +38,8 @@ Planner::~Planner() = default;
 Plan Planner::plan_for(const Launch& launch) {
   Plan made = plan(launch, false);
   if (choices_)
-    made.misaligned =
-        choices_->tiler->worth_aligning([&](const ir::Input& input) { return launch.input(input); });
+    made.misaligned = choices_->tiler->worth_aligning(
+        [&](const ir::Input& input) { return launch.input(input); });
   return made;
 }
 

@@ -28,7 +28,8 @@ Call on_aligned_copies(const Kernel& kernel, const Grid& grid, std::span<const A
     int64_t covered = 1;
     for (const int axis : llvm::reverse(order)) {
       strides[axis] = covered;
-      covered = round_up(covered * tensor.shape(axis), codegen::line_bytes / size_of(tensor.dtype()));
+      covered =
+          round_up(covered * tensor.shape(axis), codegen::line_bytes / size_of(tensor.dtype()));
     }
     const Tensor& copy = copies.emplace_back(tensor.shape(), strides, tensor.dtype(), grid.at);
     before.push_back(copying(copy.permute(order), tensor.permute(order), grid.at));

@@ -40,6 +40,10 @@ Variant::Variant(const std::string& name, Location at, const std::function<void(
     if (const ir::Input* input = function_->input_of(subject))
       assumptions_.push_back({*input, &op});
   });
+  // Others last too long to gain, and would give up their non-coherent loads.
+  request_.facts.is_dependent |=
+      request_.facts.grid.total_bits < 9 || ir::contains_op(*function_->body, ir::Opcode::mma);
+  request_.facts.is_dependent &= request_.target.has_dependent_launch();
   codegen::add_facts(*function_, request_.facts);
 }
 
@@ -74,7 +78,9 @@ std::string Variant::passes() const {
 
 void Variant::check(const Launch& launch) const {
   for (uint64_t left = written_; left; left &= left - 1)
-    if (const int i = std::countr_zero(left); launch.list(i) ? launch.list(i)->is_read_only : detail::Access::is_read_only(launch.tensor(i)))
+    if (const int i = std::countr_zero(left); launch.list(i)
+                                                  ? launch.list(i)->is_read_only
+                                                  : detail::Access::is_read_only(launch.tensor(i)))
       fail(launch.at,
            "argument {} of kernel {} is read-only, but the kernel writes it; pass a writable copy",
            i, in_quotes(launch.kernel));

@@ -37,6 +37,17 @@ PROGRAM(plain_softmax, Tensor x, Tensor out, int64_t width) {
   return Call(kernel, {x.shape(0)}, x, out, width);
 }
 
+PROGRAM(plain_layer_norm, Tensor x, Tensor weight, Tensor bias, Tensor out) {
+  static const Kernel kernel("layer_norm", [](View x, View weight, View bias, View out, int width) {
+    Tile row = wide(load(x, {bid(0), 0}, {1, width}));
+    row = row - sum(row) / width;
+    row = row * rsqrt(sum(row * row) / width + 1e-5);
+    store(out, {bid(0), 0},
+          astype(row * load(weight, {0}, {width}) + load(bias, {0}, {width}), out.dtype()));
+  });
+  return Call(kernel, {x.shape(0)}, x, weight, bias, out, x.shape(1));
+}
+
 PROGRAM(add_norm, Tensor x, Tensor residual, Tensor weight, Tensor sums, Tensor out) {
   static const Kernel kernel("add_norm", [](View x, View residual, View weight, View sums, View out,
                                             int width) {

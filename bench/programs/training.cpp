@@ -71,7 +71,8 @@ PROGRAM(cross_entropy_whole, Tensor x, Tensor target, Tensor loss, Tensor dx, in
   return Call(kernel, {x.shape(0)}, x, target, loss, dx, width, approx);
 }
 
-// One launch steps a whole model. Its tensors are cut from flat ones, in `layers` rounds of `sizes`.
+// One launch steps a whole model. Its tensors are cut from flat ones, in `layers` rounds of
+// `sizes`.
 PROGRAM(adamw_model, Tensor p, Tensor g, Tensor m, Tensor v, int64_t tile, int64_t layers,
         Shape sizes) {
   static const Kernel kernel(

@@ -32,7 +32,7 @@ class Case:
     """In place of poisoning the outputs, for programs that accumulate or work in place."""
     unordered: Sequence[str] = ()
     """The spellings that add floats in no fixed order, and so differ from run to run."""
-    baselines: Mapping[str, Ours] = field(default_factory=dict)
+    baselines: Mapping[str, Contestant] = field(default_factory=dict)
     """Timed as peers are, but they compute something else, and so are not checked."""
     flops: float = 0
 

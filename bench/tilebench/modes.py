@@ -26,7 +26,9 @@ def choose(arguments: Namespace) -> tuple[Cases, Selection]:
     found = [*cases.gallery(), *(() if arguments.gallery else cases.sweeps())]
     if arguments.topic or arguments.targets:
         found = [case for case in found if any(row.case == case.name for row in rows)]
-    patterns = arguments.patterns or [re.compile("" if arguments.list else "^(?!tiles)")]
+    patterns = arguments.patterns or [
+        re.compile("" if arguments.list else "^(?!tiles|widths|shapes)")
+    ]
     chosen = {case.name: case for case in found if any(p.search(case.name) for p in patterns)}
     if not chosen:
         sys.exit("No case matches; --list names them.")

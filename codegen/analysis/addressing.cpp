@@ -77,7 +77,7 @@ Addressing MemoryAnalysis::widened(const MemoryOp& access) const {
   if (element_bytes << found.vector_bits >= 4 ||
       element_bytes << found.contiguous_bits < max_vector_bytes ||
       integers.divisor(access.view().pointer()) < max_vector_bytes || !has_positive_strides ||
-      !is_constant(access))
+      !is_read_only(access))
     return found;
   found.is_shifted = true;
   found.vector_bits = log2_of(max_vector_bytes / element_bytes);

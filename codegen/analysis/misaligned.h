@@ -8,9 +8,9 @@ namespace tilejit::codegen {
 
 struct MisalignedOperand {
   int argument;
-  int vector_bytes;  ///< the most that its alignment allows
-  int64_t elements;  ///< in a tile
-  int moves_along; ///< a mask of the grid's axes, and the loop's, along which it is another tile
+  int vector_bytes; ///< the most that its alignment allows
+  int64_t elements; ///< in a tile
+  int moves_along;  ///< a mask of the grid's axes, and the loop's, along which it is another tile
 };
 
 /// Those that the main loop loads, and for which the kernel could not tell a copy from the tensor.

@@ -73,19 +73,19 @@ template <class Extent> DEV int remaining(i64 origin, Extent extent) {
   return u64(origin) < u32(extent) ? int(u32(extent) - u32(origin)) : 0;
 }
 
-template <int N, bool ReadOnly, int Evict, class T>
-DEV void read(Words<N, T>& words, const T* from, bool on) {
+template <int Bytes, bool ReadOnly, int Evict = 0>
+DEV void read(u32* w, const void* from, bool on) {
   if constexpr (ReadOnly)
-    read_constant<N * sizeof(T), Evict>(words.w, from, on);
+    read_constant<Bytes, Evict>(w, from, on);
   else
-    read_global<N * sizeof(T), Evict>(words.w, from, on);
+    read_global<Bytes, Evict>(w, from, on);
 }
 
 template <int N, bool ReadOnly, int Evict = 0, class T>
 DEV void load(T* to, const T* from, bool inside, T padding) {
   Words<N, T> words;
   UNROLL for (int e = 0; e < N; ++e) words.put(e, padding);
-  read<N, ReadOnly, Evict>(words, from, inside);
+  read<N * sizeof(T), ReadOnly, Evict>(words.w, from, inside);
   words.unpack(to);
 }
 
@@ -110,7 +110,7 @@ DEV void load_ragged(T* to, const T* from, Test inside, int first, T padding) {
         load<1, ReadOnly>(to + e, from + e, inside(first + e), padding);
     words = pack<N>(to);
   }
-  read<N, ReadOnly, Evict>(words, from, whole);
+  read<N * sizeof(T), ReadOnly, Evict>(words.w, from, whole);
   words.unpack(to);
 }
 
@@ -120,15 +120,16 @@ DEV bool can_shift(const void* from, bool starts_inside, const void* end) {
   return starts_inside && (const char*)from + 32 <= (const char*)end;
 }
 
+template <bool ReadOnly>
 DEV void fetch_shifted(u32* w, const void* from, bool starts_inside, const void* end) {
   const bool on = can_shift(from, starts_inside, end);
   const u32 shift = u64(from) % 16;
   UNROLL for (int i = 0; i < 8; ++i) w[i] = 0;
-  read_constant<16>(w, (const char*)from - shift, on);
-  read_constant<16>(w + 4, (const char*)from - shift + 16, on && shift);
+  read<16, ReadOnly>(w, (const char*)from - shift, on);
+  read<16, ReadOnly>(w + 4, (const char*)from - shift + 16, on && shift);
 }
 
-template <int N, class T, class Test>
+template <int N, bool ReadOnly, class T, class Test>
 DEV void cut_shifted(T* to, u32* w, const T* from, Test inside, int first, const void* end,
                      T padding) {
   const u32 shift = u64(from) % 16;
@@ -139,8 +140,8 @@ DEV void cut_shifted(T* to, u32* w, const T* from, Test inside, int first, const
   const bool was_fetched = can_shift(from, inside(first), end);
   if (!was_fetched || !all_of<N>(inside, first)) {
     UNROLL for (int e = 0; e < N; ++e)
-        load<1, true>(to + e, from + e, inside(first + e) && !was_fetched,
-                      inside(first + e) ? words.get(e) : padding);
+        load<1, ReadOnly>(to + e, from + e, inside(first + e) && !was_fetched,
+                          inside(first + e) ? words.get(e) : padding);
     words = pack<N>(to);
   }
   words.unpack(to);
@@ -158,7 +159,8 @@ DEV void store_ragged(T* to, const T* from, Test inside, int first) {
 // Any atomic that the hardware lacks. Returns the old value.
 template <bool System, class T, class Update> DEV T atomic_update(T* at, Update update) {
   for (u64 guess = read_atomically<sizeof(T), System>(at);;) {
-    const u64 old = compare_and_swap<sizeof(T), System>(at, guess, bits_of(update(from_bits<T>(guess))));
+    const u64 old =
+        compare_and_swap<sizeof(T), System>(at, guess, bits_of(update(from_bits<T>(guess))));
     if (old == guess) return from_bits<T>(old);
     guess = old;
   }

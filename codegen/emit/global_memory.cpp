@@ -43,8 +43,8 @@ void start_shifted_load(Emitter& out, const Op& op) {
   out.block("", [&] {
     emit_addressing(out, MemoryOp(op), plan);
     emit_end(out, MemoryOp(op).view());
-    out.line("{} fetch_shifted({}[r / {}], address(r), inside(r), end);",
-             each_vector(out, MemoryOp(op)), words, plan.vector);
+    out.line("{} fetch_shifted<{}>({}[r / {}], address(r), inside(r), end);",
+             each_vector(out, MemoryOp(op)), plan.read_only, words, plan.vector);
   });
 }
 
@@ -56,9 +56,9 @@ void finish_shifted_load(Emitter& out, const Op& op) {
   out.block("", [&] {
     emit_addressing(out, access, plan);
     emit_end(out, access.view());
-    out.line("{0} cut_shifted<{1}>({2} + r, {3}[r / {1}], address(r), inside, r, end, {4});",
+    out.line("{0} cut_shifted<{1}, {5}>({2} + r, {3}[r / {1}], address(r), inside, r, end, {4});",
              each_vector(out, MemoryOp(op)), plan.vector, array, words,
-             literal(access.padding(), access.tile().dtype));
+             literal(access.padding(), access.tile().dtype), plan.read_only);
   });
 }
 
@@ -125,9 +125,11 @@ void emit_global_access(Emitter& out, const Op& op) {
     const std::string each = each_vector(out, access);
     if (op.opcode == Opcode::tile_load)
       return out.line("{} load{}<{}, {}{}>({} + r, address(r), {}, {});", each, suffix, plan.vector,
-                      plan.read_only, evict, array, test, literal(access.padding(), access.tile().dtype));
+                      plan.read_only, evict, array, test,
+                      literal(access.padding(), access.tile().dtype));
     const std::string values = out.array_of(access.value(), plan.layout);
-    out.line("{} store{}<{}{}>(address(r), {} + r, {});", each, suffix, plan.vector, evict, values, test);
+    out.line("{} store{}<{}{}>(address(r), {} + r, {});", each, suffix, plan.vector, evict, values,
+             test);
   });
 }
 

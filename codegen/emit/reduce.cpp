@@ -51,7 +51,8 @@ private:
 };
 
 /// Folds each of `count` registers over the lane bits `lanes`. All those lanes get the result.
-void fold_lanes(Emitter& out, const Names& own, int count, uint32_t lanes, const CombinerLambda& combine) {
+void fold_lanes(Emitter& out, const Names& own, int count, uint32_t lanes,
+                const CombinerLambda& combine) {
   const Names other =
       each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
   out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
@@ -84,8 +85,9 @@ public:
   /// Every thread folds the parts in the same order, so that all get the same bits.
   void fold_into(const Names& results, const CombinerLambda& combine) const {
     // Many parts are better dealt out to the lanes that would only repeat each other's work.
-    if (const uint32_t lanes = low_bits(log2_of(parts_));
-        (layout_.copies() & lanes) == lanes && parts_ * count_of(op_.body().ops) >= 16 && parts_ > 2) {
+    if (const uint32_t lanes = low_bits(log2_of(parts_)); (layout_.copies() & lanes) == lanes &&
+                                                          parts_ * count_of(op_.body().ops) >= 16 &&
+                                                          parts_ > 2) {
       for (int i = 0; i < count_of(results); ++i)
         out_.line("{} load_shared<1>(&{}, {} + (tid & {}) * {});", out_.loop(at_once()), results[i],
                   address(i), lanes, size_of(op_.results[i]->type.dtype));
@@ -243,7 +245,8 @@ void emit_scan(Emitter& out, const Op& op) {
 }
 
 void emit_butterfly(Emitter& out, const Op& op) {
-  out.hold(op.result(), {partners(out, op), LinearMap::identity(layout_of(op.result()).registers.bits())});
+  out.hold(op.result(),
+           {partners(out, op), LinearMap::identity(layout_of(op.result()).registers.bits())});
 }
 
 void emit_sort_step(Emitter& out, const Op& op) {

@@ -21,7 +21,8 @@ void initialise_barriers(Emitter& out, const Op& specialize) {
       if (const Boxes* boxes = op.annotations.find<Boxes>())
         maps.insert(out.tensor_map(boxes->map));
     });
-    for (const std::string& map : maps) out.line("if (threadIdx.x == warp_start) prefetch_map(&{});", map);
+    for (const std::string& map : maps)
+      out.line("if (threadIdx.x == warp_start) prefetch_map(&{});", map);
     for (const Op* op : specialize.parent->ops)
       if (const Ring* ring = op->annotations.find<Ring>())
         out.line("{}.init({}, {});", out.scalar(op->result()),
@@ -71,12 +72,13 @@ void emit_fill(Emitter& out, const Op& op) {
     if (const Boxes* boxes = copy->annotations.find<Boxes>())
       boxed_bytes += boxes->bytes_each(MemoryOp(*copy).tile().dtype) *
                      count_of(boxes->live_corners(MemoryOp(*copy).tile()));
-  out.block("", [&] {
+  // A thread that no stage waits for could be lapped, and would then wait for a phase that is past.
+  const bool is_alone = out.team->is_one_lane || !(ring.by_cp_async || ring.by_stores);
+  out.block(is_alone && !out.team->is_one_lane ? "if (tid == 0)" : "", [&] {
     out.line("const u32 stage = {0}.reserve(), buffer = {0}.buffer(stage), full = {0}.full(stage);",
              name);
     if (ring.by_tma)
-      out.line("{}barrier_expect(full, {});", out.team->is_one_lane ? "" : "if (tid == 0) ",
-               boxed_bytes);
+      out.line("{}barrier_expect(full, {});", is_alone ? "" : "if (tid == 0) ", boxed_bytes);
     out.emit(op.body());
     if (ring.by_cp_async) out.line("arrive_after_copies(full);");
     if (op.body().annotations.has<ProxyFence>()) out.line("fence_async();");

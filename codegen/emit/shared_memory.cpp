@@ -142,8 +142,8 @@ void emit_histogram(Emitter& out, const Op& op) {
   const Layout layout = layout_of(op.result());
   LinearMap offsets = LinearMap::identity(op.result()->type.bits());
   for (uint32_t& offset : offsets.images) offset *= size_of(i32);
-  const SharedTransfer read{SharedTransfer::load, op.result()->type, out.declare(op.result()),
-                            layout, offsets, counts};
+  const SharedTransfer read{
+      SharedTransfer::load, op.result()->type, out.declare(op.result()), layout, offsets, counts};
   SharedTransfer clear = read;
   clear.direction = SharedTransfer::store;
   clear.only_owners = true;

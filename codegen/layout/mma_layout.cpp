@@ -83,7 +83,8 @@ Layout fragments(const Layout& accumulator, const ProductShape& shape, bool is_l
 } // namespace
 
 MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thread_bits,
-                               int block_threads, bool whole_rows, bool left_k_major, bool right_k_major) {
+                               int block_threads, bool whole_rows, bool left_k_major,
+                               bool right_k_major) {
   MatrixBits result = shape.result;
   if (shape.dtype == f64) {
     spread_over_banks(result.rows, left_k_major);

@@ -40,7 +40,8 @@ SmallVector<WgmmaPiece> wgmma_pieces(const ProductShape& shape, const MmaLayouts
 /// With `whole_rows`, no row of the result is spread over several warps. `block_threads` counts the
 /// producer's too. The flags say whether K is each operand's contiguous axis.
 MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thread_bits,
-                               int block_threads, bool whole_rows, bool left_k_major = true, bool right_k_major = true);
+                               int block_threads, bool whole_rows, bool left_k_major = true,
+                               bool right_k_major = true);
 
 /// For scalar multiply-adds.
 MmaLayouts fma_layouts(const ProductShape& shape, int thread_bits, bool left_k_major,

@@ -24,7 +24,8 @@ bool combine_alike(const Op& a, const Op& b) {
 void cse(Function& function) {
   std::unordered_multimap<size_t, const Op*> seen;
   ir::rewrite(function, [&](Rewriter& b, Op& op) {
-    if (!op.is_pure() || (!op.regions.empty() && !(op.has_combiner() && plain_combiner(op)))) return;
+    if (!op.is_pure() || (!op.regions.empty() && !(op.has_combiner() && plain_combiner(op))))
+      return;
     const Type& type = op.result()->type;
     const size_t hash =
         llvm::hash_combine(op.opcode, op.result()->constant().value_or(0), type.dtype,
@@ -37,7 +38,8 @@ void cse(Function& function) {
         continue;
       }
       if (earlier.opcode == op.opcode && earlier.operands == op.operands &&
-          earlier.attribute == op.attribute && earlier.result()->type == type && combine_alike(earlier, op))
+          earlier.attribute == op.attribute && earlier.result()->type == type &&
+          combine_alike(earlier, op))
         return b.replace(op, earlier.result());
       ++entry;
     }

@@ -65,8 +65,7 @@ private:
   static Scaled made_positive(Builder& b, const Op& product) {
     const int side = product.operands[0]->type.is_scalar();
     Value *tile = product.operands[side], *scale = product.operands[1 - side];
-    Value* is_unfit =
-        b.with_number(Opcode::bit_xor, b.binary(Opcode::lt, number(b, 0), scale), 1);
+    Value* is_unfit = b.with_number(Opcode::bit_xor, b.binary(Opcode::lt, number(b, 0), scale), 1);
     const Op& branch = b.if_then(is_unfit, tile, [&](Builder& then) {
       return Values{then.binary(Opcode::mul, tile, scale)};
     });
@@ -89,9 +88,9 @@ private:
   static Value* joined(Builder& b, Value* factor, Value* scale) {
     if (factor->type.is_scalar()) return b.binary(Opcode::mul, factor, scale);
     const Op* spread = factor->defined_by(Opcode::broadcast);
-    return spread ? b.broadcast(b.binary(Opcode::mul, spread->operands[0], scale),
-                                factor->type.shape)
-                  : nullptr;
+    return spread
+               ? b.broadcast(b.binary(Opcode::mul, spread->operands[0], scale), factor->type.shape)
+               : nullptr;
   }
 
   void fold_into(Rewriter& b, Op& op) {

@@ -133,12 +133,11 @@ void guard_masks(Function& function, Remarks& remarks) {
     if (!hides_nothing) return;
     remarks.add("the mask at {} is applied only on trips where it may hide something",
                 location_text(op.at));
-    b.replace(op, b.if_then(b.with_number(Opcode::bit_xor, hides_nothing, 1), kept,
-                            [&](Builder& then) {
-                              ir::ValueMap map;
-                              return Values{then.clone(op, map).result()};
-                            })
-                      .results);
+    b.replace(op,
+              b.if_then(b.with_number(Opcode::bit_xor, hides_nothing, 1), kept, [&](Builder& then) {
+                 ir::ValueMap map;
+                 return Values{then.clone(op, map).result()};
+               }).results);
   });
   simplify(function);
 }

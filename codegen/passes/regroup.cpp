@@ -71,8 +71,8 @@ void pack_blocks(Function& function, const Request& request, GridPlan& grid, Rem
 /// so that a part may then overwrite what they read.
 void load_scalars_early(Function& function) {
   std::vector<Op*>& ops = function.body->ops;
-  const auto first = llvm::find_if(ops, [](const Op* op) { return op->opcode == Opcode::reduce; }),
-             last = std::find_if(first, ops.end(), [](const Op* op) {
+  const auto first = llvm::find_if(ops, [](const Op*op) { return op->opcode == Opcode::reduce; }),
+             last = std::find_if(first, ops.end(), [](const Op*op) {
                return op->kind() == OpKind::effect || op->kind() == OpKind::control;
              });
   DenseSet<const Op*> late;

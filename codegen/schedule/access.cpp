@@ -50,8 +50,8 @@ Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, in
   const int spare = access.op.opcode == Opcode::copy_async
                         ? addressing.vector_bits
                         : std::max(access.tile().bits() - lane_bits, 0);
-  return blocked_layout(addressing.order, std::min(addressing.vector_bits, spare), thread_bits, crossed,
-                        size_of(access.tile().dtype));
+  return blocked_layout(addressing.order, std::min(addressing.vector_bits, spare), thread_bits,
+                        crossed, size_of(access.tile().dtype));
 }
 
 bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,

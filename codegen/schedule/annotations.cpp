@@ -105,7 +105,8 @@ void Pipelined::fields(ir::Fields& field) {
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Boxes, Product, Scratch, Ring, Pipelined,
-               Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager, ir::CacheHint>;
+               Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager,
+               ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

@@ -298,7 +298,7 @@ Estimate estimate(const Function& function, const Request& request, const Regist
   const double issuing = walk.issue * registers.consumers.threads / warpgroup_size;
   const double busiest =
       norm(8, {issuing, walk.tensor_cores, walk.shared_memory, walk.loads, fetching / resident});
-  const int excess = std::max(registers.needed - registers.available, 0);
+  const int excess = std::max(registers.least - registers.available, 0);
   found.spills = excess > 0;
   found.cycles =
       norm(3, {busiest, walk.elapsed / resident}) * (found.spills ? 1.25 + excess / 32.0 : 1);

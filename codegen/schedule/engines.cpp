@@ -11,7 +11,8 @@ using Place = Operand::Place;
 /// Empty if tensor cores can do it.
 std::string why_scalar(const ProductShape& shape, const Survey& survey) {
   const int64_t words = shape.dtype == f64 ? 2 : 1;
-  const int64_t held = words * shape.batches() * std::max<int64_t>(shape.m(), 16) * std::max<int64_t>(shape.n(), 8);
+  const int64_t held =
+      words * shape.batches() * std::max<int64_t>(shape.m(), 16) * std::max<int64_t>(shape.n(), 8);
   const int warps = survey.options.warps;
   if (!survey.target.has_tensor_cores(shape.dtype))
     return fmt::format("the target's tensor cores take no {}", shape.dtype);
@@ -71,8 +72,9 @@ public:
     const bool right_suits =
         right.place != Place::stage ||
         Descriptor::of(right.layout, shape.right.rows, shape.right.columns, shape.element_bytes);
-    const bool could_be_wgmma = engine == Engine::mma_sync && survey_.target.has_wgmma(shape.dtype) &&
-                                shape.m() >= 64 && shape.n() >= 8 && shape.batches() == 1 &&
+    const bool could_be_wgmma = engine == Engine::mma_sync &&
+                                survey_.target.has_wgmma(shape.dtype) && shape.m() >= 64 &&
+                                shape.n() >= 8 && shape.batches() == 1 &&
                                 (!survey_.options.warps || survey_.options.warps >= 4);
     if (could_be_wgmma && ((left_suits && right_suits) || survey_.candidate.turns_operands)) {
       engine = Engine::wgmma;

@@ -66,7 +66,8 @@ bool doubles(const Op& op) {
 } // namespace
 
 LayoutGraph::LayoutGraph(const Function& function, const Request& request)
-    : memory(function, request.facts), target_(request.target), uses_(function), largest_(largest_tile(*function.body)),
+    : memory(function, request.facts), target_(request.target), uses_(function),
+      largest_(largest_tile(*function.body)),
       multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
   // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
   widens_rows_ =
@@ -156,7 +157,8 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
   const Addressing found = addressing(access);
   const auto in = [&](const Layout& layout) {
     Access plan = codegen::plan_access(access, memory, found, layout);
-    plan.is_reduction = access.op.opcode == Opcode::atomic && adds_without_reply(access, uses_, target_);
+    plan.is_reduction =
+        access.op.opcode == Opcode::atomic && adds_without_reply(access, uses_, target_);
     return plan;
   };
   const Layout given = layout_of(&access.op, block), preferred = preferred_.lookup(&access.op);

@@ -2,9 +2,9 @@
 //
 // Ops and tiles form a graph whose edges say how one's layout gives the other's. Layouts spread
 // from the most demanding ops outward: first from every accumulator, then from the operands that
-// stay in registers, then from sorts, then from the largest and widest access that is still without one. They spread
-// only where nothing is left to choose: into the operand of a broadcast and the result of a
-// reduction, but not the other way.
+// stay in registers, then from sorts, then from the largest and widest access that is still without
+// one. They spread only where nothing is left to choose: into the operand of a broadcast and the
+// result of a reduction, but not the other way.
 #pragma once
 
 #include "analysis/uses.h"

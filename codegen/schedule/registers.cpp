@@ -93,6 +93,18 @@ int registers_for_steps(const Op& op) {
   return product.engine == Engine::wgmma ? 0 : 2 * total >> product.layouts.step_bits;
 }
 
+int words_loaded_a_trip(const Block& block) {
+  DenseMap<const Op*, int> by_loop;
+  int most = 0;
+  ir::walk(block, [&](const Op& op) {
+    if (op.opcode == Opcode::tile_load && op.enclosing_loop() &&
+        op.result()->annotations.has<Layout>())
+      most = std::max(most, by_loop[op.enclosing_loop()] +=
+                            words(layout_of(op.result()), op.result()->type));
+  });
+  return most;
+}
+
 int producer_wants(const Block& producer) {
   if (team_of(producer).is_one_lane) return 40;
   const bool holds_tiles = ir::contains_op(producer, [](const Op& op) {
@@ -115,6 +127,11 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
       // against giving up registers for another block.
       if (blocks_per_sm > 1 && op.opcode == Opcode::convert_layout && op.annotations.has<Scratch>())
         plan.needed = std::max(plan.needed, overhead + 2 * layout_of(op.result()).size());
+      // Elements that are stored one at a time have a register and an address each.
+      if (const Access* access = op.annotations.find<Access>();
+          access && access->vector == 1 && MemoryOp(op).writes())
+        plan.least = std::max(plan.least,
+                              overhead + 2 * live_registers(access->layout, MemoryOp(op).tile()));
       if (!op.annotations.has<Product>()) return;
       const int live = pressure[liveness.position(op)];
       // With two trips in view, the assembler starts on one before it is done with the other.
@@ -122,17 +139,22 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
       const Pipelined* pipelined = loop ? loop->annotations.find<Pipelined>() : nullptr;
       const int more = pipelined && pipelined->unrolled > 1 ? overhead : 0;
       plan.needed = std::max(plan.needed, overhead + more + live + registers_for_steps(op));
+      plan.least = std::max(plan.least, overhead + more + live + registers_for_steps(op) / 4);
       if (live > 80) plan.consumers.blocks_per_sm = 1;
     });
+  } else if (words_loaded_a_trip(consumers) >= 64) {
+    // Left to itself, the assembler spills some of them to fit one more block.
+    plan.consumers.blocks_per_sm = 1;
   }
 
+  plan.needed = std::max(plan.needed, plan.least);
   const int threads = plan.consumers.threads;
   plan.launched = threads + plan.producer.threads;
   const int groups = static_cast<int>(round_up(plan.launched, warpgroup_size)),
             even = initial_registers(groups);
   plan.available = initial_registers(plan.launched * blocks_per_sm);
   if (blocks_per_sm > 1) {
-    plan.needed += 4;
+    plan.least = plan.needed += 12;
     plan.consumers.blocks_per_sm = blocks_per_sm;
     return plan;
   }

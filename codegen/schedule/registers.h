@@ -10,6 +10,8 @@ struct RegisterPlan {
   int available = 0; ///< to each
   int launched = 0;  ///< threads, idle ones included
   Team consumers, producer;
+  /// With fewer than `needed`, the assembler reads operands later. With fewer than this, it spills.
+  int least = 0;
 };
 
 /// `may_reallocate` says whether the producer can give registers to the consumers.

@@ -21,7 +21,8 @@ GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
   grid.persistent = survey.facts.grid.may_overflow(grid.parts) ||
                     (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
-  if (grid.persistent && grid.parts == 1 && !grid.has_shares) grid.uneven_axis = uneven_axis(survey);
+  if (grid.persistent && grid.parts == 1 && !grid.has_shares)
+    grid.uneven_axis = uneven_axis(survey);
   grid.band_rows = survey.products.empty() || grid.uneven_axis >= 0 ? 0 : 16;
   if (grid.uneven_axis >= 0)
     llvm::stable_sort(grid.order, [&](int a, int b) { return a == grid.uneven_axis && a != b; });

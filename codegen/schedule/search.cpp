@@ -26,7 +26,8 @@ public:
       has_192_rows_ |= request.target.has_wgmma(operand->type.dtype) && !request.options.warps &&
                        llvm::any_of(operand->type.shape,
                                     [](int64_t extent) { return round_up(extent, 64) == 192; });
-      may_need_turning_ |= request.target.has_wgmma(operand->type.dtype) && size_of(operand->type.dtype) != 2;
+      may_need_turning_ |=
+          request.target.has_wgmma(operand->type.dtype) && size_of(operand->type.dtype) != 2;
     }
   }
 
@@ -90,8 +91,10 @@ private:
       consider(best, [](Candidate& c) { c.splits_rows = true; });
       for (const auto registers : {Candidate::Registers::left, Candidate::Registers::chained})
         consider(best, [&](Candidate& c) { c.in_registers = registers; });
-      if (!request_.options.warps) consider(best, [](Candidate& c) { c.doubles_threads = true; });
     }
+    if (!request_.options.warps &&
+        (best.estimate.spills || (uses_tensor_cores_ && computes_operands_)))
+      consider(best, [](Candidate& c) { c.doubles_threads = true; });
     if (!request_.options.regroup) {
       best.why_no_overlap = "regrouping is off";
       return best;

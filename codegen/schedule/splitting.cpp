@@ -272,7 +272,8 @@ Split choose_split(const Function& function, const Request& request, GridPlan gr
         !ir::contains_op(*function.body, Opcode::mma))
       split.remark = fmt::format("not split: the tile at {} is combined along its length",
                                  location_text(chooser.largest().at));
-  } else if (const std::string obstacle = legality.obstacle(chooser.meetings()); !obstacle.empty()) {
+  } else if (const std::string obstacle = legality.obstacle(chooser.meetings());
+             !obstacle.empty()) {
     split.remark = "not split: " + obstacle;
   } else {
     split.parts = chooser.parts;

@@ -18,7 +18,8 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   }
   int exchanges = 0;
   ir::walk(*survey.function.body, [&](const Op& op) {
-    exchanges += op.has_combiner() || op.opcode == Opcode::sort_step || op.opcode == Opcode::histogram;
+    exchanges +=
+        op.has_combiner() || op.opcode == Opcode::sort_step || op.opcode == Opcode::histogram;
   });
   const bool combines = exchanges > 0;
   // In a network, each further bit in registers saves many steps their trip between threads.
@@ -99,15 +100,16 @@ void choose_threads(const Survey& survey, Schedule& schedule) {
     Product& product = plan.product;
     const ProductShape shape(*op, product.exchanged);
     const auto lies_along = [&](const Operand& operand, ArrayRef<uint32_t> k) {
-      return k.empty() || operand.place == Operand::Place::registers || operand.layout.plain(k[0]) == uint32_t(shape.element_bytes);
+      return k.empty() || operand.place == Operand::Place::registers ||
+             operand.layout.plain(k[0]) == uint32_t(shape.element_bytes);
     };
     const bool left_k_major = lies_along(plan.operands[product.exchanged], shape.left.columns),
                right_k_major = lies_along(plan.operands[!product.exchanged], shape.right.rows);
-    product.layouts =
-        product.engine != Engine::fma
-            ? tensor_core_layouts(shape, product.engine, thread_bits,
-                                  schedule.threads + schedule.producer_threads, whole_rows, left_k_major, right_k_major)
-            : fma_layouts(shape, thread_bits, left_k_major, right_k_major);
+    product.layouts = product.engine != Engine::fma
+                          ? tensor_core_layouts(shape, product.engine, thread_bits,
+                                                schedule.threads + schedule.producer_threads,
+                                                whole_rows, left_k_major, right_k_major)
+                          : fma_layouts(shape, thread_bits, left_k_major, right_k_major);
   }
 }
 

@@ -137,6 +137,8 @@ bool TileModel::fits(const Cut& cut) const {
   if (target_.has_tensor_cores(products_[0].dtype) && target_.has_cp_async() &&
       !has_narrow_stores_ && (uses_wgmma() || !target_.emulates_mma_sync(products_[0].dtype)))
     most = uses_wgmma() && accumulators_.size() == 1 ? 160 * KiB : 128 * KiB;
+  // With no asynchronous copies, the next trip's operands wait in registers.
+  if (!target_.has_cp_async() && stage_bytes(cut) > 24 * KiB) return false;
   const int stages = target_.has_cp_async() ? 3 : 1;
   return sums <= most && operands + stages * stage_bytes(cut) <= target_.shared_per_block * 0.88;
 }
@@ -151,7 +153,8 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     return real(m * n) * bytes / size_of(product.dtype) / rate * std::hypot(1, 64 / reuse);
   }
   double least = real(round_up(std::max(m, n), 16) * round_up(std::min(m, n), 8)) * bytes /
-                 size_of(product.dtype) / target_.mma_rate_of(product.dtype) * std::hypot(1, 48 / reuse);
+                 size_of(product.dtype) / target_.mma_rate_of(product.dtype) *
+                 std::hypot(1, 48 / reuse);
   for (const auto& [rows, columns] : {std::pair(m, n), {n, m}})
     if (uses_wgmma() && rows > 32) {
       const double width = real(round_up(columns, 8));

@@ -34,7 +34,11 @@ public:
   bool multiplies() const { return !products_.empty(); }
   bool uses_wgmma() const;
   /// The bytes of an operand's element.
-  int element_bytes() const { return size_of(products_[0].dtype); }
+  int element_bytes() const {
+    const DType dtype = products_[0].dtype;
+    // Where tensor cores take no fp8, it is widened.
+    return std::max(size_of(dtype), target_.has_tensor_cores(dtype) ? 1 : 2);
+  }
   /// Whether the axis is the rows or the columns of a product.
   bool spans_product(int axis) const;
   /// What one trip stages in shared memory.

@@ -65,7 +65,9 @@ public:
   bool has_dependent_launch() const { return newest_ >= 90; }
   bool reallocates_registers() const { return newest_ >= 90 && is_listed && name != "sm_90"; }
   bool has_wgmma() const { return newest_ == 90 && name == "sm_90a"; }
-  bool has_wgmma(DType dtype) const { return has_wgmma() && has_tensor_cores(dtype) && dtype != f64; }
+  bool has_wgmma(DType dtype) const {
+    return has_wgmma() && has_tensor_cores(dtype) && dtype != f64;
+  }
   bool has_tensor_cores(DType dtype) const;
   /// The multiply-adds that an SM does in a cycle, by mma.sync.
   double mma_rate_of(DType dtype) const {

@@ -183,8 +183,8 @@ struct Window {
 
 struct Atomic {
   enum class Kind : std::uint8_t { add, min, max, bit_and, bit_or, bit_xor, xchg, cas, load };
-  static constexpr StringRef kind_names[] = {"add", "min", "max",  "and",
-                                             "or",  "xor", "xchg", "cas", "load"};
+  static constexpr StringRef kind_names[] = {"add", "min",  "max", "and", "or",
+                                             "xor", "xchg", "cas", "load"};
   static constexpr StringRef order_names[] = {"relaxed", "acquire", "release", "acq_rel"};
   static constexpr StringRef scope_names[] = {"block", "device", "system"};
 

@@ -79,7 +79,7 @@ private:
     Input input{Input::Kind::num_blocks};
     if (name.consume_front("arg") && !name.consumeInteger(10, input.argument))
       input.kind = name.consume_front("_shape")                         ? Input::Kind::extent
-                   : name.consume_front("_table") ? Input::Kind::table
+                   : name.consume_front("_table")                       ? Input::Kind::table
                    : name.consume_front("_stride")                      ? Input::Kind::stride
                    : function->body->arguments.back()->type.is_scalar() ? Input::Kind::scalar
                                                                         : Input::Kind::pointer;

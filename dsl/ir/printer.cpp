@@ -52,8 +52,7 @@ struct AttributeText {
   std::string operator()(GridAxis grid) const { return fmt::format("axis={}", grid.axis); }
   std::string operator()(Parameter) const { return ""; }
   std::string operator()(IndexBits bits) const {
-    return op.opcode == Opcode::reduce ? reduced_text(op)
-                                       : fmt::format("mask={}", bits.mask);
+    return op.opcode == Opcode::reduce ? reduced_text(op) : fmt::format("mask={}", bits.mask);
   }
   std::string operator()(Pending pending) const { return fmt::format("pending={}", pending.count); }
   std::string operator()(const MathMode& mode) const {

@@ -1,5 +1,5 @@
-// Lists of tensors. Each has a table in memory, with a row of i64 for each tensor: how many elements
-// it lies from the first, then its extents, then its strides.
+// Lists of tensors. Each has a table in memory, with a row of i64 for each tensor: how many
+// elements it lies from the first, then its extents, then its strides.
 #include "operands.h"
 
 namespace tilejit {

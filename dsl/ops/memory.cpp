@@ -150,7 +150,8 @@ Tile load(const View& view, const Indices& index, const Shape& shape, const Load
 void store(const View& view, const Indices& index, const Operand& tile,
            const StoreOptions& options) {
   ir::Builder b = builder(tile);
-  hinted(b.create(Opcode::tile_store, {}, address_and_value(b, view, index, tile, options)), options.eviction);
+  hinted(b.create(Opcode::tile_store, {}, address_and_value(b, view, index, tile, options)),
+         options.eviction);
 }
 
 Tile load_at(const View& view, const Indices& offset, const Shape& shape,
@@ -210,7 +211,9 @@ Tile gather(const View& view, const Indices& indices, const GatherOptions& optio
 void scatter(const View& view, const Indices& indices, const Operand& values,
              const ScatterOptions& options) {
   ir::Builder b = builder(values);
-  hinted(b.create(Opcode::tile_store, {}, address_elements(b, view, indices, &values, options.mask)), options.eviction);
+  hinted(
+      b.create(Opcode::tile_store, {}, address_elements(b, view, indices, &values, options.mask)),
+      options.eviction);
 }
 
 #define TILEJIT_ATOMIC(name, kind)                                                                 \

@@ -120,7 +120,8 @@ Tile position_of_extreme(Opcode opcode, const Operand& x, const Axes& axes, Redu
   Value* values = value_of(x);
   values = b.cast(values, arithmetic_type(values->type.dtype));
   const uint32_t folded = Folded(values->type, axes, false, b.at).bits;
-  const Tile all = tile(values), positions = tile(row_major_positions(b, values->type.shape, folded));
+  const Tile all = tile(values),
+             positions = tile(row_major_positions(b, values->type.shape, folded));
   const Combiner extreme = applying(opcode, b.at, options.propagate_nan);
   const auto is = [&](const Tile& best, const Tile& value) {
     return options.propagate_nan ? value == best || value != value : value == best;

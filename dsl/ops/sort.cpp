@@ -101,7 +101,8 @@ public:
 private:
   /// Integers whose ascending order is the order wanted of `x`.
   Tile key_of(const Tile& x, bool zeros_tie) const {
-    const DType dtype = size_of(x.dtype()) < 4 && !ir::is_float(x.dtype()) ? i32 : arithmetic_type(x.dtype());
+    const DType dtype =
+        size_of(x.dtype()) < 4 && !ir::is_float(x.dtype()) ? i32 : arithmetic_type(x.dtype());
     const Tile value = astype(x, dtype);
     if (!ir::is_float(dtype)) return descending_ ? ~value : value;
     const Tile facing = descending_ ? -value : value;
@@ -139,11 +140,12 @@ private:
   Keys in_best_groups(Value* keys, int64_t count) {
     const int64_t group = int64_t{1} << (log2_of(padded(extent_) / count) + 1) / 2;
     const uint32_t within = uint32_t(group - 1) << keys->type.first_bit(axis_);
-    const Tile winners = tile(position_in(best_of(b_, smallest_of(b_, keys, axis_, within), axis_, count)));
+    const Tile winners =
+        tile(position_in(best_of(b_, smallest_of(b_, keys, axis_, within), axis_, count)));
     Shape shape = winners.shape(), members(shape.size() + 1, 1);
     shape[axis_] *= members[axis_ + 1] = group;
-    const Tile places = reshape(
-        expand_dims(winners & -group, axis_ + 1) + reshape(arange(group), members), shape);
+    const Tile places =
+        reshape(expand_dims(winners & -group, axis_ + 1) + reshape(arange(group), members), shape);
     return keys_at(value_of(take_along(tile(values_), places, axis_)), value_of(places));
   }
 

@@ -38,7 +38,8 @@ Json field(const Json& object, const char* key, const Json& fallback = {}) {
 double positive(const Json& object, const char* key, const Json& fallback = {}) {
   const Json value = field(object, key, fallback);
   require(!value.is_null(), "{} is missing", key);
-  require(value.is_number() && value > 0, "{} must be a positive number, not {}", key, value.dump());
+  require(value.is_number() && value > 0, "{} must be a positive number, not {}", key,
+          value.dump());
   return value;
 }
 
@@ -71,7 +72,8 @@ std::vector<float> rope_frequencies(const Json& json, int64_t head_size) {
     if (kind == "llama3") { // slows only those that made few turns in training
       const double turns = frequency * positive(rope, "original_max_position_embeddings") /
                            (2 * std::numbers::pi),
-                   low = positive(rope, "low_freq_factor"), high = positive(rope, "high_freq_factor");
+                   low = positive(rope, "low_freq_factor"),
+                   high = positive(rope, "high_freq_factor");
       require(low < high, "low_freq_factor must be less than high_freq_factor");
       kept = std::clamp((turns - low) / (high - low), 0.0, 1.0);
     }
@@ -113,7 +115,8 @@ Config config_from(const Json& json) {
 } // namespace
 
 Config read_config(const fs::path& folder) {
-  return reading(folder / "config.json", [](std::istream& in) { return config_from(Json::parse(in)); });
+  return reading(folder / "config.json",
+                 [](std::istream& in) { return config_from(Json::parse(in)); });
 }
 
 Weights::Weights(const fs::path& folder) : folder_(folder) {
@@ -134,7 +137,8 @@ void Weights::read_header(const fs::path& file) {
   reading(file, [&](std::istream& in) {
     const std::uint64_t length = fs::file_size(file);
     std::uint64_t header = 0;
-    require(in.read(reinterpret_cast<char*>(&header), 8) && header <= length - 8 && header < 1 << 27,
+    require(in.read(reinterpret_cast<char*>(&header), 8) && header <= length - 8 &&
+                header < 1 << 27,
             "this is no safetensors file: it may be cut short, or be only a Git LFS pointer");
     std::string text(header, '\0');
     in.read(text.data(), static_cast<std::streamsize>(header));
@@ -142,7 +146,8 @@ void Weights::read_header(const fs::path& file) {
     std::multimap<std::uint64_t, std::uint64_t> spans;
     for (const auto& [name, tensor] : tensors.items()) {
       if (name == "__metadata__") continue;
-      static const std::map<Json, tj::DType> types = {{"F32", tj::f32}, {"F16", tj::f16}, {"BF16", tj::bf16}};
+      static const std::map<Json, tj::DType> types = {
+          {"F32", tj::f32}, {"F16", tj::f16}, {"BF16", tj::bf16}};
       const auto type = types.find(tensor.at("dtype"));
       require(type != types.end(), "{} holds {}, but only F32, F16 and BF16 are supported", name,
               tensor["dtype"].dump());

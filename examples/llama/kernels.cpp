@@ -28,17 +28,20 @@ void multiply(View x, View w, View gains, View addend, View out, tj::Scalar<floa
   const Tile i = bid(0), j = bid(1);
   tj::Tiles parts(count, tj::zeros({tm, tn}, tj::f32));
   if (tm == 1) {
-    const Tile all = times_row(tj::load(w, {0, j, 0}, {count, tn, tk}), x, gains, epsilon, normalises);
+    const Tile all =
+        times_row(tj::load(w, {0, j, 0}, {count, tn, tk}), x, gains, epsilon, normalises);
     for (int part = 0; part < count; ++part) parts[part] = tj::extract(all, {part, 0}, {1, tn});
   } else {
     for (const Tile k : tj::range(tj::num_tiles(x, 1, tk))) {
       const Tile rows = tj::load(x, {i, k}, {tm, tk});
       for (int part = 0; part < count; ++part)
-        parts[part] = tj::mma(rows, tj::transpose(tj::load(w, {part, j, k}, {tn, tk})), parts[part]);
+        parts[part] =
+            tj::mma(rows, tj::transpose(tj::load(w, {part, j, k}, {tn, tk})), parts[part]);
     }
   }
   Tile y = count == 2 ? tj::silu(parts[0]) * parts[1] : parts[0];
-  if (adds) y += addend.rank() == 1 ? tj::load(addend, {j}, {tn}) : tj::load(addend, {i, j}, {tm, tn});
+  if (adds)
+    y += addend.rank() == 1 ? tj::load(addend, {j}, {tn}) : tj::load(addend, {i, j}, {tm, tn});
   tj::store(out, {i, j}, tj::astype(y, out.dtype()));
 }
 
@@ -48,12 +51,15 @@ void project_one_token(View x, View w, View gains, View bias, View angles, View 
                        View slots, View q, View keys, View values, tj::Scalar<float> epsilon,
                        bool has_bias, int tn, int depth) {
   const Tile j = bid(0), head = bid(1);
-  const Tile weights = tj::load(w, {head, 0, j, 0}, {2, tn, depth}), slot = tj::load(slots, {0}, {});
+  const Tile weights = tj::load(w, {head, 0, j, 0}, {2, tn, depth}),
+             slot = tj::load(slots, {0}, {});
   const Tile turn = tj::load(angles, {tj::load(positions, {0}, {}), 0, j}, {2, tn});
   Tile y = times_row(weights, x, gains, epsilon, true);
   if (has_bias) y += tj::load(bias, {head, 0, j}, {2, tn});
 
-  const auto half = [&](const Tile& both, int which) { return tj::extract(both, {which, 0}, {1, tn}); };
+  const auto half = [&](const Tile& both, int which) {
+    return tj::extract(both, {which, 0}, {1, tn});
+  };
   const Tile a = half(y, 0), b = half(y, 1), cos = half(turn, 0), sin = half(turn, 1);
   const Tile turned = tj::astype(tj::cat(a * cos - b * sin, b * cos + a * sin, 0), q.dtype());
   // The head lies inside just one of the three, and nothing is stored outside a tensor.
@@ -75,7 +81,8 @@ void attend_plainly(View q, View keys, View values, View table, View lengths, Vi
     const auto read = [&](const View& cache) {
       return tj::load(cache, {number, key_head, 0, 0}, {page, size}, {.order = {0, 2, 1, 3}});
     };
-    const Tile scores = tj::where(j * page + tj::arange(page) < length, tj::sum(read(keys) * query, 1), -INFINITY);
+    const Tile scores =
+        tj::where(j * page + tj::arange(page) < length, tj::sum(read(keys) * query, 1), -INFINITY);
     const Tile new_top = tj::maximum(top, tj::max(scores)), decay = tj::exp(top - new_top),
                weights = tj::exp(scores - new_top);
     top = new_top;
@@ -85,10 +92,12 @@ void attend_plainly(View q, View keys, View values, View table, View lengths, Vi
   tj::store(out, {token, head, 0}, sums / total);
 }
 
-/// The rows of each matrix that a block holds at once, so that all its loads are in flight together.
+/// The rows of each matrix that a block holds at once, so that all its loads are in flight
+/// together.
 int64_t rows_to_hold(int64_t matrices, int64_t depth) {
   constexpr std::uint64_t elements = 16384;
-  return static_cast<int64_t>(std::bit_floor(std::clamp<std::uint64_t>(elements / (matrices * depth), 1, 32)));
+  return static_cast<int64_t>(
+      std::bit_floor(std::clamp<std::uint64_t>(elements / (matrices * depth), 1, 32)));
 }
 
 } // namespace
@@ -96,7 +105,8 @@ int64_t rows_to_hold(int64_t matrices, int64_t depth) {
 Call linear(const Tensor& x, const Linear& layer, const Tensor& out, bool accumulates) {
   static const tj::Kernel kernel("linear", multiply, {.fast_math = true});
   const Tensor& w = layer.weights;
-  const auto product = [&](const Tensor& input, bool normalises, int64_t tm, int64_t tn, int64_t tk) {
+  const auto product = [&](const Tensor& input, bool normalises, int64_t tm, int64_t tn,
+                           int64_t tk) {
     return Call(kernel, {tj::cdiv(x.shape(0), tm), tj::cdiv(w.shape(1), tn)}, input, w,
                 layer.gains.value_or(w), accumulates ? out : layer.bias.value_or(w), out,
                 layer.epsilon, normalises, accumulates || layer.bias, w.shape(0), tm, tn, tk);
@@ -118,12 +128,15 @@ Call project_heads(const Tensor& x, const Linear& layer, const Tensor& angles, c
   const Tensor q = qkv.slice(1, 0, heads);
   if (x.shape(0) > 1)
     return linear(x, layer, qkv.reshape({x.shape(0), -1}))
-        .followed_by(tj::kernels::rope_and_cache(q, qkv.slice(1, heads, all - key_heads), qkv.slice(1, all - key_heads, all), batch.positions, angles, cache, batch.slots));
+        .followed_by(tj::kernels::rope_and_cache(q, qkv.slice(1, heads, all - key_heads),
+                                                 qkv.slice(1, all - key_heads, all),
+                                                 batch.positions, angles, cache, batch.slots));
   return Call(kernel, {tj::cdiv(half, tn), all}, x, layer.weights.reshape({all, 2, half, depth}),
               *layer.gains, layer.bias ? layer.bias->reshape({all, 2, half}) : angles,
-              angles.reshape({-1, 2, half}), batch.positions, batch.slots, q.reshape({heads, 2, half}),
-              cache.keys.reshape({-1, key_heads, 2, half}), cache.values.reshape({-1, key_heads, 2, half}),
-              layer.epsilon, layer.bias.has_value(), tn, depth);
+              angles.reshape({-1, 2, half}), batch.positions, batch.slots,
+              q.reshape({heads, 2, half}), cache.keys.reshape({-1, key_heads, 2, half}),
+              cache.values.reshape({-1, key_heads, 2, half}), layer.epsilon, layer.bias.has_value(),
+              tn, depth);
 }
 
 Call attend(const Tensor& qkv, const Batch& batch, const tj::kernels::PagedCache& cache,
@@ -132,15 +145,16 @@ Call attend(const Tensor& qkv, const Batch& batch, const tj::kernels::PagedCache
   const int64_t tokens = out.shape(0), heads = out.shape(1), key_heads = cache.keys.shape(2);
   const Tensor q = qkv.slice(1, 0, heads);
   if (out.dtype() == tj::f32)
-    return Call(plain, {tokens, heads}, q, cache.keys, cache.values, batch.table, batch.lengths, out,
-                cache.keys.shape(1), out.shape(2));
+    return Call(plain, {tokens, heads}, q, cache.keys, cache.values, batch.table, batch.lengths,
+                out, cache.keys.shape(1), out.shape(2));
   if (tokens == batch.table.shape(0))
     return tj::kernels::paged_decode(q, cache, batch.table, batch.lengths, out);
   const auto by_head = [&](const Tensor& x, int64_t first, int64_t count) {
     return x.slice(1, first, first + count).reshape({1, tokens, count, -1}).permute({0, 2, 1, 3});
   };
   return tj::kernels::attention(by_head(qkv, 0, heads), by_head(qkv, heads, key_heads),
-                                by_head(qkv, heads + key_heads, key_heads), by_head(out, 0, heads), true);
+                                by_head(qkv, heads + key_heads, key_heads), by_head(out, 0, heads),
+                                true);
 }
 
 } // namespace llama

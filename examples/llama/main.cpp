@@ -29,7 +29,8 @@ std::vector<Tokens> read_prompts(int64_t vocabulary) {
       int& id = prompt.emplace_back(-1);
       const char* const end = word.data() + word.size();
       if (std::from_chars(word.data(), end, id).ptr != end || id < 0 || id >= vocabulary)
-        throw std::runtime_error(fmt::format("line {}: '{}' is no token id from 0 to {}", number, word, vocabulary - 1));
+        throw std::runtime_error(
+            fmt::format("line {}: '{}' is no token id from 0 to {}", number, word, vocabulary - 1));
     }
     if (!prompt.empty()) prompts.push_back(prompt);
   }
@@ -62,7 +63,8 @@ public:
   void send(const tj::Stream& stream) const { all_.copy_from(host_, stream); }
   Batch batch() const {
     const auto field = [&](int i) { return all_.slice(0, i * tokens_, (i + 1) * tokens_); };
-    return {field(0), field(1), field(2), field(3), all_.slice(0, 4 * tokens_, all_.size()).reshape({-1, pages_})};
+    return {field(0), field(1), field(2), field(3),
+            all_.slice(0, 4 * tokens_, all_.size()).reshape({-1, pages_})};
   }
 
 private:
@@ -71,18 +73,22 @@ private:
 };
 
 void run(int argc, char** argv) {
-  example::Options options(argc, argv,
-                           "Continues prompts with a Llama or Qwen2 model. Each line of the input "
-                           "is the token ids\nof a prompt, and each line of the output those that follow.");
+  example::Options options(
+      argc, argv,
+      "Continues prompts with a Llama or Qwen2 model. Each line of the input "
+      "is the token ids\nof a prompt, and each line of the output those that follow.");
   const std::string folder = options.text("--model", "a Hugging Face folder", "."),
                     type = options.text("--dtype", "bf16, f16 or f32", "bf16"),
-                    path = options.text("--logits", "a file for (steps, prompts, vocabulary) in f32", "/dev/null");
+                    path = options.text(
+                        "--logits", "a file for (steps, prompts, vocabulary) in f32", "/dev/null");
   const int64_t steps = options.size("--steps", "the most tokens to add to a prompt", 32, 8);
-  const bool times = options.flag("--time", "print the time of each prefill, and of the first decode step");
+  const bool times =
+      options.flag("--time", "print the time of each prefill, and of the first decode step");
   options.finish();
 
   const Config config = read_config(folder);
-  std::vector<Tokens> sequences = read_prompts(config.vocabulary), added(sequences.size()), pages(sequences.size());
+  std::vector<Tokens> sequences = read_prompts(config.vocabulary), added(sequences.size()),
+                      pages(sequences.size());
   const int64_t count = std::ssize(sequences);
   int64_t longest = 0, all_pages = 0;
   for (const Tokens& prompt : sequences) {
@@ -90,7 +96,9 @@ void run(int argc, char** argv) {
     all_pages += tj::cdiv(std::ssize(prompt) + steps - 1, page_size);
   }
   if (longest > config.positions)
-    throw std::runtime_error(fmt::format("a sequence would reach {} tokens, but max_position_embeddings is {}", longest, config.positions));
+    throw std::runtime_error(
+        fmt::format("a sequence would reach {} tokens, but max_position_embeddings is {}", longest,
+                    config.positions));
   const tj::Device device = tj::Device::best();
   const tj::Stream stream = device.stream();
   const Model model(config, Weights(folder), device, dtype_named(type), all_pages, longest);
@@ -105,14 +113,17 @@ void run(int argc, char** argv) {
     inputs.send(stream);
     graph.launch(stream);
     if (times && !label.empty())
-      fmt::print(stderr, "{}: {:.1f} us\n", label, 1e6 * device.time([&](const tj::Stream& on) { graph.launch(on); }));
+      fmt::print(stderr, "{}: {:.1f} us\n", label,
+                 1e6 * device.time([&](const tj::Stream& on) { graph.launch(on); }));
   };
 
   for (int64_t i = 0; i < count; ++i) {
     grow(i);
     Inputs inputs(device, std::ssize(sequences[i]), 1, std::ssize(pages[i]));
-    for (int at = 0; at < std::ssize(sequences[i]); ++at) inputs.set(at, 0, sequences[i], at, pages[i]);
-    launch(model.forward(inputs.batch(), logits.slice(0, i, i + 1), next.slice(0, i, i + 1)).capture(device),
+    for (int at = 0; at < std::ssize(sequences[i]); ++at)
+      inputs.set(at, 0, sequences[i], at, pages[i]);
+    launch(model.forward(inputs.batch(), logits.slice(0, i, i + 1), next.slice(0, i, i + 1))
+               .capture(device),
            inputs, fmt::format("prefill of {} tokens", sequences[i].size()));
     stream.synchronize();
   }

@@ -36,10 +36,13 @@ Tensor joined(const std::vector<Tensor>& parts) {
 
 Model::Model(const Config& config, Weights weights, tj::Device device, tj::DType dtype,
              int64_t pages, int64_t longest)
-    : config_(config),
-      embeddings_(weights.take("model.embed_tokens.weight", device, {config.vocabulary, config.hidden}, dtype)),
+    : config_(config), embeddings_(weights.take("model.embed_tokens.weight", device,
+                                                {config.vocabulary, config.hidden}, dtype)),
       angles_(rope_angles(config.frequencies, longest, device)),
-      head_{embeddings_, {}, weights.take("model.norm.weight", device, {config.hidden}, dtype), config.epsilon} {
+      head_{embeddings_,
+            {},
+            weights.take("model.norm.weight", device, {config.hidden}, dtype),
+            config.epsilon} {
   if (config.ties_embeddings)
     weights.ignore("lm_head.weight");
   else
@@ -60,13 +63,20 @@ Model::Model(const Config& config, Weights weights, tj::Device device, tj::DType
     };
     std::optional<Tensor> bias;
     if (config.has_qkv_bias)
-      bias = joined({take("self_attn.q_proj.bias", {q}), take("self_attn.k_proj.bias", {k}), take("self_attn.v_proj.bias", {k})});
-    const Tensor qkv = joined({matrix("self_attn.q", q, hidden), matrix("self_attn.k", k, hidden), matrix("self_attn.v", k, hidden)}),
-                 gate_and_up = joined({matrix("mlp.gate", inner, hidden), matrix("mlp.up", inner, hidden)});
+      bias = joined({take("self_attn.q_proj.bias", {q}), take("self_attn.k_proj.bias", {k}),
+                     take("self_attn.v_proj.bias", {k})});
+    const Tensor qkv = joined({matrix("self_attn.q", q, hidden), matrix("self_attn.k", k, hidden),
+                               matrix("self_attn.v", k, hidden)}),
+                 gate_and_up =
+                     joined({matrix("mlp.gate", inner, hidden), matrix("mlp.up", inner, hidden)});
     layers_.push_back({
-        {qkv.reshape({1, -1, hidden}), bias, take("input_layernorm.weight", {hidden}), config.epsilon},
+        {qkv.reshape({1, -1, hidden}), bias, take("input_layernorm.weight", {hidden}),
+         config.epsilon},
         {matrix("self_attn.o", hidden, q).reshape({1, hidden, q})},
-        {gate_and_up.reshape({2, inner, hidden}), {}, take("post_attention_layernorm.weight", {hidden}), config.epsilon},
+        {gate_and_up.reshape({2, inner, hidden}),
+         {},
+         take("post_attention_layernorm.weight", {hidden}),
+         config.epsilon},
         {matrix("mlp.down", hidden, inner).reshape({1, hidden, inner})},
         {new_cache(), new_cache()},
     });

@@ -63,7 +63,8 @@ public:
   Argument(std::nullopt_t) : is_absent_(true) {}
   template <std::derived_from<Tensor> T>
   Argument(const std::optional<T>& tensor)
-      : Argument(tensor ? Argument(static_cast<const Tensor&&>(*tensor)) : Argument(std::nullopt)) {}
+      : Argument(tensor ? Argument(static_cast<const Tensor&&>(*tensor)) : Argument(std::nullopt)) {
+  }
   template <detail::Number T> Argument(T value) : value_(value) {}
   template <class T>
   requires std::is_enum_v<T> Argument(T value)

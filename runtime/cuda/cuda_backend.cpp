@@ -195,7 +195,7 @@ public:
   }
 
   bool has_dependent_launch() const override {
-    return Driver::version() >= 12030 && codegen::Target::named(arch()).has_dependent_launch();
+    return allows_dependent_launch() && codegen::Target::named(arch()).has_dependent_launch();
   }
 
   detail::Replay capture(const Stream& stream, function_ref<void(const Stream&)> enqueue) override {

@@ -25,6 +25,9 @@ struct Gpu {
   }
 };
 
+/// Older drivers cannot put one in a graph.
+bool allows_dependent_launch();
+
 std::unique_ptr<detail::Executable> load_kernel(const Gpu& gpu, std::shared_ptr<Variant> variant);
 /// Records what `enqueue` puts on `stream`, and runs none of it.
 detail::Replay capture_graph(const Gpu& gpu, const Stream& stream,

@@ -1,4 +1,5 @@
 #include "cuda/gpu.h"
+#include "environment.h"
 #include "nvrtc_library.h"
 #include "parameters.h"
 
@@ -57,7 +58,7 @@ public:
     auto* const on = static_cast<CUstream>(stream);
     const unsigned blocks = blocks_to_launch(config_.grid, launch, resident_),
                    threads = config_.threads, shared_bytes = config_.shared_bytes;
-    if (!launch.may_start_early || !variant_->request().facts.is_dependent)
+    if (!launch.may_start_early || !starts_early_)
       return driver.check(driver.LaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes,
                                               on, parameters.pointers(), nullptr),
                           "launching", launch.at);
@@ -94,9 +95,15 @@ private:
   const codegen::LaunchConfig& config_;
   CUkernel kernel_ = nullptr;
   int resident_ = 0;
+  const bool starts_early_ = variant_->request().facts.is_dependent && allows_dependent_launch();
 };
 
 } // namespace
+
+bool allows_dependent_launch() {
+  return Driver::version() >= 12030 &&
+         switch_in_environment("TILEJIT_DEPENDENT_LAUNCH").value_or(true);
+}
 
 std::unique_ptr<detail::Executable> load_kernel(const Gpu& gpu, std::shared_ptr<Variant> variant) {
   return std::make_unique<LoadedKernel>(gpu, std::move(variant));

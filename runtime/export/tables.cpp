@@ -33,7 +33,8 @@ std::string facts_in_c(Variant& variant, int position) {
     fail(variant.function().at, "a kernel that takes a TensorList cannot be exported");
   if (facts.kind != Kind::view)
     return fmt::format("{{.is_constant = true, .constant = (int64_t){:#x}u}}",
-                       ir::is_float(facts.dtype) ? facts.bits : ir::convert(facts.bits, facts.dtype, i64));
+                       ir::is_float(facts.dtype) ? facts.bits
+                                                 : ir::convert(facts.bits, facts.dtype, i64));
 
   // Tensors that are only read may overlap as they like.
   uint64_t apart_from = 0;

@@ -26,8 +26,8 @@ std::string fault(const std::string& pattern, const std::string& replacement, bo
   const Tensor out = on_device(multiplies ? poisoned({64, 64}) : poisoned({512, 64}, tj::f16));
   const tj::kernels::Call call =
       multiplies ? tj::kernels::matmul(a, b, out, {64, 64, 64})
-                       .with({.stages = 2, .max_sm = max_sm, .keeps_tile = true})
-          : tj::kernels::transpose(a, out);
+                       .with({.stages = 3, .max_sm = max_sm, .keeps_tile = true})
+                 : tj::kernels::transpose(a, out);
   if (std::string error = error_of([&] { call.launch(device.stream()); }); error != "no error")
     return error;
   return mismatch(numbers(out), multiplies ? product(a, b) : numbers(a.permute({1, 0})), 1e-4);
@@ -84,7 +84,7 @@ TEST_CASE("a product's proxy fences are missed when they are taken out") {
               sum = tj::mma(tj::load(x, {0, k}, {rows, 64}), tj::load(x, {0, k}, {64, 64}), sum);
             tj::store(out, {tj::bid(0), 0}, tj::astype(sum, tj::f16));
           },
-          {.stages = 2, .keeps_tile = true});
+          {.stages = 3, .keeps_tile = true});
       const std::string error = error_of([&] { kernel.launch(device.stream(), {4}, x, out); });
       return found ? error : "";
     };

@@ -53,6 +53,7 @@ void check_launch(const std::function<std::string()>& launch, const tj::Call& ca
     return;
   }
   const std::string asked = mock_log();
+  const ScopedVariable in_turn("TILEJIT_DEPENDENT_LAUNCH", "off");
   call.launch(stream());
   CHECK_CONTAINS(asked, "launch on 0");
   CHECK(asked == mock_log());
@@ -68,8 +69,14 @@ const tj::Kernel scaled_product("a */ \"product\"\n", [](View a, View b, View c,
 });
 
 tj::Call product_call(const Tensor& a, const Tensor& b, const Tensor& c, int tile = 64) {
-  return {
-      scaled_product, {tj::cdiv(c.shape(0), tile), tj::cdiv(c.shape(1), tile)}, a, b, c, -2, tile};
+  // A launch picks a tile for its own sizes, where the mock is to see the exported one.
+  return {scaled_product.with({.keeps_tile = is_mock()}),
+          {tj::cdiv(c.shape(0), tile), tj::cdiv(c.shape(1), tile)},
+          a,
+          b,
+          c,
+          -2,
+          tile};
 }
 
 TEST_CASE("a product with tensor maps, for several targets and facts, at other sizes") {

@@ -152,6 +152,8 @@ static void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrie
 template <int Bytes> void copy_async(u32 to, const void* from, u32 valid) { machine->copy_async(to, from, Bytes, valid); }
 static void arrive_after_copies(u32 barrier) { machine->arrive_after_copies(barrier, true); }
 static void wait_for_copies() { machine->commit_copies(), machine->wait_for_copies(0); }
+static void let_later_kernels_start() {}
+static void await_earlier_kernels() {}
 static void fence_async() { machine->fence_async(); }
 static void prefetch_map(const TensorMap*) {}
 template <int Rank> void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_load(to, map, barrier, c); }

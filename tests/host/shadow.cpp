@@ -16,8 +16,8 @@ bool may_follow(const Event& earlier, const Event& later, const Observer& by) {
 }
 
 std::string fault(unsigned offset, const Event& earlier, const Event& later, const Observer& by) {
-  static constexpr const char* names[] = {"an atomic", "a read",        "a wgmma",    "a TMA store", "a write",
-                                          "mbarrier.init", "a cp.async", "a TMA load"};
+  static constexpr const char* names[] = {"an atomic", "a read",        "a wgmma",    "a TMA store",
+                                          "a write",   "mbarrier.init", "a cp.async", "a TMA load"};
   const bool is_ordered = by.follows(earlier.stamp);
   return fmt::format("{} at shared + {}: {} by thread {} follows {} by thread {} {}",
                      is_ordered ? "a missing proxy fence" : "a race in shared memory", offset,
@@ -36,7 +36,8 @@ std::string Shadow::record(unsigned offset, int bytes, Event event, const Observ
       return fault(at, events_[old.write], event, by);
     const bool changes_kind =
         (event.access == Access::atomic) != (events_[old.read].access == Access::atomic);
-    for (unsigned read = writes || changes_kind ? old.read : 0; read; read = events_[read].earlier_read)
+    for (unsigned read = writes || changes_kind ? old.read : 0; read;
+         read = events_[read].earlier_read)
       if (!may_follow(events_[read], event, by)) return fault(at, events_[read], event, by);
 
     // Whatever follows an agent's new read follows its older one too.

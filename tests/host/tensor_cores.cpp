@@ -96,7 +96,9 @@ void Simulator::mma_sync(Element a_element, Element b_element, void* sums, const
     if (a_element == Element::f64) {
       needs(80, "mma.sync of f64");
       // Lane l holds place l % 4 along K: of rows l / 4 and 8 further down, and of column l / 4.
-      const auto at = [](const unsigned* w) { return std::bit_cast<double>(std::array{w[0], w[1]}); };
+      const auto at = [](const unsigned* w) {
+        return std::bit_cast<double>(std::array{w[0], w[1]});
+      };
       for (int lane = 0; lane < 32; ++lane)
         for (int i = 0; i < 4; ++i)
           for (int k = 0; k < 4; ++k) {

@@ -116,12 +116,14 @@ TEST_CASE("attention and its gradients: ragged, with empty sequences") {
 TEST_CASE("ragged attention keeps within its tensors, whatever the starts") {
   const Tensor x = random({40, 2, 32}, tj::f16), around = poisoned({120, 2, 32}, tj::f16);
   const kernels::AttentionOptions options = {
-      .ragged = {{tensor({-7, 20, 2e9, 30, -2e9, 90}, tj::i32), tensor({0, 9e9, 5, -9e9, 3, 41}, tj::i64)}}};
+      .ragged = {{tensor({-7, 20, 2e9, 30, -2e9, 90}, tj::i32),
+                  tensor({0, 9e9, 5, -9e9, 3, 41}, tj::i64)}}};
   kernels::attention(x, x, x, around.slice(0, 40, 80), options).launch(stream());
   for (const int64_t start : {0, 80})
     CHECK_VALUES(around.slice(0, start, start + 40), Numbers(x.size(), NAN));
-  check_error("attention: the scale must be positive",
-              [&] { return kernels::attention(x, x, x, x, {.scale = 0, .ragged = options.ragged}); });
+  check_error("attention: the scale must be positive", [&] {
+    return kernels::attention(x, x, x, x, {.scale = 0, .ragged = options.ragged});
+  });
   check_error("options.lse must be",
               [&] { return kernels::attention_backward(x, x, x, x, x, x, x, x, options); });
 }
@@ -132,7 +134,8 @@ struct Pages {
   static constexpr int64_t batch = 6;
   int64_t page_size, each, count = batch * each;
   Numbers lengths = {37, 0, 1e6, -3, 1, 96},
-          table = generate(count, [&](int64_t i) { return i == each * 2 + 1 ? 1e6 : i * 11 % count; });
+          table =
+              generate(count, [&](int64_t i) { return i == each * 2 + 1 ? 1e6 : i * 11 % count; });
 
   int64_t length(int64_t b) const { return std::clamp<int64_t>(lengths[b], 0, each * page_size); }
   int64_t slot(int64_t b, int64_t token) const {

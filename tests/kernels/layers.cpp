@@ -30,7 +30,8 @@ TEST_CASE("rope, with and without the cache write") {
         }
       for (int64_t j = 0; j < key_heads * size && slots[i] >= 0 && slots[i] < 12; ++j) {
         keys[slots[i] * key_heads * size + j] = rotated[(i * all + heads) * size + j] / 0.5;
-        values[slots[i] * key_heads * size + j] = x[(i * all + heads + key_heads) * size + j] / 0.25;
+        values[slots[i] * key_heads * size + j] =
+            x[(i * all + heads + key_heads) * size + j] / 0.25;
       }
     }
     const kernels::PagedCache cache = {poisoned({3, 4, key_heads, size}, held),
@@ -179,7 +180,8 @@ TEST_CASE("mixture_of_experts, and route") {
   for (int64_t i = 0; i < tokens; ++i) {
     const Numbers powers = generate(count, [&](int64_t e) { return std::exp(all[i * count + e]); });
     std::vector<int> order = {0, 1, 2, 3, 4};
-    std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return powers[a] > powers[b]; });
+    std::stable_sort(order.begin(), order.end(),
+                     [&](int a, int b) { return powers[a] > powers[b]; });
     for (const int e : std::span(order).first(top)) {
       chosen.push_back(e);
       among_chosen.push_back(powers[e] / (powers[order[0]] + powers[order[1]] + powers[order[2]]));

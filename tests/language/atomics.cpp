@@ -177,8 +177,9 @@ TEST_CASE("misused atomic loads and stores are refused") {
     return error_of([&] { run({1}, body, poisoned({4}, dtype)); });
   };
   using enum tj::MemoryOrder;
-  CHECK_CONTAINS(refusal(tj::i32, [](View x) { (void)tj::atomic_load(x, {0}, {.order = release}); }),
-                 "atomic_load cannot release");
+  CHECK_CONTAINS(
+      refusal(tj::i32, [](View x) { (void)tj::atomic_load(x, {0}, {.order = release}); }),
+      "atomic_load cannot release");
   CHECK_CONTAINS(refusal(tj::i32, [](View x) { tj::atomic_store(x, {0}, 1, {.order = acquire}); }),
                  "atomic_store cannot acquire");
   CHECK_CONTAINS(refusal(tj::i8, [](View x) { tj::atomic_store_add(x, {0}, 1); }),

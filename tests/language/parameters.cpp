@@ -11,7 +11,8 @@ TEST_CASE("a list's tensors are picked at run time") {
   const tj::Kernel scale("scale", [](Views from, Views to) {
     const View x = from[tj::bid(0) - 1];
     for (const Tile i : tj::range(tj::num_tiles(x, 0, 256)))
-      tj::store(to[tj::bid(0) - 1], {i}, tj::load(x, {i}, {256}) * tj::astype(from.size(), x.dtype()));
+      tj::store(to[tj::bid(0) - 1], {i},
+                tj::load(x, {i}, {256}) * tj::astype(from.size(), x.dtype()));
   });
   for (const bool is_aligned : {true, false}) {
     std::vector<Tensor> from, to;
@@ -53,7 +54,8 @@ TEST_CASE("grouped products take their matrices from lists") {
     const int64_t depth = a[g].shape(1);
     CHECK_VALUES(out[g], generate(out[g].size(), [&](int64_t i) {
                    double sum = 0;
-                   for (int64_t k = 0; k < depth; ++k) sum += x[i / 40 * depth + k] * y[k * 40 + i % 40];
+                   for (int64_t k = 0; k < depth; ++k)
+                     sum += x[i / 40 * depth + k] * y[k * 40 + i % 40];
                    return sum;
                  }));
   }

@@ -176,7 +176,8 @@ TEST_CASE("topk agrees with a stable sort, for every kind of key") {
         std::stable_sort(order.begin(), order.end(), [&](double i, double j) {
           return !std::isnan(v[size_t(i)]) && !(v[size_t(i)] <= v[size_t(j)]);
         });
-        return generate(one.k, [&](int64_t i) { return wants_positions ? order[i] : v[size_t(order[i])]; });
+        return generate(
+            one.k, [&](int64_t i) { return wants_positions ? order[i] : v[size_t(order[i])]; });
       });
     };
     CHECK_VALUES(compute(x, [&](const Tile& x) { return tj::topk(x, one.k, one.axis).indices; }),
@@ -195,12 +196,14 @@ TEST_CASE("a descending sort keeps the ends of each type") {
 }
 
 TEST_CASE("histogram counts what lies in its bins") {
-  for (const auto& [dtype, rows, bins] : {std::tuple(tj::i32, 24, 256), {tj::i8, 1, 10}, {tj::i64, 3, 1}}) {
+  for (const auto& [dtype, rows, bins] :
+       {std::tuple(tj::i32, 24, 256), {tj::i8, 1, 10}, {tj::i64, 3, 1}}) {
     const Tensor x = random({5 * rows, 100}, dtype, -5, 120), out = poisoned({5, bins}, tj::i32);
     run(
         {5},
         [](View x, View out, int rows, int bins) {
-          tj::store(out, {tj::bid(0), 0}, tj::histogram(tj::load(x, {tj::bid(0), 0}, {rows, 100}), bins));
+          tj::store(out, {tj::bid(0), 0},
+                    tj::histogram(tj::load(x, {tj::bid(0), 0}, {rows, 100}), bins));
         },
         x, out, rows, bins);
     Numbers expected(5L * bins);
@@ -210,7 +213,9 @@ TEST_CASE("histogram counts what lies in its bins") {
     CHECK_VALUES(out, expected);
   }
   const auto refusal = [](tj::DType dtype, int bins) {
-    return error_of([&] { compute(tensor({1}, dtype), [&](const Tile& x) { return tj::histogram(x, bins); }); });
+    return error_of([&] {
+      compute(tensor({1}, dtype), [&](const Tile& x) { return tj::histogram(x, bins); });
+    });
   };
   CHECK_CONTAINS(refusal(tj::f32, 4), "histogram counts integers, not f32");
   CHECK_CONTAINS(refusal(tj::i32, 0), "1 to 8192 bins");

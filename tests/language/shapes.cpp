@@ -153,7 +153,8 @@ TEST_CASE("halves that are taken and joined again and again") {
   const Tensor result = compute(x, [](Tile x) {
     for (int step = 0; step < 10; ++step) {
       const auto half = [&](int which) {
-        return tj::reshape(tj::extract(tj::reshape(x, {2, 512, 2}), {0, 0, which}, {2, 512, 1}), {2, 512});
+        return tj::reshape(tj::extract(tj::reshape(x, {2, 512, 2}), {0, 0, which}, {2, 512, 1}),
+                           {2, 512});
       };
       x = tj::cat(half(0) + half(1), half(0) - half(1), 1);
     }
@@ -163,7 +164,8 @@ TEST_CASE("halves that are taken and joined again and again") {
   CHECK_VALUES(result, generate(2048, [&](int64_t i) {
                  double sum = 0;
                  for (unsigned j = 0; j < 1024; ++j)
-                   sum += (std::popcount(j & unsigned(i)) % 2 ? -1 : 1) * given[i / 1024 * 1024 + j];
+                   sum +=
+                       (std::popcount(j & unsigned(i)) % 2 ? -1 : 1) * given[i / 1024 * 1024 + j];
                  return sum;
                }));
 }

@@ -20,10 +20,10 @@ TEST_CASE("local memory is reported when nothing is spilled") {
 
 TEST_CASE("a sort's trips through shared memory are told, and scalar loads are not") {
   const tj::Kernel kernel("k", [](View x, View start) {
-    tj::store(x, {0}, tj::sort(tj::load(x, {tj::load(start, {0}, {})}, {2048}), 0));
+    tj::store(x, {0}, tj::sort(tj::load(x, {tj::load(start, {0}, {})}, {8192}), 0));
   });
   const std::string text =
-      kernel.compile({"sm_90a", {1}}, counting({2048}), counting({1}, tj::i32)).report().text();
+      kernel.compile({"sm_90a", {1}}, counting({8192}), counting({1}, tj::i32)).report().text();
   CHECK_CONTAINS(text, "bytes of shared memory [");
   CHECK_CONTAINS(text, "load of argument 0");
   CHECK(!contains(text, "argument 1"));

@@ -12,11 +12,14 @@ from . import (
     long_arrays,
     memory_sweeps,
     numerics,
+    old_gpus,
     product_sweeps,
     products,
     quantised,
     ranking,
     rows,
+    serving,
+    size_sweeps,
     training,
 )
 
@@ -26,10 +29,12 @@ def gallery() -> Iterator[Sized]:
         elementwise,
         rows,
         products,
+        old_gpus,
         layers,
         quantised,
         attention,
         decode,
+        serving,
         training,
         convolutions,
         long_arrays,
@@ -42,3 +47,4 @@ def gallery() -> Iterator[Sized]:
 def sweeps() -> Iterator[Sized]:
     yield from memory_sweeps.cases()
     yield from product_sweeps.cases()
+    yield from size_sweeps.cases()

@@ -43,6 +43,7 @@ def paged(
         "gather": tiles("paged", (1, 64, some), (1, 32, many), (1, 128, few), (1, 64, few)),
         "cat": tiles("paged", (0, 64, few), (0, 64, some)),
         "gather-4warps": [Ours("paged", 1, 64, some, warps=4)],
+        "ready": [Ours("paged_decode")],
     }
     triton = [(64, some, 4, 3), (64, few, 4, 3), (128, few, 4, 2), (32, many, 2, 3)]
     return Case(
@@ -81,6 +82,7 @@ def mla(b: int, length: int, heads: int) -> Case:
         "default": [Ours("mla", *tile, 512) for tile in shapes],
         "warps": [Ours("mla", *shapes[1], 512, warps=w) for w in warps],
         "columns-split": tiles("mla", *narrow),
+        "ready": [Ours("latent_decode")],
     }
     return Case(
         make, [4], reference, ours, lambda: {"triton": each(peers.decode.mla, triton)}, 1e-2

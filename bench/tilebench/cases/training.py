@@ -68,10 +68,11 @@ def attention(h: int, s: int, d: int) -> Case:
         {
             "two-pass": tiles("attention_backward", *shapes),
             "atomic-dq": tiles("attention_backward_atomic", (128, 64), (64, 64)),
+            "ready": tiles("ready_attention_backward", 0, 1),
         },
         lambda: {"cudnn": cudnn, "triton": each(peers.attention_backward.two_pass, triton)},
         1e-2,
-        unordered=["atomic-dq"],
+        unordered=["atomic-dq", "ready"],
     )
 
 

@@ -12,24 +12,25 @@ from .. import libraries
 from ..case import Contestant
 
 
-def cutlass() -> list[Contestant]:
-    """Empty unless the optional library has been built."""
-    path = libraries.path_of("tilejit_cutlass")
+def cutlass(sm: int = 90) -> list[Contestant]:
+    """Empty unless the optional library has been built. Before sm_90, three tensors will do too."""
+    name, count = ("dual_gemm", 3) if sm == 90 else ("old_gpus", 7)
+    path = libraries.path_of(f"cutlass_{name}")
     if not path.exists():
         return []
-    function = ctypes.CDLL(str(path)).cutlass_dual_gemm
+    function = ctypes.CDLL(str(path))["cutlass_dual_gemm" if sm == 90 else f"cutlass_sm{sm}"]
     function.restype = ctypes.c_bool
 
     def configured(configuration: int) -> Contestant:
         def launch(*tensors: torch.Tensor) -> None:
-            pointers = [ctypes.c_void_p(x.data_ptr()) for x in tensors]
+            a, b, *c, out = (ctypes.c_void_p(x.data_ptr()) for x in tensors)
             stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-            if not function(configuration, *pointers, len(tensors[0]), stream):
+            if not function(configuration, a, b, c[0] if c else None, out, len(tensors[0]), stream):
                 raise RuntimeError("CUTLASS refused the problem")
 
         return launch
 
-    return [configured(i) for i in range(3)]
+    return [configured(i) for i in range(count)]
 
 
 @triton.jit

@@ -53,6 +53,35 @@ def by_rows(operation: str, warps: int, *tensors: Tensor) -> None:
 
 
 @triton.jit
+def masked_kernel(
+    x: tl.tensor,
+    weight: tl.tensor,
+    bias: tl.tensor,
+    out: tl.tensor,
+    n: tl.tensor,
+    tile: tl.constexpr,
+    is_norm: tl.constexpr,
+) -> None:
+    j = tl.arange(0, tile)
+    at, live = tl.program_id(0) * n + j, j < n
+    row = tl.load(x + at, live, 0.0 if is_norm else -float("inf")).to(tl.float32)
+    if is_norm:
+        row = tl.where(live, row - tl.sum(row) / n, 0.0)
+        row *= tl.rsqrt(tl.sum(row * row) / n + 1e-5) * tl.load(weight + j, live)
+        row += tl.load(bias + j, live)
+    else:
+        powers = tl.exp(row - tl.max(row))
+        row = powers / tl.sum(powers)
+    tl.store(out + at, row, live)
+
+
+def masked_rows(is_norm: bool, warps: int, *tensors: Tensor) -> None:
+    x, weight, bias, out = tensors[0], tensors[1], tensors[-2], tensors[-1]
+    m, n = x.shape
+    masked_kernel[(m,)](x, weight, bias, out, n, round_up(n), is_norm, num_warps=warps)
+
+
+@triton.jit
 def add_norm_kernel(
     x: tl.tensor,
     residual: tl.tensor,

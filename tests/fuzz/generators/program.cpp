@@ -98,12 +98,15 @@ private:
   Term load(const tj::Shape& shape, int input) {
     const Term i = index(0), j = index(1);
     const std::vector<int> order = dice_.one_in(5) ? std::vector{1, 0} : std::vector<int>();
-    const tj::LoadOptions options = {.padding = dice_.one_in(4) ? 1 : 0, .order = order, .eviction = tj::Eviction(program_.seed / 2 % 3)};
+    const tj::LoadOptions options = {.padding = dice_.one_in(4) ? 1 : 0,
+                                     .order = order,
+                                     .eviction = tj::Eviction(program_.seed / 2 % 3)};
     const bool by_element = dice_.one_in(5);
     return TERM((by_element ? tj::load_at : tj::load)(views_.inputs[input], {i.tile, j.tile}, shape,
                                                       options, {}),
-                "load{}(in{}, {{{}, {}}}, {}, {{{}, {}, {{}}, Eviction({})}})", by_element ? "_at" : "", input, i.text,
-                j.text, shape, options.padding.bits, order, static_cast<int>(options.eviction));
+                "load{}(in{}, {{{}, {}}}, {}, {{{}, {}, {{}}, Eviction({})}})",
+                by_element ? "_at" : "", input, i.text, j.text, shape, options.padding.bits, order,
+                static_cast<int>(options.eviction));
   }
 
   Term source() {
