@@ -80,6 +80,10 @@ AccessReport report_access(const MemoryOp& access, ArrayRef<Sample> samples,
     for (int i = 0; i < access.tile().bits(); ++i)
       if ((boxes->inside | boxes->between) & bit(i))
         (boxes->inside & bit(i) ? within : between).images.push_back(bit(i));
+  } else if (!op.annotations.get<Access>().dense_axes.empty()) {
+    report.path = "plain";
+    report.vector_bytes = max_vector_bytes;
+    within = LinearMap::identity(access.tile().bits());
   } else {
     const Access& plan = op.annotations.get<Access>();
     report.path = op.opcode == Opcode::copy_async ? "cp.async" : "plain";
@@ -111,6 +115,8 @@ const char* exchange_kind(const Op& op) {
   case Opcode::scan: return "a scan";
   case Opcode::histogram: return "a histogram";
   case Opcode::sort_step: return "a step of a sort";
+  case Opcode::tile_load:
+  case Opcode::tile_store: return "short rows that are moved as one run";
   default: return "a move within a tile";
   }
 }
@@ -161,8 +167,8 @@ Report describe(const Lowered& lowered, const Target& target, ArrayRef<Sample> s
   const IntegerFacts integers(function);
   ir::walk(*function.body, [&](const Op& op) {
     if (MemoryOp::matches(op))
-      return report.accesses.push_back(report_access(MemoryOp(op), samples, integers));
-    const Scratch* scratch = op.annotations.find<Scratch>();
+      report.accesses.push_back(report_access(MemoryOp(op), samples, integers));
+    const Scratch* scratch = op.annotations.has<Boxes>() ? nullptr : op.annotations.find<Scratch>();
     if (scratch) report.exchanges.push_back({op.at, exchange_kind(op), scratch->bytes});
     if (scratch && op.opcode == Opcode::convert_layout) report.conversions.push_back(op.at);
   });

@@ -18,7 +18,13 @@ struct ArgumentFacts {
   std::uint8_t same_as = 0;
   DType extent_type = i32;
   DType stride_type = i32;
-  enum : std::uint8_t { overlaps_itself = 1, fits_tensor_map = 2, is_settled = 4 };
+  /// `has_short_rows` is only a guess, which the kernel checks.
+  enum : std::uint8_t {
+    overlaps_itself = 1,
+    fits_tensor_map = 2,
+    is_settled = 4,
+    has_short_rows = 8
+  };
   std::uint8_t flags = 0;
   /// The largest powers of two, up to 16 bytes' worth, that divide each extent and stride.
   std::array<std::uint8_t, limits::rank> extent_divisor = {};

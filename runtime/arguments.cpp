@@ -77,6 +77,14 @@ void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
   }
 }
 
+/// Whether rows lie end to end, each of them too short and too misaligned for vectors.
+bool has_short_rows(const Tensor& tensor) {
+  if (tensor.rank() < 2) return false;
+  const int64_t width = tensor.shape().back();
+  return width > 1 && width % 2 && width * size_of(tensor.dtype()) <= codegen::line_bytes &&
+         size_of(tensor.dtype()) <= 4 && tensor.strides().end()[-2] == width;
+}
+
 void describe(const Tensor& tensor, const KernelOptions& options, ArgumentFacts& facts) {
   const bool hints = options.hints;
   const int element_bytes = size_of(tensor.dtype());
@@ -101,6 +109,8 @@ void describe(const Tensor& tensor, const KernelOptions& options, ArgumentFacts&
         extent == 1 || (extent > 0 && extent <= 1 << 30 && stride > 0 && stride < int64_t{1} << 36);
   }
   if (fits_map) facts.flags |= ArgumentFacts::fits_tensor_map;
+  if (hints && !options.batch_invariant && has_short_rows(tensor))
+    facts.flags |= ArgumentFacts::has_short_rows;
   describe_strides(tensor, facts);
 }
 

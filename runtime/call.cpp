@@ -47,7 +47,8 @@ std::vector<CompiledKernel> Call::compile_all(const std::string& arch) const {
 CompiledKernel Call::compile(const std::string& arch) const {
   const std::vector<CompiledKernel> all = compile_all(arch);
   const auto own = all.begin() + static_cast<std::ptrdiff_t>(own_);
-  own->compilation_->earlier.assign(all.begin(), own);
+  std::vector<CompiledKernel>& earlier = own->compilation_->earlier;
+  earlier.insert(earlier.begin(), all.begin(), own);
   own->compilation_->later.assign(own + 1, all.end());
   return *own;
 }

@@ -73,7 +73,8 @@ struct detail::Recording {
         stream, block, [&](const Step& step, std::span<const Argument> list, bool follows_fill) {
           runtime::Launch launch = Access::state(step.kernel).launch_of(step.grid, list);
           launch.may_start_early = overlaps && follows_kernel && !follows_fill;
-          if (block) launch.workspace.memory = static_cast<std::byte*>(block) + workspace_at;
+          if (plan->shares > 1)
+            launch.workspace.memory = static_cast<std::byte*>(block) + workspace_at;
           follows_kernel = launch.may_start_early || !plan->kernels.empty();
           if (!plan->kernels.empty())
             plan->launch(Access::backend(device), stream.handle(), launch);

@@ -1,5 +1,6 @@
 #include "analysis/addressing.h"
 
+#include "analysis/products.h"
 #include "target/target.h"
 
 namespace tilejit::codegen {
@@ -12,7 +13,7 @@ bool has_unit_stride(const MemoryOp& access, int axis) {
 } // namespace
 
 MemoryAnalysis::MemoryAnalysis(const Function& function, const Facts& facts)
-    : facts(facts), integers(function) {
+    : facts(facts), integers(function), multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
   ir::walk(*function.body, [&](const Op& op) {
     if (!MemoryOp::matches(op)) return;
     accesses.push_back(&op);
@@ -66,7 +67,51 @@ Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
     ++found.contiguous_bits;
   }
   limit_vector(access, found);
+  found.dense_axis = dense_axis(access, found);
   return found;
+}
+
+int MemoryAnalysis::dense_axis(const MemoryOp& access, const Addressing& found) const {
+  constexpr int fewest_row_bits = 5, most_bytes = 48 * 1024;
+  const ArrayRef<uint32_t> rows = ArrayRef<uint32_t>(found.order).drop_front(found.contiguous_bits);
+  if (!(facts.arguments[access.view().argument()].flags & ArgumentFacts::has_short_rows) ||
+      found.vector_bits || found.axis < 0 || count_of(rows) < fewest_row_bits ||
+      !access.has_scalar_indices() || access.indices()[found.axis]->constant() != 0 ||
+      access.op.opcode == Opcode::atomic || access.op.enclosing_loop() ||
+      access.tile().bytes() * count_of(accesses) > most_bytes || multiplies_)
+    return -1;
+  const int axis = access.window().moves[log2_of(rows[0])].axis;
+  for (int i = 0; i < count_of(rows); ++i)
+    if (access.window().offset(axis, rows[i]) != int64_t{1} << i) return -1;
+  // Along each axis, the live elements must be the first.
+  const int64_t live = live_span(access, axis) * live_span(access, found.axis);
+  const bool is_whole = axis != found.axis && live == access.tile().live_size();
+  return is_whole && (!access.mask() || mask_bound(access, axis)) ? axis : -1;
+}
+
+Value* mask_bound(const MemoryOp& access, int axis) {
+  const Rearranged mask = look_through_rearranges(access.mask());
+  const Op* test = mask.source->defined_by(Opcode::lt);
+  if (!test || !test->operands[1]->type.is_scalar() || mask.source->type.is_scalar() ||
+      access.mask()->type.size() != access.tile().size())
+    return nullptr;
+  const Rearranged places = look_through_rearranges(test->operands[0]);
+  const Op* iota = places.source->defined_by(Opcode::iota);
+  if (!iota || iota->result()->type.dtype != i32) return nullptr;
+  for (int i = 0; i < access.tile().bits(); ++i) {
+    const uint32_t source = places.to_source(mask.to_source(bit(i)));
+    if ((source ? iota->get<ir::Weights>().of_bit[log2_of(source)] : 0) !=
+        access.window().offset(axis, bit(i)))
+      return nullptr;
+  }
+  return test->operands[1];
+}
+
+int64_t live_span(const MemoryOp& access, int axis) {
+  const Type tile = access.tile();
+  uint32_t last = 0;
+  for (int i = 0; i < tile.rank(); ++i) last |= (tile.shape[i] - 1) << tile.first_bit(i);
+  return access.window().offset(axis, last) + 1;
 }
 
 Addressing MemoryAnalysis::widened(const MemoryOp& access) const {

@@ -22,6 +22,9 @@ struct Addressing {
   int64_t uniform_length = 1;
   /// Whether each vector is cut out of the two aligned ones around it.
   bool is_shifted = false;
+  /// If the tile is many short rows that probably lie end to end, the axis that counts them; else
+  /// -1.
+  int dense_axis = -1;
   /// Why `vector_bits` falls short of 16 bytes.
   std::string limit;
 };
@@ -57,10 +60,17 @@ public:
 
 private:
   void limit_vector(const MemoryOp& access, Addressing& found) const;
+  int dense_axis(const MemoryOp& access, const Addressing& found) const;
   bool is_on_tile_grid(const MemoryOp& access) const;
 
+  bool multiplies_;
   uint64_t written_ = 0;
 };
+
+/// If the mask lets just the first n places along `axis` through, n; else null.
+Value* mask_bound(const MemoryOp& access, int axis);
+/// How far along `axis` of its view the live part of a tile reaches.
+int64_t live_span(const MemoryOp& access, int axis);
 
 /// Where a view that was sliced in the kernel starts in its argument: a sum of these terms. Empty
 /// if that cannot be told.

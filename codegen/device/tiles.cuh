@@ -190,6 +190,37 @@ STORE_SHARED(store_matrix, write_matrix)
 STORE_SHARED(store_transposed, write_transposed)
 
 // clang-format on
+// A block copies `count` elements, of at most `Bytes`, from aligned global memory to shared memory.
+template <int Bytes, int Threads, bool ReadOnly, class T>
+DEV void load_run(u32 to, const T* from, int count, int tid) {
+  constexpr int each = 16 / sizeof(T), turns = (Bytes / 16 + Threads - 1) / Threads;
+  const int vectors = count / each, last = vectors * each + tid;
+  u32 words[turns][4] = {};
+  UNROLL for (int i = 0; i < turns; ++i)
+      read<16, ReadOnly>(words[i], from + (i * Threads + tid) * each, i * Threads + tid < vectors);
+  if (T x; last < count) {
+    load<1, ReadOnly>(&x, from + last, true, T());
+    store_shared<1>(to + last * sizeof(T), &x);
+  }
+  UNROLL for (int i = 0; i < turns; ++i) if (i * Threads + tid < vectors)
+      write_shared<16>(to + (i * Threads + tid) * 16, words[i]);
+}
+
+template <int Bytes, int Threads, class T> DEV void store_run(T* to, u32 from, int count, int tid) {
+  constexpr int each = 16 / sizeof(T);
+  const int vectors = count / each, last = vectors * each + tid;
+  UNROLL for (int first = 0; first < Bytes / 16; first += Threads) {
+    if (first + tid >= vectors) continue;
+    u32 words[4];
+    read_shared<16>(words, from + (first + tid) * 16);
+    write_global<16>(to + (first + tid) * each, words, true);
+  }
+  if (T x; last < count) {
+    load_shared<1>(&x, from + last * sizeof(T));
+    store<1>(to + last, &x, true);
+  }
+}
+
 template <class T> DEV T shuffle_xor(T x, int lanes) {
   Words<1, T> words = pack<1>(&x);
   UNROLL for (u32& word : words.w) word = __shfl_xor_sync(~0u, word, lanes);

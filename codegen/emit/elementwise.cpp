@@ -90,12 +90,13 @@ bool emit_shared_division(Emitter& out, const Op& op) {
       count > out.team->most_unrolled || is_a_product)
     return false;
   const std::string a = out.element(op.operands[0]), b = out.element(op.operands[1]),
-                    loop = out.loop(count), safe = out.fresh("safe"),
-                    result = out.declare(op.result());
+                    loop = out.loop(count) + " " +
+                           Emitter::if_live(op.result()->type, layout_of(op.result())),
+                    safe = out.fresh("safe"), result = out.declare(op.result());
   out.line("bool {} = true;", safe);
-  out.line("{} {} &= suits_quotient({}, {});", loop, safe, a, b);
-  out.line("if ({}) {{ {} {}[r] = quotient({}, {}); }}", safe, loop, result, a, b);
-  out.line("else {{ {} {}[r] = {} / {}; }}", loop, result, a, b);
+  out.line("{}{} &= suits_quotient({}, {});", loop, safe, a, b);
+  out.line("if ({}) {{ {}{}[r] = quotient({}, {}); }}", safe, loop, result, a, b);
+  out.line("else {{ {}{}[r] = {} / {}; }}", loop, result, a, b);
   return true;
 }
 

@@ -39,7 +39,7 @@ void emit_body(Emitter& out, const Function& function) {
         return op.annotations.has<Scratch>() || op.opcode == Opcode::make_ring;
       }))
     out.line("const u32 shared = shared_base();");
-  if (!producer_of(function)) out.line("const int tid = threadIdx.x;");
+  if (!producer_of(function)) declare_tid(out, 0);
   // The shuffle tells the assembler that a warp agrees on this, so it can use uniform registers.
   if (has([](const Op& op) {
         return op.opcode == Opcode::wgmma || op.opcode == Opcode::specialize;

@@ -87,6 +87,13 @@ private:
   int next_name_ = 0;
 };
 
+/// The mask tells NVRTC the range, so that it drops what is dead in every thread.
+inline void declare_tid(Emitter& out, int first_thread) {
+  out.line("const int tid = {} & {};",
+           first_thread ? fmt::format("(threadIdx.x - {})", first_thread) : "threadIdx.x",
+           padded(out.team->threads) - 1);
+}
+
 inline int registers_of(const Value* value) { return layout_of(value).size(); }
 std::string literal(ir::Bits bits, DType dtype);
 std::string cast_text(const std::string& x, DType from, DType to);

@@ -1,4 +1,5 @@
 // Loads and stores that go straight between registers and global memory.
+#include "analysis/addressing.h"
 #include "emit/emitter.h"
 
 namespace tilejit::codegen {
@@ -112,6 +113,60 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
            joined(tests, " & ", "true"));
 }
 
+namespace {
+
+/// Rows that lie end to end are moved as one run, in whole vectors, and threads find their elements
+/// in scratch. `directly` is for any other strides.
+void emit_dense_access(Emitter& out, const MemoryOp& access, const Access& plan,
+                       const std::string& array, function_ref<void()> directly) {
+  const ir::TensorView view = access.view();
+  const ir::Window& window = access.window();
+  const int rows = plan.dense_axes[0], columns = plan.dense_axes[1];
+  const auto place = [&](const LinearMap& map, StringRef variable) {
+    return fmt::format("(({}) * width + {}) * {}", along(window, rows, map, variable),
+                       along(window, columns, map, variable), size_of(view.dtype()));
+  };
+  SmallVector<std::string> start = {out.scalar(view.pointer())}, left;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const std::string origin =
+        fmt::format("origin({}, {})", out.scalar(access.indices()[axis]), window.steps[axis]);
+    if (axis == columns) continue;
+    start.push_back(times(origin, out.scalar(view.stride(axis))));
+    std::string most = std::to_string(live_span(access, axis));
+    if (axis == rows && access.mask())
+      most = fmt::format("max(min({}, {}), 0)", out.scalar(mask_bound(access, rows)), most);
+    left.push_back(
+        fmt::format("min(remaining({}, {}), {})", origin, out.scalar(view.extent(axis)), most));
+  }
+  out.line("{}* const run = {};", view.dtype(), joined(start));
+  out.line("const int width = min(local({}), {}), count = {} * width;",
+           out.scalar(view.extent(columns)), live_span(access, columns), joined(left, " * "));
+  out.line("const bool is_dense = {} == width && {} == width && u64(run) % 16 == 0 && count;",
+           out.scalar(view.stride(rows)), out.scalar(view.extent(columns)));
+  out.line("const u32 own = opaque({} + {});", Emitter::scratch(access.op),
+           place(plan.layout.threads, "tid"));
+  const std::string each = each_vector(out, access),
+                    at = "own + " + place(plan.layout.registers, "r");
+  const int64_t most = access.tile().live_size() * size_of(view.dtype());
+  if (access.writes())
+    out.line("if (is_dense) {{ {} if (inside(r)) store_shared<1>({}, {} + r); }}", each, at, array);
+  else
+    out.line("if (is_dense) load_run<{}, {}, {}>({}, run, count, tid);", most, out.team->threads,
+             plan.read_only, Emitter::scratch(access.op));
+  out.line("{}", out.sync());
+  out.block("if (is_dense)", [&] {
+    if (access.writes())
+      return out.line("store_run<{}, {}>(run, {}, count, tid);", most, out.team->threads,
+                      Emitter::scratch(access.op));
+    out.line("{} load_shared<1>({} + r, {});", each, array, at);
+    out.line("{} if (!inside(r)) {}[r] = {};", each, array,
+             literal(access.padding(), view.dtype()));
+  });
+  out.block("else", directly);
+}
+
+} // namespace
+
 void emit_global_access(Emitter& out, const Op& op) {
   const MemoryOp access(op);
   const Access& plan = op.annotations.get<Access>();
@@ -122,14 +177,16 @@ void emit_global_access(Emitter& out, const Op& op) {
     emit_addressing(out, access, plan);
     const char *suffix = plan.ragged ? "_ragged" : "",
                *test = plan.ragged ? "inside, r" : "inside(r)";
-    const std::string each = each_vector(out, access);
-    if (op.opcode == Opcode::tile_load)
-      return out.line("{} load{}<{}, {}{}>({} + r, address(r), {}, {});", each, suffix, plan.vector,
-                      plan.read_only, evict, array, test,
-                      literal(access.padding(), access.tile().dtype));
-    const std::string values = out.array_of(access.value(), plan.layout);
-    out.line("{} store{}<{}{}>(address(r), {} + r, {});", each, suffix, plan.vector, evict, values,
-             test);
+    const std::string each = each_vector(out, access),
+                      values = access.writes() ? out.array_of(access.value(), plan.layout) : array;
+    const auto directly = [&] {
+      if (access.writes())
+        return out.line("{} store{}<{}{}>(address(r), {} + r, {});", each, suffix, plan.vector,
+                        evict, values, test);
+      out.line("{} load{}<{}, {}{}>({} + r, address(r), {}, {});", each, suffix, plan.vector,
+               plan.read_only, evict, values, test, literal(access.padding(), access.tile().dtype));
+    };
+    plan.dense_axes.empty() ? directly() : emit_dense_access(out, access, plan, values, directly);
   });
 }
 

@@ -104,18 +104,21 @@ void emit_specialize(Emitter& out, const Op& op) {
   initialise_barriers(out, op);
   out.block(fmt::format("if (warp_start >= {})", consumers.threads), [&] {
     if (producer.registers) out.line("give_up_registers<{}>();", producer.registers);
-    out.line("const int tid = threadIdx.x - {};", consumers.threads);
     out.team = &producer;
-    out.block(producer.is_one_lane ? "if (tid == 0)"
-              : producer.idle      ? fmt::format("if (tid < {})", producer.threads)
-                                   : "",
-              [&] { out.emit(*op.regions[0]); });
+    const int working = producer.is_one_lane ? 1 : producer.threads;
+    out.block(producer.is_one_lane || producer.idle
+                  ? fmt::format("if (threadIdx.x < {})", consumers.threads + working)
+                  : "",
+              [&] {
+                declare_tid(out, consumers.threads);
+                out.emit(*op.regions[0]);
+              });
     if (!producer.is_one_lane) out.line("wait_for_copies();");
     out.team = &consumers;
   });
   out.block("else", [&] {
     if (consumers.registers) out.line("claim_registers<{}>();", consumers.registers);
-    out.line("const int tid = threadIdx.x;");
+    declare_tid(out, 0);
     out.emit(*op.regions[1]);
   });
 }

@@ -18,6 +18,8 @@ public:
     ir::walk(*function.body, [&](Op& op) {
       if (MemoryOp::matches(op) && !op.annotations.has<Boxes>()) {
         op.annotations.set(graph_.plan_access(MemoryOp(op)));
+        if (!op.annotations.get<Access>().dense_axes.empty())
+          op.annotations.set(Scratch{static_cast<int>(MemoryOp(op).tile().bytes())});
         if (op.opcode == Opcode::tile_store && has_wgmma) try_tma(op, grid, stores_by_tma);
       }
       if (op.kind() == OpKind::control)

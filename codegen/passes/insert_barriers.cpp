@@ -47,6 +47,8 @@ private:
     if ((before && before->acquires()) || (after && after->releases())) return true;
     const MemoryOp a(earlier), b(later);
     if (!memory_.conflicts(a, b)) return false;
+    // What passes through scratch is moved by other threads than those that hold it.
+    if (earlier.annotations.has<Scratch>() || later.annotations.has<Scratch>()) return true;
     const Layout &first = earlier.annotations.get<Access>().layout,
                  &second = later.annotations.get<Access>().layout;
     const bool one_thread_each = !first.copies() || (a.writes() && b.writes());

@@ -46,6 +46,16 @@ Addressing atomic_addressing(const MemoryOp& atomic, Addressing found, const Use
 
 Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, int thread_bits,
                         uint32_t crossed) {
+  // Shared memory lets each thread take whole rows, or as much of one as it can.
+  if (addressing.dense_axis >= 0) {
+    const ArrayRef<uint32_t> order = addressing.order,
+                             rows = order.drop_front(addressing.contiguous_bits);
+    const int within = std::clamp(thread_bits - count_of(rows), 0, addressing.contiguous_bits);
+    SmallVector<uint32_t> by_rows(order.begin(), order.end());
+    std::rotate(by_rows.begin() + within, by_rows.begin() + addressing.contiguous_bits,
+                by_rows.end());
+    return blocked_layout(by_rows, 0, thread_bits);
+  }
   // A small tile is better spread over a warp than packed into a few vectors.
   const int spare = access.op.opcode == Opcode::copy_async
                         ? addressing.vector_bits
@@ -56,6 +66,7 @@ Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, in
 
 bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,
                       int element_bytes) {
+  if (addressing.dense_axis >= 0) return false;
   const int loss = sector_use(addressing, preferred, element_bytes) -
                    sector_use(addressing, layout, element_bytes);
   // Half a sector is bearable in vectors, whose next instruction asks for the other half.
@@ -87,6 +98,7 @@ Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
   plan.vector = 1 << vector.size();
   plan.ragged = plan.vector > addressing.uniform_length;
   plan.is_shifted = addressing.is_shifted && plan.vector > 1;
+  if (addressing.dense_axis >= 0) plan.dense_axes = {addressing.dense_axis, addressing.axis};
   plan.read_only = memory.is_constant(access);
   for (int axis = 0; axis < access.view().rank(); ++axis)
     if (!memory.may_straddle_start(access, axis)) plan.aligned_axes |= bit(axis);

@@ -35,6 +35,7 @@ void Access::fields(ir::Fields& field) {
   field("read_only", read_only);
   field("reduction", is_reduction);
   field("aligned_axes", aligned_axes);
+  field("dense_axes", dense_axes);
   field("limit", limit);
 }
 

@@ -33,7 +33,10 @@ struct Access {
   bool read_only = false;
   bool is_reduction = false; ///< an atomic sum by `red`, which gives no old value
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
-  std::string limit;         ///< what kept it from a faster path
+  /// For short rows that pass through scratch as one run of memory: the view's axes that count the
+  /// rows and the columns.
+  SmallVector<int, 2> dense_axes;
+  std::string limit; ///< what kept it from a faster path
   void fields(ir::Fields& field);
 };
 

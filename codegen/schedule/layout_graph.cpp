@@ -99,7 +99,12 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
     } else if (MemoryOp::matches(op)) {
       const Addressing found = addressing(MemoryOp(op));
       preferred_[&op] = preferred_layout(MemoryOp(op), found, thread_bits, classes.crossed(op));
-      others.push_back({{bits, found.vector_bits}, {&op, preferred_[&op]}});
+      // Converting a tile for a store that is misaligned costs more than wide loads save.
+      const bool leads =
+          !multiplies_ &&
+          (found.dense_axis >= 0 || (MemoryOp(op).writes() && found.contiguous_bits >= lane_bits &&
+                                     size_of(MemoryOp(op).tile().dtype) << found.vector_bits < 8));
+      others.push_back({{bits, leads ? lane_bits : found.vector_bits}, {&op, preferred_[&op]}});
     } else if (op.opcode == Opcode::read_shared) {
       const int size = size_of(op.result()->type.dtype);
       const int vector_bits = std::clamp(bits - thread_bits, 0, log2_of(max_vector_bytes / size));

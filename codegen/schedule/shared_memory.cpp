@@ -78,7 +78,7 @@ int place_scratch(const Function& function, SharedMap& map) {
     // are written at times of their own: by the producer, by single warps, or by other blocks.
     const bool is_small = !is_operand && scratch->bytes <= 512 && small_bytes <= 2048;
     if (is_small) small_bytes += aligned(scratch->bytes, line_bytes);
-    const bool is_own = is_small || is_store || op.opcode == Opcode::cluster_reduce ||
+    const bool is_own = is_small || MemoryOp::matches(op) || op.opcode == Opcode::cluster_reduce ||
                         team_of(*op.parent).is_producer;
     const int first = positions.of(op).first;
     (is_own ? own : buffers)

@@ -136,6 +136,15 @@ TEST_CASE("in a graph, a kernel starts early unless it is the first or follows a
   CHECK(early_starts(step.followed_by(step)) == 0);
 }
 
+TEST_CASE("outside a graph, a small grid starts early, and a large one without products does not") {
+  const Tensor w = counting({256}), x = counting({256});
+  for (const int blocks : {1, 100'000}) {
+    mock_log();
+    weigh.launch(stream(), {blocks}, w, x, x);
+    CHECK(contains(mock_log(), "start early") == (blocks == 1));
+  }
+}
+
 TEST_CASE("a kernel that starts early reads only what no earlier one writes, until it has waited") {
   const Tensor both = counting({512}), w = both.slice(0, 0, 256), x = both.slice(0, 256, 512),
                out = poisoned({256});

@@ -1,0 +1,150 @@
+// Programs that the compiler rewrites for speed. Each must say that it did, and still be right.
+#include "support/references.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace {
+
+using namespace test;
+
+constexpr tj::ReduceOptions keep = {.keepdims = true};
+
+std::string report_of(const tj::Call& call) { return call.compile("sm_90a").report().text(); }
+
+TEST_CASE("short rows of odd length are moved as one run") {
+  const tj::Kernel kernel("centre", [](View x, View out, int rows, int width) {
+    const Tile tile =
+        tj::astype(tj::load(x, {tj::bid(0), 0}, {rows, width}, {.padding = 1}), tj::f32);
+    tj::store(out, {tj::bid(0), 0}, tj::astype(tile + tj::sum(tile, 1, keep), out.dtype()));
+  });
+  // The tile is as wide as a row, wider or narrower. The last block has a few rows.
+  for (const auto& [dtype, columns, rows, width] : {std::tuple(tj::f16, 17, 128, 17),
+                                                    {tj::f16, 19, 64, 32},
+                                                    {tj::f16, 33, 96, 20},
+                                                    {tj::u8, 3, 256, 3},
+                                                    {tj::f32, 5, 33, 8}})
+    for (const bool is_in_place : {false, true}) {
+      const int64_t height = 2 * rows + 5, n = columns, w = width;
+      const Numbers values = generate(height * n, [](int64_t i) { return double(i * 7 % 11); });
+      const Tensor x = tensor(values, {height, n}, dtype),
+                   out = is_in_place ? x : poisoned({height, n}, dtype);
+      const tj::Call call(kernel.with({.regroup = false}), {3}, x, out, rows, width);
+      call.launch(stream());
+      const double untouched = poison(dtype);
+      CHECK_VALUES(out, generate(height * n, [&](int64_t i) {
+                     const auto row = values.begin() + i / n * n;
+                     if (i % n >= w) return is_in_place ? values[i] : untouched;
+                     return std::accumulate(row, row + std::min(n, w),
+                                            values[i] + double(std::max<int64_t>(w - n, 0)));
+                   }));
+      CHECK_CONTAINS(report_of(call), "moved as one run");
+    }
+}
+
+TEST_CASE("so are short rows of packed blocks, as far as the grid goes") {
+  constexpr int64_t height = 40'000, blocks = height - 7;
+  const Numbers values = generate(height * 3, [](int64_t i) { return double(i % 13); });
+  const Tensor out = poisoned({height, 3}, tj::f16);
+  const tj::Kernel kernel("double", [](View x, View out) {
+    tj::store(out, {tj::bid(0), 0}, 2 * tj::load(x, {tj::bid(0), 0}, {1, 3}));
+  });
+  const tj::Call call(kernel, {blocks}, tensor(values, {height, 3}, tj::f16), out);
+  call.launch(stream());
+  CHECK_VALUES(out, generate(height * 3, [&](int64_t i) {
+                 return i < 3 * blocks ? 2 * values[i] : poison(tj::f16);
+               }));
+  CHECK(call.compile("sm_90a").report().exchanges.size() == 2);
+}
+
+/// Attention with one head, as the paper has it.
+void attend(View q, View k, View v, View out, tj::Scalar<float> scale, bool causal) {
+  const Tile i = tj::bid(0), query = tj::load(q, {i, 0}, {64, 16});
+  Tile top = tj::full({64, 1}, -INFINITY, tj::f32), total = tj::zeros({64, 1}, tj::f32),
+       acc = tj::zeros({64, 16}, tj::f32);
+  for (const Tile j : tj::range(causal ? 2 * (i + 1) : tj::num_tiles(k, 0, 32))) {
+    const Tile key = j * 32 + tj::arange(32), own = i * 64 + tj::expand_dims(tj::arange(64), 1);
+    const Tile scores =
+        tj::where(causal ? key <= own : key < k.shape(0),
+                  tj::mma(query, tj::transpose(tj::load(k, {j, 0}, {32, 16}))) * scale, -INFINITY);
+    const Tile next = tj::maximum(top, tj::max(scores, 1, keep)), weights = tj::exp(scores - next),
+               decay = tj::exp(top - next);
+    total = total * decay + tj::sum(weights, 1, keep);
+    acc = tj::mma(tj::astype(weights, tj::f16), tj::load(v, {j, 0}, {32, 16}), acc * decay);
+    top = next;
+  }
+  tj::store(out, {i, 0}, acc / total);
+}
+
+TEST_CASE("a mask is applied only where it may hide something, and scales of any sign fold") {
+  constexpr int64_t length = 150;
+  const Tensor q = random({length, 16}, tj::f16), k = random({length, 16}, tj::f16),
+               v = random({length, 16}, tj::f16);
+  const Numbers scores = product(q, k.permute({1, 0})), values = numbers(v);
+  for (const bool causal : {false, true})
+    for (const auto& [fast_math, signed_scale] :
+         {std::pair(false, 0.7), {true, 0.7}, {true, -1.3}, {true, 0}}) {
+      const double scale = signed_scale;
+      const Tensor out = poisoned({length, 16});
+      const tj::Call call(
+          tj::Kernel("attend", attend, {.fast_math = fast_math, .keeps_tile = true}), {3}, q, k, v,
+          out, scale, causal);
+      call.launch(stream());
+      CHECK_VALUES(out,
+                   generate(length * 16,
+                            [&](int64_t n) {
+                              double total = 0, sum = 0;
+                              for (int64_t j = 0; j < (causal ? n / 16 + 1 : length); ++j) {
+                                const double weight = std::exp(scale * scores[n / 16 * length + j]);
+                                total += weight;
+                                sum += weight * values[j * 16 + n % 16];
+                              }
+                              return sum / total;
+                            }),
+                   2e-3);
+      CHECK_CONTAINS(report_of(call), "only on trips where it may hide something");
+      CHECK(contains(report_of(call), "long and short ones in turn") == causal);
+    }
+}
+
+TEST_CASE("a misaligned operand that is read many times is copied first") {
+  const tj::Kernel kernel("product", [](View a, View b, View c) {
+    Tile acc = tj::zeros({64, 64}, tj::f32);
+    for (const Tile k : tj::range(tj::num_tiles(a, 1, 64)))
+      acc = tj::mma(tj::load(a, {tj::bid(0), k}, {64, 64}), tj::load(b, {k, tj::bid(1)}, {64, 64}),
+                    acc);
+    tj::store(c, {tj::bid(0), tj::bid(1)}, acc);
+  });
+  const Tensor a = random({256, 513}, tj::f16), b = matrix(513, 256, tj::f16);
+  const Numbers expected = product(a, b);
+  for (const bool is_captured : {false, true}) {
+    const Tensor c = poisoned({256, 256});
+    const tj::Call call(kernel, {4, 4}, a, b, c);
+    if (is_captured)
+      call.capture(device()).launch(stream());
+    else
+      call.launch(stream());
+    CHECK_VALUES(c, expected, 1e-4);
+    CHECK(call.compile("sm_90a").report().earlier.size() == 1);
+  }
+}
+
+TEST_CASE("a row that is changed in place is still split over a cluster") {
+  constexpr int64_t width = 40'000;
+  const tj::Kernel kernel("shift", [](View x, View picks) {
+    const Tile row = tj::load(x, {tj::bid(0), 0}, {1, width}, {.padding = -INFINITY}),
+               picked = tj::load(x, {tj::bid(0), tj::load(picks, {tj::bid(0)}, {})}, {});
+    tj::store(x, {tj::bid(0), 0}, row - tj::max(row) + picked);
+  });
+  const Numbers values = generate(2 * width, [](int64_t i) { return double(i * 31 % 97); }),
+                picks = {39'999, 3};
+  const Tensor x = tensor(values, {2, width});
+  const tj::Call call(kernel, {2}, x, tensor(picks, tj::i32));
+  call.launch(stream());
+  CHECK_VALUES(x, generate(2 * width, [&](int64_t i) {
+                 return values[i] - 96 + values[i / width * width + int64_t(picks[i / width])];
+               }));
+  CHECK_CONTAINS(report_of(call), "cluster");
+}
+
+} // namespace
