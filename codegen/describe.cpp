@@ -76,6 +76,7 @@ AccessReport report_access(const MemoryOp& access, ArrayRef<Sample> samples,
   LinearMap within, between;
   if (const Boxes* boxes = op.annotations.find<Boxes>()) {
     report.path = "TMA";
+    if (boxes->multicasts) report.limit = "multicast to a pair of blocks";
     report.vector_bytes = max_vector_bytes;
     for (int i = 0; i < access.tile().bits(); ++i)
       if ((boxes->inside | boxes->between) & bit(i))

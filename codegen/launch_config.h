@@ -22,6 +22,8 @@ struct GridPlan {
   std::array<int, 3> pack = {1, 1, 1}; ///< logical blocks a CUDA block, along each axis
   int parts = 1;                       ///< CUDA blocks a packed tile
   int cluster = 1;                     ///< how many of those share a cluster
+  /// If the two parts are neighbours that multicast their loads, the axis that they lie along.
+  int paired_axis = -1;
   /// For a tile that may be much longer than its tensor: every `parts` parts cover `elements` more
   /// of this extent, and those past its end are not launched.
   struct Overhang {

@@ -78,6 +78,8 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   done("mask_dead", function);
   regroup(function, request, program.grid, program.remarks);
   done("regroup", function);
+  pair_blocks(function, request.tiling.paired_axis, program.grid);
+  done("pair_blocks", function);
   // Before the schedule, since it changes the types of operands.
   select_narrow_ops(function, request.target);
   done("select_narrow_ops", function);

@@ -12,6 +12,8 @@ struct Tiling {
   std::array<int, 4> extents = {};
   /// A mask of the grid's axes along which no tensor's edge stops a longer tile.
   int masked = 0;
+  /// An axis along which two neighbours form a cluster, and fetch what they share once; or -1.
+  int paired_axis = -1;
   /// Where blocks share the main loop's trips, one kernel leaves their partial results in a
   /// workspace, and a second combines them and does all that follows the loop.
   enum class Phase : std::uint8_t { whole, partial, combine } phase = Phase::whole;

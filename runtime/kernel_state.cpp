@@ -113,7 +113,8 @@ std::unique_ptr<runtime::Planner> KernelState::specialize(const std::string& arc
   request.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
   request.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);
   return std::make_unique<runtime::Planner>(
-      std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(request)));
+      std::make_shared<runtime::Variant>(name, at, definition.trace, std::move(request)),
+      palettes_);
 }
 
 void KernelState::dump(runtime::Variant& variant, const runtime::Launch& launch) {

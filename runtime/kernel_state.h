@@ -80,6 +80,7 @@ private:
   /// Most launches are like the one before, and find it here with no hash and no lock.
   std::atomic<Entry*> latest_ = nullptr;
   std::set<std::string> dumped_;
+  std::shared_ptr<codegen::Palettes> palettes_ = std::make_shared<codegen::Palettes>();
   /// The values that each constant parameter has had.
   std::map<int, std::set<uint64_t>> constants_;
 };

@@ -28,7 +28,8 @@ void Plan::launch(detail::Backend& backend, void* stream, Launch launch) const {
   backend.lend(stream, offsets.back(), launch.at, launch_in);
 }
 
-Planner::Planner(std::shared_ptr<Variant> written) : as_written_{std::move(written)} {
+Planner::Planner(std::shared_ptr<Variant> written, std::shared_ptr<codegen::Palettes> palettes)
+    : as_written_{std::move(written)}, palettes_(std::move(palettes)) {
   if (auto tiler = codegen::tiler_for(this->written().function(), this->written().request()))
     choices_.reset(new Choices{std::move(tiler)});
 }
@@ -55,7 +56,7 @@ Plan Planner::plan(const Launch& launch, bool portable) {
   const std::lock_guard lock(mutex);
   if (const auto found = plans.find({sizes, portable}); found != plans.end()) return found->second;
 
-  const Tiler::Choice choice = tiler->choose(sizes, portable);
+  const Tiler::Choice choice = tiler->choose(sizes, portable, *palettes_);
   Plan made{{}, choice.shares, {0}};
   for (const size_t bytes : choice.partial_bytes)
     made.offsets.push_back(made.offsets.back() + round_up(static_cast<int64_t>(bytes), 256));
@@ -66,6 +67,7 @@ Plan Planner::plan(const Launch& launch, bool portable) {
     if (request.options.batch_invariant) request.facts.grid.forget_sizes();
     if (choice.shares > 1) {
       request.tiling.phase = i ? Tiling::Phase::combine : Tiling::Phase::partial;
+      if (i) request.tiling.paired_axis = -1;
       for (codegen::ArgumentFacts facts : tiler->workspace_facts()) {
         facts.same_as = static_cast<std::uint8_t>(request.facts.arguments.size());
         request.facts.arguments.push_back(facts);

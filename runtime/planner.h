@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backend.h"
+#include "schedule/palette.h"
 #include "variant.h"
 
 #include <atomic>
@@ -32,7 +33,7 @@ struct Plan {
 
 class Planner {
 public:
-  explicit Planner(std::shared_ptr<Variant> written);
+  Planner(std::shared_ptr<Variant> written, std::shared_ptr<codegen::Palettes> palettes);
   ~Planner();
 
   /// As the source has it.
@@ -48,6 +49,7 @@ private:
   Plan plan(const Launch& launch, bool portable);
 
   Runnable as_written_;
+  std::shared_ptr<codegen::Palettes> palettes_;
   std::unique_ptr<Choices> choices_;
 };
 

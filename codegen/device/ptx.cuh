@@ -211,6 +211,11 @@ DEV void barrier_arrive(u32 barrier) {
   asm volatile("{.reg .b64 state; mbarrier.arrive.shared.b64 state, [%0];}" :: "r"(barrier) : "memory");
 }
 
+DEV void barrier_arrive_in(u32 block, u32 barrier) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(barrier) : "r"(block));
+  asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" :: "r"(barrier) : "memory");
+}
+
 DEV void barrier_expect(u32 barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" :: "r"(barrier), "r"(bytes) : "memory");
 }
@@ -260,6 +265,17 @@ template <int Rank> DEV void tma_load(u32 to, const TensorMap* map, u32 barrier,
   if constexpr (Rank == 3) TMA(", %5, %6", "r"(c[0]), "r"(c[1]), "r"(c[2]));
   if constexpr (Rank == 4) TMA(", %5, %6, %7", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
   if constexpr (Rank == 5) TMA(", %5, %6, %7, %8", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+#undef TMA
+}
+
+// To the same place, and the same barrier, in both blocks of the cluster.
+template <int Rank> DEV void tma_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) {
+#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1, {%5" coordinates "}], [%2], %4;" :: "r"(to), "l"(map), "r"(barrier), "n"(Rank), "h"(u16(3)), __VA_ARGS__ : "memory")
+  if constexpr (Rank == 1) TMA("", "r"(c[0]));
+  if constexpr (Rank == 2) TMA(", %6", "r"(c[0]), "r"(c[1]));
+  if constexpr (Rank == 3) TMA(", %6, %7", "r"(c[0]), "r"(c[1]), "r"(c[2]));
+  if constexpr (Rank == 4) TMA(", %6, %7, %8", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
+  if constexpr (Rank == 5) TMA(", %6, %7, %8, %9", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
 #undef TMA
 }
 

@@ -300,6 +300,16 @@ template <u32 Stages, u32 StageBytes> struct Ring {
   }
 };
 
+// A ring that either block of a cluster of two may fill for both.
+template <u32 Stages, u32 StageBytes> struct PairedRing : Ring<Stages, StageBytes> {
+  // One lane arrives in each block.
+  MEMBER void release_in_both(u32 stage, bool arrives) const {
+    __syncwarp();
+    if (arrives) barrier_arrive_in(threadIdx.x % 2, this->full(stage) + 8);
+  }
+  MEMBER void drain() { LOOP for (u32 stage = 0; stage < Stages; ++stage) this->reserve(); }
+};
+
 // How wgmma finds an operand in shared memory. Adding n moves its start by 16 n bytes.
 DEV u64 descriptor(u32 address, u32 panel_bytes, u32 row_bytes) {
   const u64 swizzle = row_bytes == 128 ? 1 : row_bytes == 64 ? 2 : 3;

@@ -46,14 +46,15 @@ void emit_body(Emitter& out, const Function& function) {
       }))
     out.line("const int warp_start = __shfl_sync(~0u, threadIdx.x & ~31, 0);");
   // A cluster reduction waits for this, or for the arrival that ends the one before it.
-  if (out.cluster > 1) out.line("cluster_arrive_relaxed();");
+  const bool reduces_across = ir::contains_op(*function.body, Opcode::cluster_reduce);
+  if (reduces_across) out.line("cluster_arrive_relaxed();");
   if (out.request.facts.is_dependent) out.line("let_later_kernels_start();");
   out.emit(*function.body);
   // The next kernel waits for this one alone.
   if (out.request.facts.is_dependent &&
       !has([](const Op& op) { return op.annotations.has<AwaitsEarlier>(); }))
     out.line("await_earlier_kernels();");
-  if (out.cluster > 1) out.line("cluster_wait();");
+  if (reduces_across) out.line("cluster_wait();");
   if (has([](const Op& op) {
         return op.opcode == Opcode::tile_store && op.annotations.has<Boxes>();
       }))

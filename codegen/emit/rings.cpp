@@ -10,7 +10,15 @@ const Ring& ring_of(const Op& op) { return op.operands[0]->def->annotations.get<
 /// One lane can speak for its warp, but racecheck cannot follow that from a read to a later write
 /// by another thread.
 int threads_per_release(const Ring& ring) {
-  return ring.by_cp_async || ring.by_stores ? 1 : warp_size;
+  return (ring.by_cp_async || ring.by_stores) && !ring.is_paired ? 1 : warp_size;
+}
+
+SmallVector<const Value*> paired_rings(const Op& specialize) {
+  SmallVector<const Value*> rings;
+  for (const Op* op : specialize.parent->ops)
+    if (const Ring* ring = op->annotations.find<Ring>(); ring && ring->is_paired)
+      rings.push_back(op->result());
+  return rings;
 }
 
 void initialise_barriers(Emitter& out, const Op& specialize) {
@@ -27,10 +35,11 @@ void initialise_barriers(Emitter& out, const Op& specialize) {
       if (const Ring* ring = op->annotations.find<Ring>())
         out.line("{}.init({}, {});", out.scalar(op->result()),
                  ring->by_tma + (ring->by_cp_async + ring->by_stores) * team_of(producer).threads,
-                 out.team->threads / threads_per_release(*ring));
+                 (1 + ring->is_paired) * out.team->threads / threads_per_release(*ring));
     if (!maps.empty()) out.line("fence_async();");
   });
-  out.line("__syncthreads();");
+  out.line("{}", paired_rings(specialize).empty() ? "__syncthreads();"
+                                                  : "cluster_arrive(); cluster_wait();");
 }
 
 void emit_cp_async(Emitter& out, const Op& op) {
@@ -90,8 +99,9 @@ void emit_release(Emitter& out, const Op& op) {
   const std::string name = out.scalar(op.operands[0]);
   const int threads = threads_per_release(ring_of(op));
   if (op.annotations.has<ProxyFence>()) out.line("fence_async();");
-  out.line("{}.release({}, {});", name, out.scalar(op.operands[1]),
-           joined({threads == 1 ? "true" : fmt::format("tid % {} == 0", threads),
+  const bool is_paired = ring_of(op).is_paired;
+  out.line("{}.release{}({}, {});", name, is_paired ? "_in_both" : "", out.scalar(op.operands[1]),
+           joined({threads == 1 ? "true" : fmt::format("tid % {} < {}", threads, 1 + is_paired),
                    op.operands.size() > 2 ? out.scalar(op.operands[2]) : "true"},
                   " && ", "true"));
   if (ring_of(op).polls) out.line("{}.poll();", name);
@@ -114,6 +124,9 @@ void emit_specialize(Emitter& out, const Op& op) {
                 out.emit(*op.regions[0]);
               });
     if (!producer.is_one_lane) out.line("wait_for_copies();");
+    // A block must outlive the other's last release.
+    for (const Value* ring : paired_rings(op))
+      out.line("if (threadIdx.x == {}) {}.drain();", consumers.threads, out.scalar(ring));
     out.team = &consumers;
   });
   out.block("else", [&] {
@@ -128,8 +141,10 @@ void emit_ring_op(Emitter& out, const Op& op) {
   case Opcode::make_ring: {
     const Ring& ring = op.annotations.get<Ring>();
     out.hold(op.result(), {out.fresh("ring")});
-    return out.line("Ring<{}, {}> {}{{shared + {}, shared + {}}};", ring.stages, ring.stage_bytes,
-                    out.scalar(op.result()), ring.offset, ring.barriers);
+    return out.line(
+        fmt::runtime(ring.is_paired ? "PairedRing<{}, {}> {}{{{{shared + {}, shared + {}}}}};"
+                                    : "Ring<{}, {}> {}{{shared + {}, shared + {}}};"),
+        ring.stages, ring.stage_bytes, out.scalar(op.result()), ring.offset, ring.barriers);
   }
   case Opcode::ring_fill: return emit_fill(out, op);
   case Opcode::copy_async:

@@ -53,13 +53,16 @@ void emit_tma_load(Emitter& out, const Op& op) {
   const Boxes& boxes = op.annotations.get<Boxes>();
   const SharedLayout& layout = op.annotations.get<SharedLayout>();
   const LinearMap corners = boxes.corners();
-  out.block(out.team->is_one_lane ? "" : "if (tid == 0)", [&] {
+  const std::string test = joined({out.team->is_one_lane ? "true" : "tid == 0",
+                                   boxes.multicasts ? "(stage ^ blockIdx.x) % 2 == 0" : "true"},
+                                  " && ", "true");
+  out.block(test == "true" ? "" : fmt::format("if ({})", test), [&] {
     declare_starts(out, access);
     out.block(out.loop(1 << corners.bits(), 1, "box"), [&] {
       if (access.tile().has_dead())
         out.line("if (!({})) continue;", live_text(access.tile(), {{corners, "box"}}));
       const std::string coordinates = box_coordinates(out, access, {{corners, "box"}});
-      out.line("tma_load({}, &{}, full, {});",
+      out.line("tma_{}({}, &{}, full, {});", boxes.multicasts ? "multicast" : "load",
                joined({"buffer", std::to_string(layout.start),
                        index_text(corners.then(layout.plain), "box")}),
                out.tensor_map(boxes.map), coordinates);

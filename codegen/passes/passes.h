@@ -56,6 +56,9 @@ void split(Function& function, const BitClasses& classes, ArrayRef<int> parts);
 /// Packs and splits as schedule/regroup.h chooses.
 void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks);
 
+/// Makes a cluster of each two blocks along `axis`, unless that is -1 or they have been regrouped.
+void pair_blocks(Function& function, int axis, GridPlan& grid);
+
 /// Uses the target's instructions for narrow numbers: f16 for products of fp8 where it has none,
 /// and conversions and arithmetic on two 16-bit floats at once.
 void select_narrow_ops(Function& function, const Target& target);

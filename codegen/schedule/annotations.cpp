@@ -69,6 +69,7 @@ void Boxes::fields(ir::Fields& field) {
   field("inside", inside);
   field("between", between);
   field("first", first);
+  field("multicasts", multicasts);
 }
 
 void Product::fields(ir::Fields& field) {
@@ -94,6 +95,7 @@ void Ring::fields(ir::Fields& field) {
   field("cp_async", by_cp_async);
   field("stores", by_stores);
   field("polls", polls);
+  field("paired", is_paired);
   field("stages", stages);
   field("offset", offset);
   field("barriers", barriers);

@@ -44,9 +44,10 @@ struct Access {
 struct Boxes {
   static constexpr char name[] = "boxes";
   TensorMapPlan map;
-  uint32_t inside = 0;  ///< the index bits within one box
-  uint32_t between = 0; ///< those that count boxes
-  uint32_t first = 0;   ///< the values of the others
+  uint32_t inside = 0;     ///< the index bits within one box
+  uint32_t between = 0;    ///< those that count boxes
+  uint32_t first = 0;      ///< the values of the others
+  bool multicasts = false; ///< the two blocks of a cluster take turns to fetch it for both
 
   /// From a box's number to the index of its first element.
   LinearMap corners() const;
@@ -86,6 +87,8 @@ struct Ring {
   bool by_tma = false, by_cp_async = false, by_stores = false;
   /// Whether a release asks at once about the next stage, which mma.sync gives time to answer.
   bool polls = false;
+  /// Whether any copy multicasts, so that a stage must be empty in both blocks.
+  bool is_paired = false;
   int stages = 0;
   int offset = 0;
   int barriers = 0; ///< the offset of a "full" and then an "empty" barrier for each stage

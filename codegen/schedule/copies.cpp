@@ -93,6 +93,21 @@ void limit_boxes(Fill& fill) {
   }
 }
 
+/// Both blocks of a pair must make the same fills in the same order.
+void choose_multicasts(const Survey& survey, Schedule& schedule) {
+  const DenseSet<const Value*> own =
+      survey.uses.dependents(results_where(*survey.function.body, [](const Op& op) {
+        return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == GridPlan::part_axis;
+      }));
+  if (llvm::any_of(schedule.fills,
+                   [&](const Fill& fill) { return is_steered_by(*fill.copies[0].load, own); }))
+    return;
+  for (Fill& fill : schedule.fills)
+    for (Copy& copy : fill.copies)
+      if (copy.boxes && copy.load->enclosing_loop())
+        copy.boxes->multicasts = !own.contains(copy.load->result());
+}
+
 } // namespace
 
 void choose_copies(const Survey& survey, Schedule& schedule) {
@@ -100,6 +115,7 @@ void choose_copies(const Survey& survey, Schedule& schedule) {
     for (Copy& copy : fill.copies) copy = plan_copy(survey, copy);
     limit_boxes(fill);
   }
+  if (schedule.grid.paired_axis >= 0) choose_multicasts(survey, schedule);
 }
 
 } // namespace tilejit::codegen

@@ -152,6 +152,7 @@ private:
                                              : ring.by_stores) = true;
       for (const Reader& reader : readers_.lookup(copy.load))
         ring.polls |= loop_of(fill) && reader.engine != Engine::wgmma;
+      ring.is_paired |= copy.boxes && copy.boxes->multicasts;
       if (copy.boxes)
         by_tma_[fill.ring].insert({copy.layout.start, copy.layout.start + copy.bytes() - 1});
     }

@@ -4,6 +4,9 @@ namespace tilejit::codegen {
 namespace {
 
 int uneven_axis(const Survey& survey) {
+  // Lengths that come from memory follow no rule.
+  const DenseSet<const Value*> is_ragged = survey.uses.dependents(results_where(
+      *survey.function.body, [](const Op& op) { return op.opcode == Opcode::tile_load; }));
   for (const Op* product : survey.products)
     for (const Op* loop = product->enclosing_loop(); loop; loop = loop->enclosing_loop())
       for (int axis = 0; axis < 3 && loop->opcode == Opcode::for_loop; ++axis) {
@@ -11,7 +14,8 @@ int uneven_axis(const Survey& survey) {
           return value->defined_by(Opcode::block_id) &&
                  value->def->get<ir::GridAxis>().axis == axis;
         };
-        if (survey.facts.grid.axis_bits[axis] > 0 && trend(loop->control(), is_block).value_or(0))
+        if (survey.facts.grid.axis_bits[axis] > 0 && !is_ragged.contains(loop->control()) &&
+            trend(loop->control(), is_block).value_or(0))
           return axis;
       }
   return -1;
@@ -23,7 +27,7 @@ GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
                     (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
   if (grid.persistent && grid.parts == 1 && !grid.has_shares)
     grid.uneven_axis = uneven_axis(survey);
-  grid.band_rows = survey.products.empty() || grid.uneven_axis >= 0 ? 0 : 16;
+  grid.band_rows = survey.products.empty() || grid.uneven_axis >= 0 ? 0 : 16 / grid.pack[0];
   if (grid.uneven_axis >= 0)
     llvm::stable_sort(grid.order, [&](int a, int b) { return a == grid.uneven_axis && a != b; });
   return grid;

@@ -1,5 +1,6 @@
 #include "schedule/tile_model.h"
 
+#include "analysis/products.h"
 #include "schedule/code_size.h"
 
 #include <cmath>
@@ -7,13 +8,17 @@
 namespace tilejit::codegen {
 namespace {
 
-// In cycles, and bytes a cycle for one SM. bench/fit_tiles.cpp gives the times that they were
-// fitted to, on an H100.
-constexpr double a_trip = 40, a_tile = 600, a_kernel = 3500;
-constexpr double store_rate = 40, streaming_rate = 30;
+// In cycles, and bytes a cycle for one SM. They were fitted to an H100's times for many tiles on
+// random shapes.
+constexpr double a_trip = 40, a_tile = 500, a_kernel = 3200, a_share = 70, a_pair = 500;
+constexpr double store_rate = 30, streaming_rate = 30;
+/// mma.sync starts each trip with its first operands still to read.
+constexpr double a_synchronous_trip = 120;
 
 /// Two things that go on at once, though never perfectly.
-double overlapped(double a, double b) { return std::max(a, b) + 0.1 * std::min(a, b); }
+double overlapped(double a, double b) {
+  return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b));
+}
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -53,6 +58,13 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
   const auto of = [&](const Value* x, double weight) {
     return tile_of(free, x, x->type, weight, op);
   };
+  // The partner of an odd block out must be harmless once its stores are left out.
+  for (int axis = 0; axis < loop_axis; ++axis)
+    if (op.opcode == Opcode::atomic ||
+        (op.kind() == OpKind::effect && op.opcode != Opcode::tile_store) ||
+        (op.kind() == OpKind::control &&
+         (op.opcode == Opcode::do_while || free.axes[axis].dependents.contains(op.control()))))
+      unpaired_axes_ |= 1 << axis;
   if (MemoryOp::matches(op)) {
     const MemoryOp access(op);
     const Type type = access.tile();
@@ -60,6 +72,14 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
     Tile tile = tile_of(free, &op, type, size_of(type.dtype), op);
     for (int side = 0; side < type.rank() && addressing.contiguous_bits; ++side)
       if (type.axis_mask(side) & addressing.order[0]) tile.contiguous_side = side;
+    if (addressing.contiguous_bits < type.bits() && addressing.axis >= 0) {
+      const int axis =
+          access.window().moves[log2_of(addressing.order[addressing.contiguous_bits])].axis;
+      if (access.view().is_whole_argument() && access.has_scalar_indices())
+        tile.pitch = {ir::Input::Kind::stride, access.view().argument(), axis};
+    }
+    tile.suits_tma = access.has_scalar_indices() && !access.mask() && memory.is_read_only(access) &&
+                     size_of(type.dtype) << addressing.vector_bits == max_vector_bytes;
     (access.writes() ? stores_ : loads_).push_back(tile);
     has_narrow_stores_ |= access.writes() && addressing.vector_bits == 0 && type.size() > 256;
   } else if (op.opcode == Opcode::mma) {
@@ -69,6 +89,18 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
     products_.push_back({sum.sides.end()[-2], sum.sides.back(), left.sides.back(),
                          real(op.result()->type.live_size() / shape.back() / shape.end()[-2]),
                          op.operands[0]->type.dtype, sum.is_in_loop});
+    for (const int i : {0, 1}) {
+      const Rearranged operand = look_through_rearranges(op.operands[i]);
+      const Op* load = operand.source->defined_by(Opcode::tile_load);
+      const Type& type = op.operands[i]->type;
+      products_.back().is_computed[i] = !load && sum.is_in_loop && type.dtype != tf32 &&
+                                        operand.source->def &&
+                                        operand.source->def->is_inside(*free.loop);
+      products_.back().lies_across[i] =
+          load && operand.source->type.bits() &&
+          operand.to_source.inputs_reaching(memory.addressing(MemoryOp(*load)).order[0]) &
+              type.axis_mask(type.rank() - 2 + i);
+    }
     // One that starts afresh needs registers of its own.
     if (op.operands[2]->defined_by(Opcode::broadcast) && (sum.is_in_loop || !free.loop))
       accumulators_.push_back(sum);
@@ -100,6 +132,21 @@ bool TileModel::spans_product(int axis) const {
   });
 }
 
+bool TileModel::may_pair(int axis) const {
+  return target_.has_multicast() && uses_wgmma() && !(unpaired_axes_ >> axis & 1) &&
+         llvm::any_of(loads_, [&](const Tile& load) {
+           return load.is_in_loop && load.suits_tma && !(load.varies >> axis & 1);
+         });
+}
+
+uint64_t TileModel::straddling(function_ref<ir::Bits(const ir::Input&)> input) const {
+  uint64_t arguments = 0;
+  for (const Tile& access : llvm::concat<const Tile>(loads_, stores_))
+    if (access.pitch && input(*access.pitch) * int(access.weight) % line_bytes)
+      arguments |= uint64_t{1} << access.pitch->argument;
+  return arguments;
+}
+
 int64_t TileModel::partial_size(int partial, const Cut& cut) const {
   int64_t size = 1;
   for (const Side& side : partials_[partial].sides) size *= padded(side.in(cut));
@@ -112,6 +159,13 @@ double TileModel::fetched(const Tile& load, const Cut& cut) const {
   const int64_t row = load.sides[load.contiguous_side].in(cut),
                 line = line_bytes / int(load.weight);
   return load.in(cut) / real(row) * real(std::min(round_up(row, line), padded(row)));
+}
+
+/// The L2 takes as long over part of a line as over all of it.
+double TileModel::lines(const Tile& load, const Cut& cut) const {
+  if (load.contiguous_side < 0) return load.in(cut) / line_bytes;
+  const double row = real(load.sides[load.contiguous_side].in(cut)) * load.weight;
+  return load.in(cut) / row * std::ceil(row / line_bytes) * (load.straddles(cut) ? 1.8 : 1);
 }
 
 double TileModel::stage_bytes(const Cut& cut) const {
@@ -140,7 +194,7 @@ bool TileModel::fits(const Cut& cut) const {
   // With no asynchronous copies, the next trip's operands wait in registers.
   if (!target_.has_cp_async() && stage_bytes(cut) > 24 * KiB) return false;
   const int stages = target_.has_cp_async() ? 3 : 1;
-  return sums <= most && operands + stages * stage_bytes(cut) <= target_.shared_per_block * 0.88;
+  return sums <= most && operands + stages * stage_bytes(cut) <= target_.shared_per_block * 0.89;
 }
 
 double TileModel::product_cycles(const Product& product, const Cut& cut) const {
@@ -154,28 +208,44 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
   }
   double least = real(round_up(std::max(m, n), 16) * round_up(std::min(m, n), 8)) * bytes /
                  size_of(product.dtype) / target_.mma_rate_of(product.dtype) *
-                 std::hypot(1, 48 / reuse);
-  for (const auto& [rows, columns] : {std::pair(m, n), {n, m}})
-    if (uses_wgmma() && rows > 32) {
-      const double width = real(round_up(columns, 8));
-      least = std::min(least, real(cdiv(rows, 64)) * bytes *
-                                  std::max(width * 32 / wgmma_rate, (width + 64) / shared_rate));
-    }
+                 std::hypot(1, 56 / reuse);
+  least += a_synchronous_trip;
+  for (const int right : {1, 0}) {
+    const int64_t rows = right ? m : n, columns = right ? n : m;
+    if (!uses_wgmma() || rows <= 32) continue;
+    // An operand that lies across K is read in whole lines.
+    const double width =
+        real(product.lies_across[right] ? std::min(round_up(columns, 64), padded(columns))
+                                        : round_up(columns, 8));
+    // Only the left operand can stay in registers.
+    const double reading = (width + (product.is_computed[!right] ? 0 : 64)) / shared_rate,
+                 writing = product.is_computed[right] ? 4 * width * bytes / shared_rate : 0;
+    least = std::min(
+        least, real(cdiv(rows, 64)) * bytes * std::max(width * 32 / wgmma_rate, reading) + writing);
+  }
   return least;
 }
 
-/// For one trip, or for what a tile does outside the loop.
-double TileModel::part_cycles(const Cut& cut, bool is_in_loop) const {
-  double multiplying = 0, loading = 0, computing = 0;
+/// For one trip, or for what a tile does outside the loop. `busy` is the part of the SMs at work.
+double TileModel::part_cycles(const Cut& cut, bool is_in_loop, double busy) const {
+  double multiplying = 0, arriving = 0, requested = 0, computing = 0;
   for (const Product& product : products_)
     if (product.is_in_loop == is_in_loop) multiplying += product_cycles(product, cut);
-  for (const Tile& load : loads_)
-    if (load.is_in_loop == is_in_loop) loading += fetched(load, cut) / target_.load_rate;
+  for (const Tile& load : loads_) {
+    if (load.is_in_loop != is_in_loop) continue;
+    const bool is_shared =
+        cut.paired_axis >= 0 && load.suits_tma && !(load.varies >> cut.paired_axis & 1);
+    arriving += fetched(load, cut);
+    requested += lines(load, cut) * line_bytes / (1 + is_shared);
+  }
   for (const Tile& work : arithmetic_)
     if (work.is_in_loop == is_in_loop) computing += work.in(cut) / warpgroup_size;
   for (const Tile& store : stores_)
-    if (store.is_in_loop == is_in_loop) computing += store.in(cut) / store_rate;
-  return overlapped(overlapped(multiplying, computing), loading) + (is_in_loop ? a_trip : a_tile);
+    if (store.is_in_loop == is_in_loop && cut.shares == 1) computing += store.in(cut) / store_rate;
+  const double loading =
+      std::max(0.7 * arriving, requested * (0.35 + 0.5 * busy)) / target_.load_rate;
+  // Threads that make operands or use results are not starting products meanwhile.
+  return overlapped(std::hypot(multiplying, computing), loading) + (is_in_loop ? a_trip : a_tile);
 }
 
 /// Each distinct tile comes from memory once.
@@ -197,9 +267,11 @@ double TileModel::cycles(const Cut& cut) const {
   double partial_bytes = 0, total = 0;
   for (const Tile& partial : partials_) partial_bytes += cut.shares > 1 ? partial.in(cut) : 0;
   if (multiplies()) {
-    const double tile =
-        trips * part_cycles(cut, true) + part_cycles(cut, false) + partial_bytes / store_rate;
-    total = overlapped(real(cdiv(blocks, target_.sms)) * tile, memory_cycles(cut));
+    const double rounds = real(cdiv(blocks, target_.sms)),
+                 busy = real(blocks) / rounds / target_.sms;
+    const double tile = trips * part_cycles(cut, true, busy) + part_cycles(cut, false, busy) +
+                        partial_bytes / store_rate;
+    total = overlapped(rounds * tile, memory_cycles(cut)) + (cut.paired_axis < 0 ? 0 : a_pair);
   } else {
     // A block that streams has only so much in flight, though a cluster can share its tile.
     const double bytes = stage_bytes(cut),
@@ -208,7 +280,8 @@ double TileModel::cycles(const Cut& cut) const {
         overlapped(trips * std::max(bytes / cluster / streaming_rate, a_trip), memory_cycles(cut));
   }
   if (cut.shares == 1) return total;
-  return total + a_kernel + real(blocks) * partial_bytes / (target_.load_rate * target_.sms / 2.0);
+  return total + a_kernel + (multiplies() ? a_share * cut.shares : 0) +
+         real(blocks) * partial_bytes / (target_.load_rate * target_.sms / 3.0);
 }
 
 } // namespace tilejit::codegen

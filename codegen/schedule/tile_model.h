@@ -21,9 +21,18 @@ struct Cut {
   ForAxes<int64_t> tiles; ///< blocks and trips
   /// How much of each extent lies inside the tensors, on average.
   ForAxes<double> filled = {1, 1, 1, 1};
+  /// A mask of the arguments whose rows do not start at lines.
+  uint64_t straddling = 0;
   int shares = 1;
+  int paired_axis = -1;
 
-  int64_t blocks() const { return tiles[0] * tiles[1] * tiles[2]; }
+  /// With the partner of an odd one out.
+  int64_t blocks() const {
+    int64_t count = 1;
+    for (int axis = 0; axis < loop_axis; ++axis)
+      count *= round_up(tiles[axis], 1 + (axis == paired_axis));
+    return count;
+  }
 };
 
 class TileModel {
@@ -41,6 +50,12 @@ public:
   }
   /// Whether the axis is the rows or the columns of a product.
   bool spans_product(int axis) const;
+  /// The free axis that is the rows of the first product, or -1.
+  int row_axis() const { return products_[0].m.axis; }
+  /// Whether neighbours along the axis could take turns to fetch an operand.
+  bool may_pair(int axis) const;
+  /// Those for `Cut::straddling`.
+  uint64_t straddling(function_ref<ir::Bits(const ir::Input&)> input) const;
   /// What one trip stages in shared memory.
   double stage_bytes(const Cut& cut) const;
   /// The elements of a partial result, dead ones too.
@@ -62,14 +77,19 @@ private:
     double weight; ///< bytes or instructions for each element
     bool is_in_loop;
     int contiguous_side = -1;
-    int varies = 0; ///< a mask of the axes along which it is another tile
+    int varies = 0;                      ///< a mask of the axes along which it is another tile
+    std::optional<ir::Input> pitch = {}; ///< the stride between the rows of an access
+    bool suits_tma = false;
     double in(const Cut& cut) const;
+    bool straddles(const Cut& cut) const { return pitch && cut.straddling >> pitch->argument & 1; }
   };
   struct Product {
     Side m, n, k;
     double batches;
     DType dtype;
     bool is_in_loop;
+    /// For each operand, whether threads make it, and else whether it lies along M or N.
+    std::array<bool, 2> is_computed = {}, lies_across = {};
   };
 
   Tile tile_of(const FreeAxes& free, const void* node, const Type& type, double weight,
@@ -77,13 +97,15 @@ private:
   void add(const FreeAxes& free, const MemoryAnalysis& memory, const Op& op);
   double product_cycles(const Product& product, const Cut& cut) const;
   double fetched(const Tile& load, const Cut& cut) const;
-  double part_cycles(const Cut& cut, bool is_in_loop) const;
+  double lines(const Tile& load, const Cut& cut) const;
+  double part_cycles(const Cut& cut, bool is_in_loop, double busy) const;
   double memory_cycles(const Cut& cut) const;
 
   Target target_;
   std::vector<Product> products_;
   std::vector<Tile> loads_, stores_, arithmetic_, accumulators_, partials_;
   bool has_narrow_stores_ = false;
+  int unpaired_axes_ = 0; ///< a mask of those along which blocks take different steps
 };
 
 } // namespace tilejit::codegen

@@ -2,6 +2,8 @@
 
 #include "ir/evaluate.h"
 
+#include <cmath>
+
 namespace tilejit::codegen {
 namespace {
 
@@ -76,6 +78,7 @@ Tiler::Sizes Tiler::measure(function_ref<ir::Bits(const ir::Input&)> input) cons
         }))
       sizes.ends[axis] = end;
   }
+  if (!options_.batch_invariant) sizes.straddling = model_.straddling(input);
   return sizes;
 }
 
@@ -101,18 +104,21 @@ uint64_t Tiler::worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) c
   return arguments;
 }
 
-SmallVector<int> Tiler::extents_to_try(int axis) const {
+SmallVector<int> Tiler::extents_to_try(const Sizes& sizes, int axis) const {
   if (!llvm::is_contained(sides_, axis)) return {written_[axis]};
   SmallVector<int> extents = {8, 16, 32, 64, 128, 256};
   // wgmma takes any multiple of 8 on one side, and the product can be turned to put either there.
   if (model_.uses_wgmma() && sides_.size() == 2)
     extents.append({48, 80, 96, 112, 144, 160, 176, 192, 208, 224});
+  // wgmma's 64 rows may pay even where most are dead.
+  const int64_t longest = std::max<int64_t>(2 * sizes.tiles[axis] * written_[axis], 64);
+  llvm::erase_if(extents, [&](int extent) { return extent > longest; });
   return extents;
 }
 
 Cut Tiler::cut_with(const Sizes& sizes, ForAxes<int> extents) const {
   constexpr int typical_trips = 32;
-  Cut cut{extents, sizes.tiles};
+  Cut cut{.extents = extents, .tiles = sizes.tiles, .straddling = sizes.straddling};
   if (cut.tiles[loop_axis] < 0) cut.tiles[loop_axis] = typical_trips;
   for (int axis = 0; axis < stepped_axes; ++axis) {
     if (!extents[axis]) continue;
@@ -144,38 +150,95 @@ Cut Tiler::deepened(const Sizes& sizes, ForAxes<int> extents) const {
   return cut_with(sizes, extents);
 }
 
-Tiler::Scored Tiler::with_best_shares(Cut cut, bool may_share) const {
-  Scored best{cut, model_.cycles(cut)};
-  // A product's block takes a whole SM. One that streams does best with several beside it.
-  const int64_t room = target_.sms * (model_.multiplies() ? 1 : 8) / cut.blocks(),
-                most = std::min(room, cut.tiles[loop_axis] / 2);
-  for (int64_t shares = most; may_share && shares > 1; shares = shares * 2 / 3) {
-    cut.shares = static_cast<int>(shares);
-    if (const double cycles = model_.cycles(cut); cycles < best.cycles) best = {cut, cycles};
-    if (!model_.multiplies()) break;
+/// With and without pairs, and with and without shares.
+void Tiler::add_ways(Cut cut, bool may_share, std::vector<Scored>& found) const {
+  for (const int axis : {-1, 0, 1}) {
+    if (axis >= 0 && (!model_.may_pair(axis) || cut.tiles[axis] < 2 || !model_.fits(cut))) continue;
+    cut.paired_axis = axis;
+    cut.shares = 1;
+    found.push_back({cut, model_.cycles(cut)});
+    // A product's block takes a whole SM. One that streams does best with several beside it.
+    const int64_t room = target_.sms * (model_.multiplies() ? 1 : 8) / cut.blocks(),
+                  most = std::min(room, cut.tiles[loop_axis] / 2);
+    Scored best{cut, INFINITY};
+    for (int64_t shares = most; may_share && shares > 1; shares = shares * 2 / 3) {
+      cut.shares = static_cast<int>(shares);
+      if (const double cycles = model_.cycles(cut); cycles < best.cycles) best = {cut, cycles};
+      if (!model_.multiplies()) break;
+    }
+    if (best.cut.shares > 1) found.push_back(best);
   }
-  return best;
 }
 
 /// The best first.
 std::vector<Tiler::Scored> Tiler::candidates(const Sizes& sizes, bool may_share) const {
-  std::vector<Scored> found = {with_best_shares(cut_with(sizes, written_), may_share)};
-  if (sides_.empty()) return found;
-  // With one side fixed, the kernel does more than the model sees, and its author may know better.
-  if (sides_.size() == 1) found[0].cycles *= 0.85;
-  const Scored as_written = found[0];
-  if (sides_.size() == 2) found.clear();
-  for (const int x : extents_to_try(0))
-    for (const int y : extents_to_try(1))
-      for (const int z : extents_to_try(2))
+  std::vector<Scored> found;
+  for (const int x : sides_.empty() ? SmallVector<int>() : extents_to_try(sizes, 0))
+    for (const int y : extents_to_try(sizes, 1))
+      for (const int z : extents_to_try(sizes, 2))
         if (const Cut cut = deepened(sizes, {x, y, z, 0}); model_.fits(cut))
-          found.push_back(with_best_shares(cut, may_share));
-  if (found.empty()) found.push_back(as_written);
+          add_ways(cut, may_share, found);
+  if (found.empty() || sides_.size() == 1) {
+    // With one side fixed, the kernel does more than the model sees, and its author may know
+    // better.
+    for (Scored& other : found) other.cycles /= 0.85;
+    add_ways(cut_with(sizes, written_), may_share, found);
+  }
   llvm::stable_sort(found, [](const Scored& a, const Scored& b) { return a.cycles < b.cycles; });
   return found;
 }
 
-Tiler::Choice Tiler::choose(const Sizes& given, bool portable) const {
+/// Only small stages leave room for another block beside this one.
+Shade Tiler::shade_of(const Cut& cut) const {
+  const bool has_many_rounds = cut.blocks() * cut.shares > 2 * int64_t{target_.sms} ||
+                               6 * model_.stage_bytes(cut) > target_.shared_per_block;
+  return {cut.extents, cut.paired_axis, cut.shares > 1, has_many_rounds};
+}
+
+std::vector<Palette::Times> Tiler::sample_rows(Sizes sizes, bool may_share) const {
+  std::vector<Palette::Times> samples;
+  sizes.straddling = 0;
+  const int axis = model_.row_axis();
+  for (const int rows : {8, 16, 32, 64, 128, 200, 328, 520, 840, 1360, 2200, 8192}) {
+    sizes.tiles[axis] = cdiv(rows, written_[axis]);
+    sizes.ends[axis] = rows;
+    const std::vector<Scored> ranked = candidates(sizes, may_share);
+    Palette::Times& times = samples.emplace_back();
+    for (const Scored& way : ranked)
+      if (way.cut.shares == 1 || ranked[0].cut.shares > 1)
+        times.emplace_back(shade_of(way.cut), way.cycles);
+  }
+  return samples;
+}
+
+/// Earlier launches may change the tile, but never the order of a sum: whether blocks share the
+/// loop, and how, follows from the sizes alone.
+Cut Tiler::from_palette(const Sizes& sizes, bool may_share, Palettes& palettes) const {
+  const std::vector<Scored> ranked = candidates(sizes, may_share);
+  const Cut& best = ranked[0].cut;
+  std::vector<int64_t> key = {target_.newest(), target_.sms, may_share};
+  for (int axis = 0; axis < stepped_axes; ++axis)
+    if (axis != model_.row_axis()) key.insert(key.end(), {sizes.tiles[axis], sizes.ends[axis]});
+  for (const ArgumentFacts& argument : facts_.arguments) {
+    const auto* unit = llvm::find(argument.stride_divisor, ArgumentFacts::unit_stride);
+    key.insert(key.end(),
+               {static_cast<int64_t>(argument.dtype), unit - argument.stride_divisor.begin(),
+                static_cast<int64_t>(argument.bits)});
+  }
+
+  const std::lock_guard lock(palettes.mutex);
+  constexpr size_t most_kept = 1 << 12;
+  if (palettes.by_other_sizes.size() == most_kept) palettes.by_other_sizes.clear();
+  Palette& palette = palettes.by_other_sizes[key];
+  if (best.shares == 1 && palette.admits(shade_of(best))) return best;
+  const ArrayRef<Shade> fixed = palette.fixed([&] { return sample_rows(sizes, may_share); });
+  for (const Scored& way : ranked)
+    if ((way.cut.shares == 1 || best.shares > 1) && llvm::is_contained(fixed, shade_of(way.cut)))
+      return way.cut;
+  return best;
+}
+
+Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palettes) const {
   const GridFacts written_grid = GridFacts::of({given.tiles[0], given.tiles[1], given.tiles[2]});
   // Coordinates along a new tile have 32 bits.
   for (int axis = 0; axis < stepped_axes; ++axis)
@@ -191,11 +254,16 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable) const {
     judged.ends[axis] = 4096;
   }
   const bool may_share = !portable && !partials_.empty() && sizes.tiles[loop_axis] > 0;
-  const std::vector<Scored> ranked = candidates(judged, may_share);
-  const Cut& best = ranked[std::min(options_.runner_up, count_of(ranked) - 1)].cut;
-  const Cut cut = cut_with(sizes, best.extents);
+  const auto pick = [&] {
+    if (sides_.size() == 2 && llvm::is_contained(sides_, model_.row_axis()) && !portable &&
+        !options_.runner_up && !options_.batch_invariant)
+      return from_palette(sizes, may_share, palettes);
+    const std::vector<Scored> ranked = candidates(judged, may_share);
+    return ranked[std::min(options_.runner_up, count_of(ranked) - 1)].cut;
+  };
+  const Cut best = pick(), cut = cut_with(sizes, best.extents);
 
-  Choice choice{.shares = best.shares};
+  Choice choice{.tiling = {.paired_axis = best.paired_axis}, .shares = best.shares};
   std::array<int64_t, 3> grid = {given.tiles[0], given.tiles[1], given.tiles[2]};
   for (const int axis : sides_) {
     if (sides_.size() == 1 && cut.extents[axis] == written_[axis]) continue;
@@ -215,8 +283,9 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable) const {
     facts.type = written_grid.type;
     // The tile has been fitted to the grid, so one variant of it will do for all sizes.
     for (const int axis : sides_) facts.axis_bits[axis] = GridFacts::max_axis_bits;
-    if (sides_.size() == 2 && facts.total_bits < 11)
-      facts.total_bits = cut.blocks() * best.shares <= 2 * int64_t{target_.sms} ? 5 : 9;
+    if (best.paired_axis >= 0) facts.axis_bits[best.paired_axis] = GridFacts::max_axis_bits;
+    if (sides_.size() == 2 && facts.total_bits < GridFacts::max_total_bits - 1)
+      facts.total_bits = shade_of(best).has_many_rounds ? 9 : 5;
   }
   if (sides_.size() == 2 && best.shares > 1)
     choice.grids[0].axis_bits[2] = GridFacts::max_axis_bits;

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "analysis/misaligned.h"
-#include "schedule/tile_model.h"
+#include "schedule/palette.h"
 
 namespace tilejit::codegen {
 
@@ -18,6 +18,7 @@ public:
     ForAxes<int64_t> tiles; ///< as written; trips are -1 if they cannot be told
     /// Where a free axis ends, if a tensor's edge ends it; else 0.
     ForAxes<int64_t> ends = {};
+    uint64_t straddling = 0; ///< as in Cut
     auto operator<=>(const Sizes&) const = default;
   };
   Sizes measure(function_ref<ir::Bits(const ir::Input&)> input) const;
@@ -31,7 +32,7 @@ public:
     SmallVector<size_t, 2> partial_bytes = {};
   };
   /// One that is `portable` needs no workspace, and is right for any sizes.
-  Choice choose(const Sizes& sizes, bool portable = false) const;
+  Choice choose(const Sizes& sizes, bool portable, Palettes& palettes) const;
 
   /// A mask of the arguments that are read so often that copies with aligned rows pay.
   uint64_t worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) const;
@@ -46,11 +47,14 @@ private:
     Cut cut;
     double cycles;
   };
-  SmallVector<int> extents_to_try(int axis) const;
+  SmallVector<int> extents_to_try(const Sizes& sizes, int axis) const;
   Cut cut_with(const Sizes& sizes, ForAxes<int> extents) const;
   Cut deepened(const Sizes& sizes, ForAxes<int> extents) const;
-  Scored with_best_shares(Cut cut, bool may_share) const;
+  void add_ways(Cut cut, bool may_share, std::vector<Scored>& found) const;
   std::vector<Scored> candidates(const Sizes& sizes, bool may_share) const;
+  Shade shade_of(const Cut& cut) const;
+  std::vector<Palette::Times> sample_rows(Sizes sizes, bool may_share) const;
+  Cut from_palette(const Sizes& sizes, bool may_share, Palettes& palettes) const;
 
   std::unique_ptr<Function> function_;
   Target target_;

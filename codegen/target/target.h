@@ -62,6 +62,7 @@ public:
   bool has_stmatrix() const { return newest_ >= 90; }
   bool has_tma() const { return newest_ >= 90; }
   bool has_clusters() const { return newest_ >= 90; }
+  bool has_multicast() const { return has_clusters() && capability < 110; }
   bool has_dependent_launch() const { return newest_ >= 90; }
   bool reallocates_registers() const { return newest_ >= 90 && is_listed && name != "sm_90"; }
   bool has_wgmma() const { return newest_ == 90 && name == "sm_90a"; }

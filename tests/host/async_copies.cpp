@@ -19,14 +19,15 @@ void Simulator::barrier_init(unsigned barrier, unsigned count) {
   block().barriers[barrier] = {count, count};
 }
 
-Simulator::Barrier& Simulator::barrier_at(unsigned address, Access access) {
-  shared(block(), address, 8, 8);
+Simulator::Barrier& Simulator::barrier_at(Block& in, unsigned address, Access access) {
+  if (in.ended_threads == setup_.threads) stop("an mbarrier is used after its block has ended");
+  shared(in, address, 8, 8);
   const Observer& by = thread().observer;
   if (std::string fault =
-          block().shadow.use_barrier(address - shared_start, {access, by.now.agent, by.now}, by);
+          in.shadow.use_barrier(address - shared_start, {access, by.now.agent, by.now}, by);
       !fault.empty())
     fibers_.stop(std::move(fault));
-  return block().barriers.at(address);
+  return in.barriers.at(address);
 }
 
 void Simulator::settle(Barrier& barrier) {
@@ -50,7 +51,11 @@ void Simulator::barrier_expect(unsigned barrier, unsigned bytes) {
 }
 
 void Simulator::barrier_arrive(unsigned barrier) {
-  Barrier& state = barrier_at(barrier);
+  barrier_arrive_in(fibers_.current() / setup_.threads, barrier);
+}
+
+void Simulator::barrier_arrive_in(unsigned block, unsigned barrier) {
+  Barrier& state = barrier_at(blocks_.at(block), barrier, Access::read);
   state.handover.release(thread().observer);
   count_arrival(state, barrier);
 }
@@ -130,11 +135,21 @@ std::vector<Simulator::Chunk> Simulator::chunks_of(const TensorMapFields& map, c
 }
 
 void Simulator::tma_load(unsigned to, const void* map, unsigned barrier, const int* start) {
-  Barrier& state = barrier_at(barrier, Access::tma_load);
+  tma_load(block(), to, map, barrier, start);
+}
+
+void Simulator::tma_multicast(unsigned to, const void* map, unsigned barrier, const int* start) {
+  if (setup_.sm >= 110 || setup_.cluster != 2) stop("this GPU or cluster cannot multicast to two");
+  for (Block& in : blocks_) tma_load(in, to, map, barrier, start);
+}
+
+void Simulator::tma_load(Block& in, unsigned to, const void* map, unsigned barrier,
+                         const int* start) {
+  Barrier& state = barrier_at(in, barrier, Access::tma_load);
   const Stamp stamp = stamp_in(state.loads, state.loads.committed = state.phases + 1);
   const auto& fields = *static_cast<const TensorMapFields*>(map);
   for (const Chunk& chunk : chunks_of(fields, start, to)) {
-    char* destination = touch(block(), chunk.address, 16, Access::tma_load, thread(), stamp);
+    char* destination = touch(in, chunk.address, 16, Access::tma_load, thread(), stamp);
     std::memset(destination, 0, 16);
     if (chunk.valid) std::memcpy(destination, chunk.global, chunk.valid);
     if (fields.rounds_to_tf32) {

@@ -48,6 +48,7 @@ public:
   /// Adds to the bytes that this phase waits for, and does not arrive.
   virtual void barrier_expect(unsigned barrier, unsigned bytes) = 0;
   virtual void barrier_arrive(unsigned barrier) = 0;
+  virtual void barrier_arrive_in(unsigned block, unsigned barrier) = 0;
   virtual bool barrier_test(unsigned barrier, unsigned parity) = 0;
   virtual void barrier_wait(unsigned barrier, unsigned parity) = 0;
   virtual void copy_async(unsigned to, const void* from, int bytes, int valid) = 0;
@@ -58,6 +59,7 @@ public:
   virtual void wait_for_copies(int pending) = 0;
   virtual void fence_async() = 0;
   virtual void tma_load(unsigned to, const void* map, unsigned barrier, const int* start) = 0;
+  virtual void tma_multicast(unsigned to, const void* map, unsigned barrier, const int* start) = 0;
   virtual void tma_store(const void* map, unsigned from, const int* start) = 0;
   virtual void tma_store_wait(int pending) = 0;
 

@@ -146,6 +146,7 @@ static void __threadfence_system() {}
 
 static void barrier_init(u32 barrier, u32 count) { machine->barrier_init(barrier, count); }
 static void barrier_arrive(u32 barrier) { machine->barrier_arrive(barrier); }
+static void barrier_arrive_in(u32 block, u32 barrier) { machine->barrier_arrive_in(block, barrier); }
 static void barrier_expect(u32 barrier, u32 bytes) { machine->barrier_expect(barrier, bytes), machine->barrier_arrive(barrier); }
 static u32 barrier_test(u32 barrier, u32 parity) { return machine->barrier_test(barrier, parity); }
 static void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrier, parity); }
@@ -157,6 +158,7 @@ static void await_earlier_kernels() {}
 static void fence_async() { machine->fence_async(); }
 static void prefetch_map(const TensorMap*) {}
 template <int Rank> void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_load(to, map, barrier, c); }
+template <int Rank> void tma_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_multicast(to, map, barrier, c); }
 template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c); }
 template <int Pending> void tma_store_wait() { machine->tma_store_wait(Pending); }
 template <int Count> void give_up_registers() { machine->set_registers(Count, false); }

@@ -24,6 +24,7 @@ void Simulator::run(const std::function<void()>& kernel) {
       kernel();
       if (!thread().store_writes.empty() || !thread().sums.empty())
         stop("thread {} ended with a TMA store or a wgmma still in flight", thread_index());
+      ++block().ended_threads;
       if (--running == 0) check_finished();
     });
   }

@@ -53,6 +53,7 @@ public:
   void barrier_init(unsigned barrier, unsigned count) override;
   void barrier_expect(unsigned barrier, unsigned bytes) override;
   void barrier_arrive(unsigned barrier) override;
+  void barrier_arrive_in(unsigned block, unsigned barrier) override;
   bool barrier_test(unsigned barrier, unsigned parity) override;
   void barrier_wait(unsigned barrier, unsigned parity) override;
   void copy_async(unsigned to, const void* from, int bytes, int valid) override;
@@ -61,6 +62,7 @@ public:
   void wait_for_copies(int pending) override;
   void fence_async() override;
   void tma_load(unsigned to, const void* map, unsigned barrier, const int* start) override;
+  void tma_multicast(unsigned to, const void* map, unsigned barrier, const int* start) override;
   void tma_store(const void* map, unsigned from, const int* start) override;
   void tma_store_wait(int pending) override;
 
@@ -124,7 +126,7 @@ private:
     std::array<Meeting, 16> meetings = {};
     std::array<Meeting, 8> warpgroups = {};
     std::map<unsigned, Barrier> barriers = {};
-    int spare_registers = 0;
+    int spare_registers = 0, ended_threads = 0;
   };
 
   Thread& thread() { return threads_[fibers_.current()]; }
@@ -159,7 +161,9 @@ private:
   char* touch(Block& in, unsigned address, int bytes, Access access, const Thread& by, Stamp stamp);
   void move_matrix(unsigned row, unsigned* words, int count, bool transposed, Access access);
 
-  Barrier& barrier_at(unsigned address, Access access = Access::read);
+  Barrier& barrier_at(unsigned address) { return barrier_at(block(), address, Access::read); }
+  Barrier& barrier_at(Block& in, unsigned address, Access access);
+  void tma_load(Block& in, unsigned to, const void* map, unsigned barrier, const int* start);
   void count_arrival(Barrier& barrier, unsigned address);
   static void settle(Barrier& barrier);
   struct Chunk {

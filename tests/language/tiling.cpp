@@ -41,6 +41,21 @@ TEST_CASE("every tile that the compiler may pick gives the product") {
   }
 }
 
+TEST_CASE("neighbours that multicast an operand give the product, an odd one out too") {
+  const Tensor a = matrix(320, 1032, tj::f16), b = matrix(1032, 328, tj::f16);
+  const Numbers expected = product(a, b);
+  int paired = 0;
+  for (int place = 1; place < 200 && paired < 4 && device().arch() == "sm_90a"; place += 3) {
+    const Tensor c = poisoned({320, 328});
+    const tj::Call call = plain_call(a, b, c, 64, 64, 64).with({.runner_up = place});
+    if (!contains(call.compile("sm_90a").cuda(), "tma_multicast(")) continue;
+    ++paired;
+    call.launch(stream());
+    CHECK_VALUES(c, expected, 1e-4);
+  }
+  CHECK_CONTAINS(blank_call(4096, 4096, 4104, 64).compile("sm_90a").report().text(), "multicast");
+}
+
 TEST_CASE("a new tile does no more than the grid and the loop that were written") {
   const Tensor a = matrix(100, 96, tj::f16), b = matrix(96, 80, tj::f16), c = poisoned({100, 80});
   const tj::Kernel kernel("part", [](View a, View b, View c) {

@@ -39,7 +39,8 @@ def by_width(size: int, n: int, name: str) -> Case:
         ),
         {"tilejit": Ours("plain_layer_norm") if is_norm else Ours("plain_softmax", n)},
         lambda: {"triton": each(peers.rows.masked_rows, [(is_norm, warps)])},
-        baselines={"copy": lambda x, *rest: rest[-1].copy_(x)},
+        # The driver's copy is slow unless the size is round.
+        baselines={"copy": lambda x, *rest: torch.neg(x, out=rest[-1])},
     )
 
 

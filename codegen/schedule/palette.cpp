@@ -1,0 +1,45 @@
+#include "schedule/palette.h"
+
+#include <cmath>
+
+namespace tilejit::codegen {
+
+/// Greedily: each turn takes the shade that gains most for each kernel that it costs.
+ArrayRef<Shade> Palette::fixed(function_ref<std::vector<Times>()> sample) {
+  if (!fixed_.empty()) return fixed_;
+  const std::vector<Times> samples = sample();
+  // Each sample's loss so far, as a logarithm. One that nothing serves counts as very slow.
+  std::vector<double> losses(samples.size(), 3);
+  const auto loss_with = [](const Shade& shade, const Times& times) {
+    const auto found = llvm::find_if(times, [&](const auto& time) { return time.first == shade; });
+    return found == times.end() ? INFINITY : std::log(found->second / times[0].second);
+  };
+  constexpr size_t close_ones = 8;
+  std::vector<Shade> offered;
+  for (const Times& times : samples)
+    for (const auto& time : ArrayRef<Times::value_type>(times).take_front(close_ones))
+      if (!llvm::is_contained(offered, time.first)) offered.push_back(time.first);
+
+  for (int left = most_fixed; left > 0;) {
+    const Shade* best = nullptr;
+    double most_gain = 0;
+    for (const Shade& shade : offered) {
+      double gain = 0;
+      for (auto [loss, times] : llvm::zip(losses, samples))
+        gain += std::max(loss - loss_with(shade, times), 0.0) / shade.kernels();
+      if (gain > most_gain && shade.kernels() <= left) best = &shade, most_gain = gain;
+    }
+    if (!best) break;
+    for (auto [loss, times] : llvm::zip(losses, samples))
+      loss = std::min(loss, loss_with(*best, times));
+    left -= fixed_.emplace_back(*best).kernels();
+  }
+  return fixed_;
+}
+
+bool Palette::admits(const Shade& shade) {
+  if (!llvm::is_contained(extra_, shade) && count_of(extra_) < most_extra) extra_.push_back(shade);
+  return llvm::is_contained(extra_, shade);
+}
+
+} // namespace tilejit::codegen
