@@ -73,6 +73,8 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   // After it, so that only the trips that mask also scale.
   if (request.options.fast_math) fold_scales(function);
   done("fold_scales", function);
+  fuse_scaled_products(function);
+  done("fuse_scaled_products", function);
   // Before tiles are split, which forgets what was dead.
   mask_dead(function);
   done("mask_dead", function);
@@ -124,6 +126,9 @@ Program build(Program program, const Request& request, const Candidate& candidat
   program.shared = map_shared_memory(function, request, candidate.blocks_per_sm);
   program.registers = plan_registers(
       function, request.target.reallocates_registers() && !program.is_cut, candidate.blocks_per_sm);
+  // The assembler would spill to make room for a second block that cannot come.
+  if (2 * program.shared.bytes > request.target.shared_per_sm())
+    program.registers.consumers.blocks_per_sm = 1;
   return program;
 }
 

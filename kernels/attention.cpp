@@ -37,6 +37,14 @@ void attend(View all_q, View all_k, View all_v, View out, View lse, View query_s
           reshape(softmax.log2_total() * std::numbers::ln2, {tm}));
 }
 
+/// Queries and keys. Larger tiles overlap more of the softmax, but waste more at the edges.
+std::pair<int64_t, int64_t> tile_for(const std::string& arch, int64_t size, bool has_few_edges) {
+  if (arch != "sm_90a") return {64, size > 128 ? 32 : 64};
+  if (size > 128) return {128, 64};
+  if (!has_few_edges) return {128, 128};
+  return size <= 64 ? std::pair(256, 64) : std::pair(128, 160);
+}
+
 } // namespace
 
 AttentionProblem::AttentionProblem(const Checks& check, const Tensor& q, const Tensor& k,
@@ -95,12 +103,15 @@ Call attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& 
   const AttentionProblem p(check, q, k, v, out, options);
   check.apart(out, {&k, &v});
 
-  const int64_t tm = q.device().arch() == "sm_90a" ? 128 : 64,
-                tn = std::max(p.size, p.value_size) > 128 ? tm / 2 : tm;
-  return Call(kernel, p.grid(q, tm, at), p.by_head(q), p.by_head(k), p.by_head(v), p.by_head(out),
-              p.by_head(options.lse.value_or(q)), p.query_starts, p.key_starts, p.scales.inner,
-              p.scales.outer, options.causal, p.window, options.soft_cap > 0,
-              options.lse.has_value(), p.sequences, tm, tn, p.size, p.value_size);
+  const bool has_few_edges = options.causal == Causal::none && !p.window && !p.is_ragged &&
+                             std::min(q.shape(2), k.shape(2)) >= 1024;
+  return Call::by_target(q.device(), [=](const std::string& arch) {
+    const auto [tm, tn] = tile_for(arch, std::max(p.size, p.value_size), has_few_edges);
+    return Call(kernel, p.grid(q, tm, at), p.by_head(q), p.by_head(k), p.by_head(v), p.by_head(out),
+                p.by_head(options.lse.value_or(q)), p.query_starts, p.key_starts, p.scales.inner,
+                p.scales.outer, options.causal, p.window, options.soft_cap > 0,
+                options.lse.has_value(), p.sequences, tm, tn, p.size, p.value_size);
+  });
 }
 
 Call attention(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out, bool causal,

@@ -129,32 +129,34 @@ Call attention_backward(const Tensor& q, const Tensor& k, const Tensor& v, const
   for (const Tensor* gradient : {&grad_q, &grad_k, &grad_v})
     check.apart(*gradient, {&q, &k, &v, &out, &grad_out});
 
-  const bool is_hopper = q.device().arch() == "sm_90a", has_cap = options.soft_cap > 0;
-  const int64_t widest = std::max(p.size, p.value_size);
-  // A block keeps `owned` rows of its gradients, and takes `walked` rows of the others at a time.
-  const int64_t owned = (is_hopper ? 128 : 64) / (widest > 128 ? 2 : 1),
-                walked = (is_hopper ? 64 : 32) * (widest <= 64 ? 2 : 1) / (widest > 128 ? 2 : 1);
-  const Tensor queries = p.by_head(q), keys = p.by_head(k), values = p.by_head(v),
-               grad = p.by_head(grad_out), lse = p.by_head(*options.lse);
-  const Temporary deltas(q.device(), lse.shape(), f32, at);
-  const auto for_keys = [&](const Tensor& sums) {
-    return Call(by_keys, p.grid(k, owned, at), queries, keys, values, grad, lse, deltas, sums,
-                p.by_head(grad_k), p.by_head(grad_v), p.query_starts, p.key_starts, p.scales.inner,
-                p.scales.outer, options.causal, p.window, has_cap, !options.deterministic,
-                p.sequences, walked, owned, p.size, p.value_size);
-  };
-  if (options.deterministic)
-    return for_keys(queries).preceded_by(Call(
-        by_queries, p.grid(q, owned, at), queries, keys, values, p.by_head(out), grad, lse, deltas,
-        p.by_head(grad_q), p.query_starts, p.key_starts, p.scales.inner, p.scales.outer,
-        options.causal, p.window, has_cap, p.sequences, owned, walked, p.size, p.value_size));
+  return Call::by_target(q.device(), [=](const std::string& arch) {
+    const bool is_hopper = arch == "sm_90a", has_cap = options.soft_cap > 0;
+    const int64_t widest = std::max(p.size, p.value_size);
+    // A block keeps `owned` rows of its gradients, and takes `walked` rows of the others at a time.
+    const int64_t owned = (is_hopper ? 128 : 64) / (widest > 128 ? 2 : 1),
+                  walked = (is_hopper ? 64 : 32) * (widest <= 64 ? 2 : 1) / (widest > 128 ? 2 : 1);
+    const Tensor queries = p.by_head(q), keys = p.by_head(k), values = p.by_head(v),
+                 grad = p.by_head(grad_out), lse = p.by_head(*options.lse);
+    const Temporary deltas(q.device(), lse.shape(), f32, at);
+    const auto for_keys = [&](const Tensor& sums) {
+      return Call(by_keys, p.grid(k, owned, at), queries, keys, values, grad, lse, deltas, sums,
+                  p.by_head(grad_k), p.by_head(grad_v), p.query_starts, p.key_starts,
+                  p.scales.inner, p.scales.outer, options.causal, p.window, has_cap,
+                  !options.deterministic, p.sequences, walked, owned, p.size, p.value_size);
+    };
+    if (options.deterministic)
+      return for_keys(queries).preceded_by(Call(
+          by_queries, p.grid(q, owned, at), queries, keys, values, p.by_head(out), grad, lse,
+          deltas, p.by_head(grad_q), p.query_starts, p.key_starts, p.scales.inner, p.scales.outer,
+          options.causal, p.window, has_cap, p.sequences, owned, walked, p.size, p.value_size));
 
-  const Temporary sums(q.device(), queries.shape(), f32, at);
-  const Grid grid(cdiv(queries.shape(2), rows_at_once), queries.shape(1), queries.shape(0), at);
-  return for_keys(sums)
-      .preceded_by(Call(before, grid, p.by_head(out), grad, deltas, sums, p.size, p.value_size))
-      .followed_by(Call(after, grid, sums, p.by_head(grad_q),
-                        p.scales.inner * p.scales.outer / log2e, p.size));
+    const Temporary sums(q.device(), queries.shape(), f32, at);
+    const Grid grid(cdiv(queries.shape(2), rows_at_once), queries.shape(1), queries.shape(0), at);
+    return for_keys(sums)
+        .preceded_by(Call(before, grid, p.by_head(out), grad, deltas, sums, p.size, p.value_size))
+        .followed_by(Call(after, grid, sums, p.by_head(grad_q),
+                          p.scales.inner * p.scales.outer / log2e, p.size));
+  });
 }
 
 } // namespace tilejit::kernels

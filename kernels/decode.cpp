@@ -206,12 +206,14 @@ Call latent_decode(const Tensor& q, const Tensor& cache, const Tensor& table, co
   check.that(size > 0 && size <= 512 && out.shape(2) <= q.shape(2) && rest <= 128,
              "a value must have 1 to 512 elements, and a key 0 to 128 more");
 
-  const bool is_wide = q.device().arch() == "sm_90a" && q.shape(1) > 32;
-  const int64_t most_tokens = is_wide ? 64 : 32, page_size = cache.shape(1),
-                tokens = page_size % 16 ? 16 : std::gcd(page_size, most_tokens);
-  const Tensor rows = cache.reshape({cache.shape(0), page_size, 1, cache.shape(2)});
-  return decode_and_merge(check, q, {rows, rows}, table, lengths, out, options, true,
-                          {1, is_wide ? 64 : 16, tokens, size, rest, is_wide ? 1 : 2}, at);
+  return Call::by_target(q.device(), [=](const std::string& arch) {
+    const bool is_wide = arch == "sm_90a" && q.shape(1) > 32;
+    const int64_t most_tokens = is_wide ? 64 : 32, page_size = cache.shape(1),
+                  tokens = page_size % 16 ? 16 : std::gcd(page_size, most_tokens);
+    const Tensor rows = cache.reshape({cache.shape(0), page_size, 1, cache.shape(2)});
+    return decode_and_merge(check, q, {rows, rows}, table, lengths, out, options, true,
+                            {1, is_wide ? 64 : 16, tokens, size, rest, is_wide ? 1 : 2}, at);
+  });
 }
 
 } // namespace tilejit::kernels

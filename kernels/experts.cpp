@@ -101,7 +101,7 @@ Call applied(const Checks& check, const Tensor& x, const Experts& experts, const
   static const Kernel sorter("experts_sort", sort_choices), spreader("experts_spread", spread),
       product("experts_product", multiply_rows, {.fast_math = true}),
       collector("experts_collect", collect);
-  const auto& [gate, up, down] = experts;
+  const Tensor gate = experts.gate, up = experts.up, down = experts.down;
   check.rank("x", x, 2);
   check.rank("gate", gate, 3);
   check.rank("chosen", chosen, 2);
@@ -121,23 +121,25 @@ Call applied(const Checks& check, const Tensor& x, const Experts& experts, const
   check.that(top >= 1 && top <= 64, "a token must choose 1 to 64 experts");
   check.that(choices <= 1 << 30, "there may be at most 2^30 choices");
 
-  const bool is_hopper = x.device().arch() == "sm_90a";
-  const int64_t tm = rows_for(choices, count, is_hopper ? 160 : 64), tk = 64,
-                tn = is_hopper && tm > 64 ? 128 : 64, tiles = choices / tm + count + 1,
-                width = std::min<int64_t>(covering(hidden), 1024),
-                at_once = (choices > 1024 ? 8192 : 1024) / covering(top);
-  const Device device = x.device();
-  const Temporary owners(device, {tiles}, i32, at), places(device, {choices}, i32, at),
-      sorted(device, {tiles * tm, hidden}, x.dtype(), at),
-      middle(device, {tiles * tm, inner}, x.dtype(), at);
-  const Grid by_token(cdiv(hidden, width), tokens, 1, at);
-  return Call(product, {cdiv(inner, tn), tiles, 1, at}, sorted, gate, up, owners, middle, true, tm,
-              tn, tk)
-      .preceded_by(Call(spreader, by_token, x, places, sorted, top, width))
-      .preceded_by(Call(sorter, {count + 1, 1, 1, at}, chosen, owners, places, tm, at_once, top))
-      .followed_by(Call(product, {cdiv(hidden, 2 * tn), tiles, 1, at}, middle, down, down, owners,
-                        sorted, false, tm, 2 * tn, tk))
-      .followed_by(Call(collector, by_token, sorted, places, weights, out, top, width));
+  return Call::by_target(x.device(), [=](const std::string& arch) {
+    const bool is_hopper = arch == "sm_90a";
+    const int64_t tm = rows_for(choices, count, is_hopper ? 160 : 64), tk = 64,
+                  tn = is_hopper && tm > 64 ? 128 : 64, tiles = choices / tm + count + 1,
+                  width = std::min<int64_t>(covering(hidden), 1024),
+                  at_once = (choices > 1024 ? 8192 : 1024) / covering(top);
+    const Device device = x.device();
+    const Temporary owners(device, {tiles}, i32, at), places(device, {choices}, i32, at),
+        sorted(device, {tiles * tm, hidden}, x.dtype(), at),
+        middle(device, {tiles * tm, inner}, x.dtype(), at);
+    const Grid by_token(cdiv(hidden, width), tokens, 1, at);
+    return Call(product, {cdiv(inner, tn), tiles, 1, at}, sorted, gate, up, owners, middle, true,
+                tm, tn, tk)
+        .preceded_by(Call(spreader, by_token, x, places, sorted, top, width))
+        .preceded_by(Call(sorter, {count + 1, 1, 1, at}, chosen, owners, places, tm, at_once, top))
+        .followed_by(Call(product, {cdiv(hidden, 2 * tn), tiles, 1, at}, middle, down, down, owners,
+                          sorted, false, tm, 2 * tn, tk))
+        .followed_by(Call(collector, by_token, sorted, places, weights, out, top, width));
+  });
 }
 
 } // namespace

@@ -81,7 +81,7 @@ void describe_strides(const Tensor& tensor, ArgumentFacts& facts) {
 bool has_short_rows(const Tensor& tensor) {
   if (tensor.rank() < 2) return false;
   const int64_t width = tensor.shape().back();
-  return width > 1 && width % 2 && width * size_of(tensor.dtype()) <= codegen::line_bytes &&
+  return width > 1 && width % 2 && width * size_of(tensor.dtype()) <= 4 * codegen::line_bytes &&
          size_of(tensor.dtype()) <= 4 && tensor.strides().end()[-2] == width;
 }
 

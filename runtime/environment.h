@@ -21,4 +21,13 @@ inline std::optional<bool> switch_in_environment(const char* name) {
   return value == "on";
 }
 
+/// 0 if it is not set.
+inline int as_sm_in_environment(Location at) {
+  const std::string text = environment("TILEJIT_AS_SM");
+  int sm = 0;
+  if (!text.empty() && StringRef(text).getAsInteger(10, sm))
+    fail(at, "TILEJIT_AS_SM is {}, but takes a number such as 75 or 121", in_quotes(text));
+  return sm;
+}
+
 } // namespace tilejit::runtime

@@ -23,14 +23,6 @@ codegen::Target real_target(const std::string& arch, int max_sm, Location at) {
   return target;
 }
 
-int as_sm_in_environment(Location at) {
-  const std::string text = runtime::environment("TILEJIT_AS_SM");
-  int sm = 0;
-  if (!text.empty() && StringRef(text).getAsInteger(10, sm))
-    fail(at, "TILEJIT_AS_SM is {}, but takes a number such as 75 or 121", in_quotes(text));
-  return sm;
-}
-
 } // namespace
 
 void set_compile_on_launch(bool allowed) { launches_may_compile = allowed; }
@@ -108,7 +100,8 @@ std::unique_ptr<runtime::Planner> KernelState::specialize(const std::string& arc
                                                           Location called_at) {
   codegen::Request request{real_target(arch, options.max_sm, called_at), options, facts};
   if (sms) request.target.sms = sms;
-  if (const int other = options.as_sm || !sms ? options.as_sm : as_sm_in_environment(called_at))
+  if (const int other =
+          options.as_sm || !sms ? options.as_sm : runtime::as_sm_in_environment(called_at))
     request.target = request.target.standing_in_for(other, options.max_sm, called_at);
   request.options.regroup &= runtime::switch_in_environment("TILEJIT_REGROUP").value_or(true);
   request.options.line_info |= runtime::switch_in_environment("TILEJIT_LINE_INFO").value_or(false);

@@ -67,6 +67,8 @@ void Call::rebind(std::initializer_list<Pair> list, Location at) {
   const ArrayRef<Pair> pairs(list.begin(), list.size());
   detail::Chain::Steps& steps = detail::Chain::edit(chain_);
   for (const Pair& pair : pairs) check_pair(pair, pairs, steps, at);
+  // Each would bring the old tensors back.
+  for (runtime::Step& step : steps) step.maker = nullptr;
   for_each_tensor(steps, [&](Tensor& tensor) {
     if (const Pair* pair = pair_for(tensor, pairs))
       Access::move_into(tensor, pair->second,

@@ -3,6 +3,7 @@
 
 #include "access.h"
 #include "support.h"
+#include "tilejit/call.h"
 
 #include <variant>
 
@@ -20,6 +21,13 @@ struct Step {
   /// The options that stand in the key of a tuning file, if not the kernel's. Version 1 has those
   /// of `Call::with` on a call's own kernel only.
   std::optional<KernelOptions> options_in_key = {};
+  /// From `Call::by_target`: what made the step, for which target, and as which of its steps.
+  struct Maker {
+    std::function<Call(const std::string&)> make;
+    std::string arch;
+  };
+  std::shared_ptr<const Maker> maker = {};
+  size_t place = 0;
 
   /// Null for a number.
   Tensor* tensor(int position) { return std::get_if<Tensor>(&arguments[position]); }

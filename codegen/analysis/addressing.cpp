@@ -72,7 +72,7 @@ Addressing MemoryAnalysis::addressing(const MemoryOp& access) const {
 }
 
 int MemoryAnalysis::dense_axis(const MemoryOp& access, const Addressing& found) const {
-  constexpr int fewest_row_bits = 5, most_bytes = 48 * 1024;
+  constexpr int fewest_row_bits = 4, most_bytes = 48 * 1024;
   const ArrayRef<uint32_t> rows = ArrayRef<uint32_t>(found.order).drop_front(found.contiguous_bits);
   if (!(facts.arguments[access.view().argument()].flags & ArgumentFacts::has_short_rows) ||
       found.vector_bits || found.axis < 0 || count_of(rows) < fewest_row_bits ||

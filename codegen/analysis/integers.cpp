@@ -178,13 +178,14 @@ std::optional<int> trend(const Value* value, function_ref<bool(const Value*)> is
   if (!op || op->kind() != OpKind::elementwise) return 0;
   if (depth == 0) return std::nullopt;
   int found = 0;
-  for (int i = 0; i < count_of(op->operands); ++i) {
+  for (int i = op->opcode == select; i < count_of(op->operands); ++i) {
     const std::optional<int> own = trend(op->operands[i], is_variable, depth - 1);
     if (own == 0) continue;
     const bool divides = op->opcode == div || op->opcode == floordiv || op->opcode == cdiv ||
                          op->opcode == shr,
                follows = llvm::is_contained(
-                   ArrayRef<Opcode>({add, sub, mul, min, max, cast, assume_div_by}), op->opcode);
+                   ArrayRef<Opcode>({add, sub, mul, min, max, select, cast, assume_div_by}),
+                   op->opcode);
     if (!own || !(follows || (divides && i == 0))) return std::nullopt;
     const int effect = op->opcode == sub && i == 1 ? -*own : *own;
     if (found == -effect) return std::nullopt;

@@ -35,7 +35,7 @@ bool is_long_division(const Op& op);
 /// 1 if the scalar `value` never falls as `variable` grows, -1 if it never rises, and 0 if it does
 /// not change. A guess, which takes unknown divisors to be positive.
 std::optional<int> trend(const Value* value, function_ref<bool(const Value*)> is_variable,
-                         int depth = 12);
+                         int depth = 16);
 
 /// How much the scalar `value` grows when `variable` grows by one, if that is a known constant.
 std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable);

@@ -62,6 +62,11 @@ DEV bool suits_quotient(f32 a, f32 b) {
   return (fabsf(a) < highest) & ((fabsf(a) >= lowest) | (a == fminf(b, 0.0f)));
 }
 
+// The same, for a quotient that goes on to f16 or less, where a tiny one is zero anyway.
+DEV bool suits_narrow_quotient(f32 a, f32 b) {
+  return fabsf(a) < (b > 0x1p-60f && b < 0x1p90f ? b * 0x1p30f : 0);
+}
+
 template <class T> DEV T unless_nan(T result, T a, T b) { return a != a ? a : b != b ? b : result; }
 
 DEV f32 flush(f32 x) { return fabsf(x) < 0x1p-126f ? x * 0.0f : x; }

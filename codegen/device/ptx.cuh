@@ -16,6 +16,12 @@ DEV int opaque(int x) {
   return x;
 }
 
+// One instruction, where NVRTC would widen both factors first.
+DEV i64 add_product(i64 sum, i32 a, i32 b) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+
 // Through a pointer, since the assembler works on a function and its known callees together.
 template <class Section> DEV void run_apart(const Section& section) {
   void (*run)(const void*) = [](const void* own) { (*(const Section*)own)(); };

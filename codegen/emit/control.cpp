@@ -44,6 +44,12 @@ bool has_variable(const Value* value) {
   return value->type.kind == tile || value->type.kind == shared || value->type.kind == stage;
 }
 
+bool is_loaded_ahead(const Emitter& out, const Value* yield) {
+  const Op* load = yield->defined_by(Opcode::tile_load);
+  return load && size_of(yield->type.dtype) < 4 && load->annotations.get<Access>().vector > 1 &&
+         registers_of(yield) <= out.team->most_unrolled;
+}
+
 bool outlives(const Emitter& out, const Value* value, const DenseSet<const Op*>& section) {
   return llvm::any_of(out.uses.of(value), [&](const Uses::Use& use) {
     if (use.op == value->block()->parent ||
@@ -86,10 +92,23 @@ void emit_control(Emitter& out, const Op& op) {
     assign(out, variables[i], op.operands[i]);
     out.hold(op.body().arguments[i], variables[i]);
   }
+  // NVRTC would carry each narrow element in a register of its own.
+  SmallVector<std::pair<int, std::string>> packed;
+  const auto pack = [&](int i) {
+    return fmt::format("pack<{}>({})", registers_of(op.results[i]), variables[i].text);
+  };
+  for (int i = 0; i < count_of(op.results); ++i)
+    if (op.opcode == Opcode::for_loop && is_loaded_ahead(out, op.body().yields[i]))
+      out.line("auto {} = {};", packed.emplace_back(i, out.fresh()).second, pack(i));
+  const auto unpack = [&] {
+    for (const auto& [i, words] : packed) out.line("{}.unpack({});", words, variables[i].text);
+  };
   const auto region = [&](const std::string& header, const Block& block) {
     out.block(header, [&] {
+      unpack();
       out.emit(block);
       assign_all(out, variables, block.yields);
+      for (const auto& [i, words] : packed) out.line("{} = {};", words, pack(i));
       if (op.opcode == Opcode::do_while) out.line("if (!{}) break;", out.scalar(op.control()));
     });
   };
@@ -100,6 +119,7 @@ void emit_control(Emitter& out, const Op& op) {
     region(fmt::format("LOOP for ({0} {1} = 0; {1} < {2}; ++{1})", op.control()->type.dtype,
                        counter, out.scalar(op.control())),
            op.body());
+    unpack();
   } else if (op.opcode == Opcode::do_while) {
     region("LOOP while (true)", op.body());
   } else {

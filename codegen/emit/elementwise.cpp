@@ -93,8 +93,12 @@ bool emit_shared_division(Emitter& out, const Op& op) {
                     loop = out.loop(count) + " " +
                            Emitter::if_live(op.result()->type, layout_of(op.result())),
                     safe = out.fresh("safe"), result = out.declare(op.result());
+  const bool is_narrowed = llvm::all_of(out.uses.of(op.result()), [](const Uses::Use& use) {
+    return use.op->opcode == Opcode::cast && use.op->mode() == ir::MathMode{} &&
+           llvm::is_contained(ArrayRef<DType>({f16, f8e4m3, f8e5m2}), use.op->result()->type.dtype);
+  });
   out.line("bool {} = true;", safe);
-  out.line("{}{} &= suits_quotient({}, {});", loop, safe, a, b);
+  out.line("{}{} &= suits_{}quotient({}, {});", loop, safe, is_narrowed ? "narrow_" : "", a, b);
   out.line("if ({}) {{ {}{}[r] = quotient({}, {}); }}", safe, loop, result, a, b);
   out.line("else {{ {}{}[r] = {} / {}; }}", loop, result, a, b);
   return true;

@@ -67,6 +67,7 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
   const ir::TensorView view = access.view();
   const ir::Window& window = access.window();
   SmallVector<std::string> first = {out.scalar(view.pointer())}, offsets = {"first"}, tests;
+  std::string gathered = "0";
   for (int axis = 0; axis < view.rank(); ++axis) {
     const Value* index = access.indices()[axis];
     const std::string origin =
@@ -76,10 +77,17 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
                       &extent = out.scalar(view.extent(axis)),
                       &stride = out.scalar(view.stride(axis));
     if (!index->type.is_scalar()) {
+      const bool is_narrow = view.extent(axis)->type.dtype == i32,
+                 is_bare = is_narrow && index->type.dtype == i32 && window.steps[axis] == 1 &&
+                           thread == "0" && own == "0";
+      const char* const as = is_bare ? "u32" : "u64";
       out.line("const auto at{} = [&](int r) {{ return {}; }};", axis,
-               joined({origin, thread, own}));
-      offsets.push_back(times(fmt::format("at{}(r)", axis), stride));
-      tests.push_back(fmt::format("u64(at{}(r)) < u64({})", axis, extent));
+               is_bare ? out.element(index) : joined({origin, thread, own}));
+      tests.push_back(fmt::format("{1}(at{0}(r)) < {1}({2})", axis, as, extent));
+      if (is_narrow && view.stride(axis)->type.dtype == i32 && stride != "1")
+        gathered = fmt::format("add_product({}, at{}(r), {})", gathered, axis, stride);
+      else
+        offsets.push_back(times(fmt::format("at{}(r)", axis), stride));
       continue;
     }
     // A coordinate that is inside fits the extent's type, and one that is not is never used.
@@ -107,6 +115,7 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
   llvm::erase_if(tests, [](const std::string& test) { return test == "true"; });
   for (std::string& test : tests)
     if (tests.size() > 1) test = fmt::format("({})", test);
+  offsets.push_back(gathered);
   out.line("{}* const first = {};", view.dtype(), joined(first));
   out.line("const auto address = [&](int r) {{ return {}; }};", joined(offsets));
   out.line("const auto inside = [&](int r) -> bool {{ return {}; }};",
@@ -148,8 +157,17 @@ void emit_dense_access(Emitter& out, const MemoryOp& access, const Access& plan,
   const std::string each = each_vector(out, access),
                     at = "own + " + place(plan.layout.registers, "r");
   const int64_t most = access.tile().live_size() * size_of(view.dtype());
+  const std::string is_whole = fmt::format("count == {}", access.tile().live_size());
   if (access.writes())
-    out.line("if (is_dense) {{ {} if (inside(r)) store_shared<1>({}, {} + r); }}", each, at, array);
+    out.block("if (is_dense)", [&] {
+      const std::string is_own = joined(
+          {live_text(access.tile(), {{plan.layout.registers, "r"}, {plan.layout.threads, "tid"}}),
+           Emitter::owns(plan.layout)},
+          " && ", "true");
+      out.line("if ({}) {{ {} if ({}) store_shared<1>({}, {} + r); }}", is_whole, each, is_own, at,
+               array);
+      out.line("else {{ {} if (inside(r)) store_shared<1>({}, {} + r); }}", each, at, array);
+    });
   else
     out.line("if (is_dense) load_run<{}, {}, {}>({}, run, count, tid);", most, out.team->threads,
              plan.read_only, Emitter::scratch(access.op));
@@ -159,7 +177,7 @@ void emit_dense_access(Emitter& out, const MemoryOp& access, const Access& plan,
       return out.line("store_run<{}, {}>(run, {}, count, tid);", most, out.team->threads,
                       Emitter::scratch(access.op));
     out.line("{} load_shared<1>({} + r, {});", each, array, at);
-    out.line("{} if (!inside(r)) {}[r] = {};", each, array,
+    out.line("if (!({})) {{ {} if (!inside(r)) {}[r] = {}; }}", is_whole, each, array,
              literal(access.padding(), view.dtype()));
   });
   out.block("else", directly);

@@ -170,7 +170,6 @@ void emit_to_shared(Emitter& out, const Op& op) {
   write_shared(out, op.operands[0], op.result()->annotations.get<SharedLayout>().offsets(),
                Emitter::scratch(op));
   if (op.annotations.has<ProxyFence>()) out.line("fence_async();");
-  out.line("{}", out.sync());
   out.hold(op.result(), {Emitter::scratch(op)});
 }
 

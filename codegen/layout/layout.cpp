@@ -58,7 +58,7 @@ bool swaps_lanes_with_registers(const Layout& from, const Layout& to) {
 }
 
 Layout blocked_layout(ArrayRef<uint32_t> order, int vector_bits, int thread_bits, uint32_t crossed,
-                      int element_bytes) {
+                      int following_bits) {
   Layout layout;
   const auto take = [](LinearMap& into, ArrayRef<uint32_t>& from, int count) {
     const ArrayRef<uint32_t> taken = from.take_front(std::max(count, 0));
@@ -66,8 +66,7 @@ Layout blocked_layout(ArrayRef<uint32_t> order, int vector_bits, int thread_bits
     from = from.drop_front(taken.size());
   };
   take(layout.registers, order, vector_bits);
-  // A quarter of a warp, and at least a sector, always follows memory.
-  take(layout.threads, order, std::max(3, log2_of(sector_bytes / element_bytes) - vector_bits));
+  take(layout.threads, order, following_bits);
 
   SmallVector<uint32_t> storage(order.begin(), order.end());
   auto* boundary = std::stable_partition(storage.begin(), storage.end(),

@@ -6,6 +6,7 @@
 #include "analysis/addressing.h"
 #include "analysis/uses.h"
 #include "passes/passes.h"
+#include "schedule/code_size.h"
 
 namespace tilejit::codegen {
 namespace {
@@ -91,6 +92,7 @@ void batch_loads(Function& function, const Request& request, const GridPlan& gri
   if (!request.options.regroup || ir::contains_op(*function.body, Opcode::mma)) return;
   const MemoryAnalysis memory(function, request.facts);
   const int threads = team_of(*function.body).threads;
+  const int room = static_cast<int>(room_to_grow(function));
   ir::rewrite(function, [&](Rewriter& b, Op& loop) {
     if (loop.opcode != Opcode::for_loop ||
         ir::contains_op(loop.body(), [](const Op& op) { return op.is_loop(); }))
@@ -103,7 +105,7 @@ void batch_loads(Function& function, const Request& request, const GridPlan& gri
     constexpr int most_trips = 16, most_ops = 400;
     const int trips = static_cast<int>(std::bit_floor<unsigned>(
         std::min({registers_to_fill(request.facts.grid, grid, threads) / registers, most_trips,
-                  most_ops / count_of(loop.body().ops)})));
+                  most_ops / count_of(loop.body().ops), room})));
     if (trips < 2) return;
 
     remarks.add("the loop at {} loads {} trips at a time", location_text(loop.at), trips);

@@ -64,7 +64,7 @@ private:
 
   /// The effect of `op` on what is pending, barriers aside.
   void step(const Op& op, Pending& pending) const {
-    if (uses_scratch(op)) pending.clear();
+    if (uses_scratch(op) && op.opcode != Opcode::to_shared) pending.clear();
     if ((uses_scratch(op) && op.opcode != Opcode::to_shared) || is_tracked_access(op))
       pending.insert(&op);
     if (op.opcode == Opcode::mma) add_operand_reads(op, pending);
@@ -76,6 +76,7 @@ private:
     Pending pending;
     for (const Op* op : block.ops) {
       step(*op, pending);
+      if (op->opcode == Opcode::to_shared) pending.clear();
       for (const Block* region : op->regions) {
         const Pending inner = left_by(*region);
         pending.insert(inner.begin(), inner.end());
@@ -88,7 +89,8 @@ private:
     // Keeps this pass linear in kernels with thousands of accesses.
     constexpr size_t most_pending = 64;
     Builder b(function_, block, function_.at);
-    for (Op* op : std::exchange(block.ops, {})) {
+    const std::vector<Op*> ops = std::exchange(block.ops, {});
+    for (Op* const& op : ops) {
       b.at = op->at;
       if ((is_tracked_access(*op) && pending.size() > most_pending) ||
           llvm::any_of(pending, [&](const Op* earlier) { return races(*earlier, *op); })) {
@@ -97,6 +99,12 @@ private:
       }
       b.append(*op);
       step(*op, pending);
+      // Operands that are written together share a barrier.
+      if (op->opcode == Opcode::to_shared &&
+          (&op == &ops.back() || (&op)[1]->opcode != Opcode::to_shared)) {
+        b.create(Opcode::barrier, {}, {});
+        pending.clear();
+      }
       if (op->kind() != OpKind::control && op->opcode != Opcode::ring_fill) continue;
       const Pending before = pending;
       for (Block* region : op->regions) {

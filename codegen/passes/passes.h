@@ -39,6 +39,8 @@ void share_trips(Function& function, const Request& request, GridPlan& grid);
 void guard_masks(Function& function, Remarks& remarks);
 /// Moves a scale past a maximum and into the arithmetic after it, which rounds differently.
 void fold_scales(Function& function);
+/// In a loop, adds a product's scaled result with one rounding.
+void fuse_scaled_products(Function& function);
 /// Keeps dead elements out of reductions, scans, products and assertions.
 void mask_dead(Function& function);
 
@@ -53,6 +55,9 @@ void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables,
           size_t known_at = 0);
 /// Takes the bit classes `parts` out of every tile; `block_id(part_axis)` then gives their values.
 void split(Function& function, const BitClasses& classes, ArrayRef<int> parts);
+/// After a split whose reductions would need a cluster of `parts`: has one block do them in turn.
+void walk_parts(Function& function, int parts);
+bool can_walk_parts(Function& function, const Facts& facts);
 /// Packs and splits as schedule/regroup.h chooses.
 void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks);
 

@@ -84,6 +84,22 @@ void load_scalars_early(Function& function) {
   std::stable_partition(first, last, [&](const Op* op) { return !late.contains(op); });
 }
 
+void carry_out(Function& function, const Split& chosen) {
+  split(function, chosen.classes, chosen.parts);
+  simplify(function);
+}
+
+/// Only the split program shows whether its parts can be done in turn.
+bool should_walk(const Function& function, const Request& request, const GridPlan& grid) {
+  if (request.target.has_clusters() || largest_tile(*function.body) <= most_block_elements)
+    return false;
+  const std::unique_ptr<Function> trial = ir::clone(function);
+  const Split chosen = choose_split(*trial, request, grid, true);
+  if (chosen.grid.cluster == 1) return false;
+  carry_out(*trial, chosen);
+  return can_walk_parts(*trial, request.facts);
+}
+
 } // namespace
 
 void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks) {
@@ -94,12 +110,16 @@ void regroup(Function& function, const Request& request, GridPlan& grid, Remarks
   pack_loops(function, request, remarks);
   pack_blocks(function, request, grid, remarks);
   load_scalars_early(function);
-  const Split chosen = choose_split(function, request, grid);
+  const bool walks = should_walk(function, request, grid);
+  const Split chosen = choose_split(function, request, grid, walks);
   grid = chosen.grid;
-  if (!chosen.remark.empty()) remarks.add("{}", chosen.remark);
+  if (!chosen.remark.empty() && !walks) remarks.add("{}", chosen.remark);
   if (chosen.parts.empty()) return;
-  split(function, chosen.classes, chosen.parts);
-  simplify(function);
+  carry_out(function, chosen);
+  if (!walks) return;
+  remarks.add("each tile is walked in {} chunks, which every reduction loads again", grid.cluster);
+  walk_parts(function, grid.cluster);
+  grid.parts /= std::exchange(grid.cluster, 1);
 }
 
 } // namespace tilejit::codegen

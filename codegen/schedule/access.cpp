@@ -52,6 +52,8 @@ Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, in
                              rows = order.drop_front(addressing.contiguous_bits);
     const int within = std::clamp(thread_bits - count_of(rows), 0, addressing.contiguous_bits);
     SmallVector<uint32_t> by_rows(order.begin(), order.end());
+    // Lanes take rows that are far apart, which start in different banks.
+    std::reverse(by_rows.begin() + addressing.contiguous_bits, by_rows.end());
     std::rotate(by_rows.begin() + within, by_rows.begin() + addressing.contiguous_bits,
                 by_rows.end());
     return blocked_layout(by_rows, 0, thread_bits);
@@ -60,8 +62,17 @@ Layout preferred_layout(const MemoryOp& access, const Addressing& addressing, in
   const int spare = access.op.opcode == Opcode::copy_async
                         ? addressing.vector_bits
                         : std::max(access.tile().bits() - lane_bits, 0);
-  return blocked_layout(addressing.order, std::min(addressing.vector_bits, spare), thread_bits,
-                        crossed, size_of(access.tile().dtype));
+  const int vector_bits = std::min(addressing.vector_bits, spare),
+            sector_bits = log2_of(sector_bytes / size_of(access.tile().dtype));
+  // A quarter of a warp follows memory, or less if much of it would be dead, but always a sector.
+  int run_bits = std::max(vector_bits + 3, sector_bits);
+  if (addressing.axis >= 0 && crossed && access.tile().has_dead())
+    for (const int64_t live = live_span(access, addressing.axis);
+         run_bits > std::max(sector_bits, vector_bits) &&
+         4 * round_up(live, 1 << run_bits) > 5 * live;)
+      --run_bits;
+  return blocked_layout(addressing.order, vector_bits, thread_bits, crossed,
+                        run_bits - vector_bits);
 }
 
 bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const Layout& preferred,

@@ -96,6 +96,11 @@ bool should_roll_elementwise(const Function& function) {
   return unrolled_instructions(*function.body, most_in_registers(function)) > most_instructions;
 }
 
+int64_t room_to_grow(const Function& function) {
+  return most_instructions /
+         (unrolled_instructions(*function.body, most_in_registers(function)) + 1);
+}
+
 int most_unrolled(const Function& function) {
   int most = most_in_registers(function);
   while (!must_unroll(function) && most > 16 &&

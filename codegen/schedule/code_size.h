@@ -11,6 +11,8 @@ namespace tilejit::codegen {
 int instructions_an_element(const Op& op);
 
 bool should_roll_elementwise(const Function& function);
+/// How many times as long the kernel could be, and still keep its tiles in registers.
+int64_t room_to_grow(const Function& function);
 /// Tiles with more elements a thread get real loops, and so live in local memory.
 int most_unrolled(const Function& function);
 

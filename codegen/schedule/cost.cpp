@@ -168,6 +168,11 @@ private:
       for (const Value* side : {op.operands[0], op.result()})
         transfer(bytes_of(layout_of(side), side->type.dtype), 8);
     if (op.has_combiner()) transfer(bytes_of(layout_of(op.result()), f32) * (1 + warps_), 8);
+    // A buffer that every trip uses must first have been read by all.
+    const Op* loop = op.parent->parent;
+    const Pipelined* pipelined = loop ? loop->annotations.find<Pipelined>() : nullptr;
+    if (op.opcode == Opcode::to_shared && !(pipelined && pipelined->unrolled > 1))
+      wait(2 * of_barrier);
     wait(of_barrier + 2 * from_shared);
   }
 
@@ -271,7 +276,7 @@ double resident_blocks(const Request& request, const RegisterPlan& registers,
                              std::clamp(registers.needed, 64, std::max(registers.available, 64));
   const int fit =
       std::min({target.threads_per_sm / registers.launched, registers_per_sm / each,
-                target.shared_per_sm() / (shared.bytes + target.shared_reserved() + 1)});
+                target.shared_per_sm() / std::max(shared.bytes + target.shared_reserved(), 1)});
   // The grid's class is a lower bound, and a factor of 4 wide.
   const double blocks = std::ldexp(2.0, request.facts.grid.total_bits) / target.sms;
   return std::max(std::min<double>(fit, blocks), 1.0);

@@ -95,13 +95,19 @@ public:
   }
 
 private:
+  bool is_unstaged(const Value* tile) const {
+    const Value* source = look_through_rearranges(tile).source;
+    const Op* op = source->def;
+    const bool converts = op && op->kind() == OpKind::elementwise && op->operands.size() == 1;
+    return converts ? is_unstaged(op->operands[0]) : unstaged_.contains(source);
+  }
+
   Operand computed(const Value* tile, const ProductShape& shape, Engine engine, bool is_left,
                    bool exchanged) const {
     using enum Candidate::Registers;
     const Candidate::Registers wanted = survey_.candidate.in_registers;
     // A load in the layout of a fragment would use little of each sector.
-    const bool may_stay =
-        engine != Engine::fma && !unstaged_.contains(look_through_rearranges(tile).source);
+    const bool may_stay = engine != Engine::fma && !is_unstaged(tile);
     if (may_stay && (is_left ? wanted != chained || chained_.contains(tile)
                              : wanted == all && engine == Engine::mma_sync))
       return {Place::registers};

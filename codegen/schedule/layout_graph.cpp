@@ -111,7 +111,8 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
       others.push_back(
           {{bits, vector_bits},
            {&op, blocked_layout(op.operands[0]->annotations.get<SharedLayout>().order(),
-                                vector_bits, thread_bits, classes.crossed(op), size)}});
+                                vector_bits, thread_bits, classes.crossed(op),
+                                std::max(3, log2_of(sector_bytes / size) - vector_bits))}});
     } else if (bits > 0) {
       others.push_back({{bits, -1}, {&op, default_layout(bits, *op.parent, classes.crossed(op))}});
     }

@@ -129,7 +129,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
         plan.needed = std::max(plan.needed, overhead + 2 * layout_of(op.result()).size());
       // Elements that are stored one at a time have a register and an address each.
       if (const Access* access = op.annotations.find<Access>();
-          access && access->vector == 1 && MemoryOp(op).writes())
+          access && access->vector == 1 && MemoryOp(op).writes() && !op.annotations.has<Boxes>())
         plan.least = std::max(plan.least,
                               overhead + 2 * live_registers(access->layout, MemoryOp(op).tile()));
       if (!op.annotations.has<Product>()) return;
@@ -137,7 +137,8 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
       // With two trips in view, the assembler starts on one before it is done with the other.
       const Op* loop = op.enclosing_loop();
       const Pipelined* pipelined = loop ? loop->annotations.find<Pipelined>() : nullptr;
-      const int more = pipelined && pipelined->unrolled > 1 ? overhead : 0;
+      const int more =
+          pipelined && pipelined->unrolled > 1 && op.opcode == Opcode::wgmma ? overhead : 0;
       plan.needed = std::max(plan.needed, overhead + more + live + registers_for_steps(op));
       plan.least = std::max(plan.least, overhead + more + live + registers_for_steps(op) / 4);
       if (live > 80) plan.consumers.blocks_per_sm = 1;
@@ -154,7 +155,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
             even = initial_registers(groups);
   plan.available = initial_registers(plan.launched * blocks_per_sm);
   if (blocks_per_sm > 1) {
-    plan.least = plan.needed += 12;
+    plan.least = plan.needed += ir::contains_op(consumers, Opcode::wgmma) ? 4 : 12;
     plan.consumers.blocks_per_sm = blocks_per_sm;
     return plan;
   }
@@ -165,9 +166,14 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
     return plan;
 
   const int producers = groups - threads;
-  const int spare = (even * groups - (plan.needed + slack) * threads) / producers / 8 * 8;
-  const int kept = std::clamp(spare, fewest, producer_wants(*producer)),
-            claimed = std::min((even * groups - kept * producers) / threads / 8 * 8, 248);
+  const auto left_by = [&](int each) {
+    return (even * groups - each * threads) / producers / 8 * 8;
+  };
+  const int asked = std::clamp(std::max(left_by(plan.needed + slack),
+                                        std::min(left_by(plan.needed + slack / 4), 40)),
+                               fewest, producer_wants(*producer)),
+            claimed = std::min((even * groups - asked * producers) / threads / 8 * 8, 248),
+            kept = std::min(left_by(claimed), std::max(asked, 40));
   if (claimed <= even) return plan;
   plan.producer.idle = groups - plan.launched;
   plan.producer.registers = kept;

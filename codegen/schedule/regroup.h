@@ -29,7 +29,7 @@ struct Split {
   std::string remark;
 };
 /// Completes `grid`, which says what has been packed.
-Split choose_split(const Function& function, const Request& request, GridPlan grid);
+Split choose_split(const Function& function, const Request& request, GridPlan grid, bool walks);
 
 /// The accesses that move a good share of the largest one's bytes; largest first, then stores.
 SmallVector<const Op*> major_accesses(const MemoryAnalysis& memory);

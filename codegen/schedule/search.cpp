@@ -101,9 +101,19 @@ private:
     }
     if (best.estimate.waits_for_loads)
       consider(best, [](Candidate& c) { c.overlap = Overlap::early_loads; });
+    if (best.candidate.overlap == Overlap::early_loads && uses_tensor_cores_)
+      consider(best, [](Candidate& c) { c.unrolls = true; });
     if (!best.estimate.stalled_products.empty()) overlap_products(best);
-    if (int64_t{2} << request_.facts.grid.total_bits > request_.target.sms)
-      consider(best, [](Candidate& c) { c.blocks_per_sm = 2; });
+    if (int64_t{2} << request_.facts.grid.total_bits <= request_.target.sms) return best;
+    const bool was_overlapped = best.candidate.overlap != Overlap::as_written;
+    consider(best, [](Candidate& c) { c.blocks_per_sm = 2; });
+    // A second block fills the same gaps as overlap does, and needs fewer registers for it.
+    if (was_overlapped)
+      consider(best, [](Candidate& c) {
+        c.blocks_per_sm = 2;
+        c.overlap = Overlap::as_written;
+        c.unrolls = false;
+      });
     return best;
   }
 

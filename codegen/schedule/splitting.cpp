@@ -7,7 +7,7 @@
 namespace tilejit::codegen {
 namespace {
 
-constexpr int max_cluster = 8;
+constexpr int max_cluster = 8, most_walked = 64;
 constexpr int64_t least_block_bytes = 2048;
 
 /// Parts run in any order, so each element of written memory must stay with one part.
@@ -92,7 +92,7 @@ public:
     }
   }
 
-  void choose() {
+  void choose(bool walks) {
     if (multiplies_) {
       for (const Op* op : ops_)
         if (op->opcode == Opcode::mma && !fits_registers(op->result()->type, request_.target))
@@ -106,11 +106,14 @@ public:
            take_free(*largest_access_, line_bytes))
       continue;
     while (elements(largest()) > most_block_elements && take_free(largest(), 0)) continue;
-    if (!request_.target.has_clusters()) return;
     const bool too_large = elements(largest()) > most_block_elements;
+    while (walks && too_large && elements(largest()) > most_block_elements / 4 &&
+           take_reduced(largest(), most_walked))
+      continue;
+    if (!request_.target.has_clusters()) return;
     while ((too_large && elements(largest()) > most_block_elements / 2) ||
            (!fills_chip() && access_bytes() > (loops_ ? least_block_bytes : good_block_bytes)))
-      if (!take_reduced(largest())) return;
+      if (!take_reduced(largest(), max_cluster)) return;
   }
 
   const Op& largest() const {
@@ -176,9 +179,9 @@ private:
   }
 
   /// The classes of one cluster must all be folded by the same reductions, into small results.
-  bool take_reduced(const Op& op) {
+  bool take_reduced(const Op& op, int most) {
     constexpr int64_t most_partials = 256;
-    const bool taken = cluster < max_cluster && take(op, line_bytes, [&](int candidate) {
+    const bool taken = cluster < most && take(op, line_bytes, [&](int candidate) {
                          const ArrayRef<const Op*> reductions = classes.reductions(candidate);
                          return !reductions.empty() &&
                                 (cluster == 1 || reductions == classes.reductions(parts[0])) &&
@@ -260,11 +263,11 @@ int64_t indivisible_elements(const Function& function, const Facts& facts) {
   return int64_t{1} << bits;
 }
 
-Split choose_split(const Function& function, const Request& request, GridPlan grid) {
+Split choose_split(const Function& function, const Request& request, GridPlan grid, bool walks) {
   const MemoryAnalysis memory(function, request.facts);
   const Legality legality(function, memory);
   SplitChooser chooser(function, request, grid, memory, legality);
-  chooser.choose();
+  chooser.choose(walks);
   Split split{chooser.classes, {}, {}, ""};
   Distance between_parts;
   if (chooser.parts.empty()) {

@@ -34,9 +34,9 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   // Dead elements cost nothing only in registers, so each thread gets several vectors.
   if (has_dead && combines)
     return std::clamp<int64_t>(elements / std::min<int64_t>(32 * actual, 64), warp_size,
-                               elements > 16384 ? 1024 : 512);
+                               elements > 32768 ? 1024 : 512);
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup_size);
-  return std::clamp<int64_t>(elements / each, fewest, elements > 16384 ? 1024 : 512);
+  return std::clamp<int64_t>(elements / each, fewest, elements > 32768 ? 1024 : 512);
 }
 
 int64_t threads_for(const ProductShape& shape, Engine engine, bool whole_rows,

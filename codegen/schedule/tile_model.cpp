@@ -176,7 +176,10 @@ double TileModel::stage_bytes(const Cut& cut) const {
 
 bool TileModel::fits(const Cut& cut) const {
   double sums = 0, operands = 0;
-  for (const Tile& sum : accumulators_) sums += sum.in(cut);
+  int matrices = 0;
+  for (const Tile& sum : accumulators_)
+    if (llvm::count_if(sum.sides, [&](const Side& side) { return side.in(cut) > 1; }) > 1)
+      sums += sum.in(cut), ++matrices;
   for (const Product& product : products_) {
     const int64_t m = product.m.in(cut), n = product.n.in(cut);
     if (!is_power_of_two(m) && !is_power_of_two(n) && product.m.axis >= 0 && product.n.axis >= 0)
@@ -187,13 +190,21 @@ bool TileModel::fits(const Cut& cut) const {
         operands += product.batches * real(side.in(cut)*product.k.in(cut)*size_of(product.dtype));
   }
   constexpr double KiB = 1024;
-  double most = 64 * KiB;
+  double most = (widens() ? 32 : 64) * KiB;
   if (target_.has_tensor_cores(products_[0].dtype) && target_.has_cp_async() &&
-      !has_narrow_stores_ && (uses_wgmma() || !target_.emulates_mma_sync(products_[0].dtype)))
-    most = uses_wgmma() && accumulators_.size() == 1 ? 160 * KiB : 128 * KiB;
+      !has_narrow_stores_ &&
+      (uses_wgmma() || (products_.size() == 1 && !target_.emulates_mma_sync(products_[0].dtype))))
+    most = uses_wgmma() && matrices == 1 && !products_[0].is_computed[0] &&
+                   !products_[0].is_computed[1]
+               ? 160 * KiB
+               : 128 * KiB;
   // With no asynchronous copies, the next trip's operands wait in registers.
-  if (!target_.has_cp_async() && stage_bytes(cut) > 24 * KiB) return false;
-  const int stages = target_.has_cp_async() ? 3 : 1;
+  if (!target_.has_cp_async() && stage_bytes(cut) > std::max(sums / 3, (96 * KiB - sums) / 2))
+    return false;
+  // A trip that is deep, and cannot be cut, is long enough to hide one fill.
+  const bool is_deep =
+      !cut.extents[loop_axis] && products_[0].k.in(cut)*element_bytes() > line_bytes;
+  const int stages = target_.has_cp_async() ? 3 - is_deep : 1;
   return sums <= most && operands + stages * stage_bytes(cut) <= target_.shared_per_block * 0.89;
 }
 
@@ -223,7 +234,8 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     least = std::min(
         least, real(cdiv(rows, 64)) * bytes * std::max(width * 32 / wgmma_rate, reading) + writing);
   }
-  return least;
+  // Beyond this, registers are short, and so is the ring.
+  return m * n > 128 * 256 ? 1.05 * least : least;
 }
 
 /// For one trip, or for what a tile does outside the loop. `busy` is the part of the SMs at work.

@@ -42,12 +42,12 @@ public:
 
   bool multiplies() const { return !products_.empty(); }
   bool uses_wgmma() const;
-  /// The bytes of an operand's element.
-  int element_bytes() const {
-    const DType dtype = products_[0].dtype;
-    // Where tensor cores take no fp8, it is widened.
-    return std::max(size_of(dtype), target_.has_tensor_cores(dtype) ? 1 : 2);
+  /// Where tensor cores take no fp8, threads widen it, and each element takes a register.
+  bool widens() const {
+    return size_of(products_[0].dtype) == 1 && !target_.has_tensor_cores(products_[0].dtype);
   }
+  /// The bytes of an operand's element.
+  int element_bytes() const { return widens() ? 4 : size_of(products_[0].dtype); }
   /// Whether the axis is the rows or the columns of a product.
   bool spans_product(int axis) const;
   /// The free axis that is the rows of the first product, or -1.

@@ -136,14 +136,16 @@ Cut Tiler::cut_with(const Sizes& sizes, ForAxes<int> extents) const {
 Cut Tiler::deepened(const Sizes& sizes, ForAxes<int> extents) const {
   const int written = written_[loop_axis], line = line_bytes / model_.element_bytes();
   const int64_t length = sizes.tiles[loop_axis] * written;
-  const double small_stage = target_.shared_per_block / 7.0;
+  const double small_stage = model_.widens() ? 0 : target_.shared_per_block / 7.0;
   for (int depth = 4 * line; written && length > 0 && 4 * depth >= line; depth /= 2) {
     extents[loop_axis] = depth;
     const Cut cut = cut_with(sizes, extents);
     const bool is_right = written % depth == 0 || sizes.ends[loop_axis] > 0 ||
                           (sizes.ends[loop_axis] == 0 && length % depth == 0);
-    if (is_right && depth < 2 * std::max<int64_t>(length, line / 4) && model_.fits(cut) &&
-        (depth <= line || model_.stage_bytes(cut) <= small_stage))
+    if (is_right &&
+        depth < 2 * std::max<int64_t>(sizes.ends[loop_axis] > 0 ? sizes.ends[loop_axis] : length,
+                                      line / 4) &&
+        model_.fits(cut) && (depth <= line || model_.stage_bytes(cut) <= small_stage))
       return cut;
   }
   extents[loop_axis] = written;
@@ -284,7 +286,9 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palette
     // The tile has been fitted to the grid, so one variant of it will do for all sizes.
     for (const int axis : sides_) facts.axis_bits[axis] = GridFacts::max_axis_bits;
     if (best.paired_axis >= 0) facts.axis_bits[best.paired_axis] = GridFacts::max_axis_bits;
-    if (sides_.size() == 2 && facts.total_bits < GridFacts::max_total_bits - 1)
+    // Only a batch of tiny products cares how many more than that there are.
+    const bool is_batch = facts.axis_bits[2] == GridFacts::max_axis_bits;
+    if (sides_.size() == 2 && !is_batch && facts.total_bits < GridFacts::max_total_bits - 1)
       facts.total_bits = shade_of(best).has_many_rounds ? 9 : 5;
   }
   if (sides_.size() == 2 && best.shares > 1)

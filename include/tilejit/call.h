@@ -44,6 +44,9 @@ public:
   Call(Kernel kernel, Grid grid, const Args&... args)
       : Call(from_list(kernel, grid, std::array<Argument, sizeof...(Args)>{args...})) {}
   static Call from_list(const Kernel& kernel, const Grid& grid, std::span<const Argument> args);
+  /// What `make` gives for the device's kind of GPU. `compile` and `as_sm` ask it again for theirs,
+  /// and take its grids and arguments; so it must always make the same kernels.
+  static Call by_target(Device device, std::function<Call(const std::string& arch)> make);
 
   void launch(const Stream& stream) const;
   Graph capture(Device device) const;

@@ -164,7 +164,10 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
           kernels::row_sum(square(), row()),
           kernels::row_cumsum(square(), square()),
           kernels::softmax(square(), square()),
+          kernels::softmax(blank({512, 151936}), blank({512, 151936})),
           kernels::layer_norm(square(), row(), row(), square()),
+          kernels::layer_norm(blank({512, 65536}), blank({65536}), blank({65536}),
+                              blank({512, 65536})),
           kernels::rms_norm(square(), row(), square()),
           kernels::matmul(square(), square(), square()),
           kernels::matmul(square(tj::f32), square(tj::f32), square(tj::f32)),
@@ -179,7 +182,7 @@ TEST_CASE("every library kernel compiles for every GPU, with no spills and no se
         const tj::Report found = built.report();
         INFO(found.text());
         CHECK(built.cubin().starts_with("\177ELF"));
-        CHECK((found.spill_bytes == 0 && found.warnings.empty() && found.blocks_per_sm > 0));
+        CHECK((found.local_bytes == 0 && found.warnings.empty() && found.blocks_per_sm > 0));
       }
   }
 }

@@ -29,6 +29,19 @@ TEST_CASE("as_sm gives just the other target's program") {
                  "sm_80 cannot run the programs of sm_121");
 }
 
+TEST_CASE("a ready kernel takes the tiles of the target that it is compiled for") {
+  const auto attention = [] {
+    const auto heads = [] { return Tensor::empty(tj::Device::cpu(), {1, 8, 2048, 128}, tj::f16); };
+    return tj::kernels::attention(heads(), heads(), heads(), heads());
+  };
+  const tj::Call for_hopper = attention();
+  const ScopedVariable spark("TILEJIT_ARCH", "sm_121");
+  const tj::Call for_spark = attention();
+  CHECK(for_hopper.grid().size != for_spark.grid().size);
+  CHECK(for_hopper.with({.as_sm = 121}).grid().size == for_spark.grid().size);
+  CHECK(for_hopper.compile("sm_121").cuda() == for_spark.compile("sm_121").cuda());
+}
+
 TEST_CASE("the harness runs each target's product") {
   for (const char* arch : {"sm_75", "sm_80", "sm_121"}) {
     const SmallProduct job(simulated::host_device(arch));

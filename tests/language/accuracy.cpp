@@ -137,6 +137,19 @@ TEST_CASE("division by a shared value has the bits of any other division") {
                  : std::bit_cast<uint32_t>(exact) != std::bit_cast<uint32_t>(found[i]);
   }
   CHECK(wrong == 0);
+
+  // One that goes on to f16 takes the short way more often.
+  const Tensor narrow = poisoned({rows, width}, tj::f16);
+  tj::Kernel("narrow", [](View a, View b, View out) {
+    const Tile y = tj::load(a, {tj::bid(0), 0}, {4, width}) / tj::load(b, {tj::bid(0)}, {4, 1});
+    tj::store(out, {tj::bid(0), 0}, tj::astype(y, tj::f16));
+  }).launch(stream(), {rows / 4}, x, y, narrow);
+  const Numbers rounded =
+      numbers(Tensor::from_host(tj::Device::cpu(), found, {rows, width}, tj::f16));
+  const Numbers direct = numbers(narrow);
+  CHECK(std::equal(direct.begin(), direct.end(), rounded.begin(), [](double p, double q) {
+    return std::isnan(p) ? std::isnan(q) : p == q && std::signbit(p) == std::signbit(q);
+  }));
 }
 
 } // namespace

@@ -129,7 +129,7 @@ TEST_CASE("a misaligned operand that is read many times is copied first") {
   }
 }
 
-TEST_CASE("a row that is changed in place is still split over a cluster") {
+TEST_CASE("a long row that is changed in place is split over a cluster, or else walked in chunks") {
   constexpr int64_t width = 40'000;
   const tj::Kernel kernel("shift", [](View x, View picks) {
     const Tile row = tj::load(x, {tj::bid(0), 0}, {1, width}, {.padding = -INFINITY}),
@@ -138,13 +138,41 @@ TEST_CASE("a row that is changed in place is still split over a cluster") {
   });
   const Numbers values = generate(2 * width, [](int64_t i) { return double(i * 31 % 97); }),
                 picks = {39'999, 3};
-  const Tensor x = tensor(values, {2, width});
-  const tj::Call call(kernel, {2}, x, tensor(picks, tj::i32));
-  call.launch(stream());
-  CHECK_VALUES(x, generate(2 * width, [&](int64_t i) {
-                 return values[i] - 96 + values[i / width * width + int64_t(picks[i / width])];
-               }));
-  CHECK_CONTAINS(report_of(call), "cluster");
+  for (const int max_sm : {0, 80}) {
+    const Tensor x = tensor(values, {2, width});
+    const tj::Call call(kernel.with({.max_sm = max_sm}), {2}, x, tensor(picks, tj::i32));
+    call.launch(stream());
+    CHECK_VALUES(x, generate(2 * width, [&](int64_t i) {
+                   return values[i] - 96 + values[i / width * width + int64_t(picks[i / width])];
+                 }));
+    CHECK_CONTAINS(report_of(call), max_sm ? "chunks" : "cluster");
+  }
+}
+
+TEST_CASE("chunks keep the order of a store and a later sum, and find an argmax") {
+  constexpr int64_t width = 33'000;
+  const tj::Kernel kernel("twice",
+                          [](View x, View place, View total, bool reloads) {
+                            const Tile row = 2 * tj::load(x, {0}, {width});
+                            tj::store(x, {0}, row);
+                            Tile count = 0;
+                            for (const Tile least : tj::range(3))
+                              count += tj::sum(tj::astype(row > least, tj::i32));
+                            tj::store(place, {0}, tj::argmax(row));
+                            tj::store(total, {0},
+                                      count + tj::sum(reloads ? tj::load(x, {0}, {width}) : row));
+                          },
+                          {.max_sm = 80});
+  Numbers values(width, 1);
+  values[20'000] = values[30'000] = 5;
+  for (const bool reloads : {false, true}) {
+    const Tensor place = poisoned({1}, tj::i32), total = poisoned({1}, tj::i32);
+    const tj::Call call(kernel, {1}, tensor(values, tj::i32), place, total, reloads);
+    call.launch(stream());
+    CHECK_VALUES(place, Numbers{20'000});
+    CHECK_VALUES(total, Numbers{2 * width + 2 + 2 * (width + 8)});
+    CHECK(contains(report_of(call), "chunks") == !reloads);
+  }
 }
 
 } // namespace

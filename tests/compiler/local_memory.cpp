@@ -1,0 +1,42 @@
+// The kernels for serving and training, at a real model's sizes, on every kind of GPU.
+#include "support/testing.h"
+#include "tilejit/transformer.h"
+
+namespace {
+
+using namespace test;
+namespace kernels = tj::kernels;
+
+TEST_CASE("no kernel for transformers uses local memory") {
+  const auto blank = [](const tj::Shape& shape, tj::DType dtype = tj::f16) {
+    return Tensor::empty(tj::Device::cpu(), shape, dtype);
+  };
+  const auto rows = [&] { return blank({256, 4096}); };
+  const auto heads = [&] { return blank({1, 8, 1024, 128}); };
+  const auto pages = [&] { return blank({64, 16, 8, 128}); };
+  const Tensor logits = blank({32, 128256}), each = blank({32}, tj::f32),
+               lengths = blank({32}, tj::i32), table = blank({32, 64}, tj::i32),
+               gains = blank({4096});
+  for (const tj::Call& call :
+       {kernels::attention_backward(heads(), heads(), heads(), heads(), heads(), heads(), heads(),
+                                    heads(), {.lse = blank({1, 8, 1024}, tj::f32)}),
+        kernels::paged_decode(blank({32, 32, 128}), {pages(), pages()}, table, lengths,
+                              blank({32, 32, 128})),
+        kernels::quantized_linear(blank({16, 4096}), blank({4096, 512}, tj::i32), blank({4096, 32}),
+                                  blank({16, 4096}), {.packed = tj::Packed::i4, .group = 128}),
+        kernels::mixture_of_experts(
+            blank({256, 512}),
+            {blank({16, 256, 512}), blank({16, 256, 512}), blank({16, 512, 256})}, blank({256, 16}),
+            4, blank({256, 512})),
+        kernels::layer_norm_backward(rows(), gains, rows(), rows(), blank({4096}), blank({4096})),
+        kernels::cross_entropy(logits, lengths, each),
+        kernels::sample(logits, each, lengths, {.top_p = 0.9F}),
+        kernels::row_topk(logits, blank({32, 50}), blank({32, 50}, tj::i32))})
+    for (const char* arch : {"sm_75", "sm_80", "sm_90a", "sm_121"})
+      for (const tj::CompiledKernel& built : call.compile_all(arch)) {
+        const tj::Report report = built.report();
+        CHECK_MESSAGE(report.local_bytes == 0, report.text());
+      }
+}
+
+} // namespace
