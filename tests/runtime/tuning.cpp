@@ -23,8 +23,7 @@ const tj::Kernel accumulate("accumulate", [](View x, View total, int tile, int w
 std::vector<tj::Call> candidates_for(const Tensor& x, const Tensor& total) {
   std::vector<tj::Call> calls;
   for (const auto& [tile, waste] : {std::pair(64, 3000), {48, 0}, {32, 0}, {64, 2000}})
-    calls.emplace_back(accumulate, tj::Grid(tj::cdiv(x.size(), tile)), x, total, tile,
-                       waste);
+    calls.emplace_back(accumulate, tj::Grid(tj::cdiv(x.size(), tile)), x, total, tile, waste);
   return calls;
 }
 
