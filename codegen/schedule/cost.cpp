@@ -169,10 +169,7 @@ private:
         transfer(bytes_of(layout_of(side), side->type.dtype), 8);
     if (op.has_combiner()) transfer(bytes_of(layout_of(op.result()), f32) * (1 + warps_), 8);
     // A buffer that every trip uses must first have been read by all.
-    const Op* loop = op.parent->parent;
-    const Pipelined* pipelined = loop ? loop->annotations.find<Pipelined>() : nullptr;
-    if (op.opcode == Opcode::to_shared && !(pipelined && pipelined->unrolled > 1))
-      wait(2 * of_barrier);
+    if (op.opcode == Opcode::to_shared) wait(2 * of_barrier);
     wait(of_barrier + 2 * from_shared);
   }
 

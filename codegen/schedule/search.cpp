@@ -99,10 +99,8 @@ private:
       best.why_no_overlap = "regrouping is off";
       return best;
     }
-    if (best.estimate.waits_for_loads)
+    if (best.estimate.waits_for_loads && request_.options.stages != 1)
       consider(best, [](Candidate& c) { c.overlap = Overlap::early_loads; });
-    if (best.candidate.overlap == Overlap::early_loads && uses_tensor_cores_)
-      consider(best, [](Candidate& c) { c.unrolls = true; });
     if (!best.estimate.stalled_products.empty()) overlap_products(best);
     if (int64_t{2} << request_.facts.grid.total_bits <= request_.target.sms) return best;
     const bool was_overlapped = best.candidate.overlap != Overlap::as_written;

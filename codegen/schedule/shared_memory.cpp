@@ -45,13 +45,8 @@ DenseMap<const Value*, Interval> operand_lifetimes(const Function& function,
   const Uses uses(function);
   DenseMap<const Value*, Interval> lifetimes;
   for (const Value* operand :
-       results_where(*function.body, [](const Op& op) { return op.opcode == Opcode::to_shared; })) {
-    // With a buffer for each of two trips, writing one needs no barrier first.
-    const Op* loop = operand->def->parent->parent;
-    const Pipelined* pipelined = loop ? loop->annotations.find<Pipelined>() : nullptr;
-    lifetimes[operand] = pipelined && pipelined->unrolled > 1 ? positions.of(*loop)
-                                                              : positions.lifetime(operand, uses);
-  }
+       results_where(*function.body, [](const Op& op) { return op.opcode == Opcode::to_shared; }))
+    lifetimes[operand] = positions.lifetime(operand, uses);
   const auto extend = [&](const Block& block) {
     for_each_wait(block, [&](const Op& product, const Op* wait) {
       const Interval running = positions.of(wait ? *wait : *block.parent);

@@ -9,12 +9,13 @@ namespace {
 int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   const int64_t elements = largest_tile(*survey.function.body);
   int64_t vector = 4, actual = 4;
-  bool has_dead = false;
+  bool has_dead = false, has_many_dead = false;
   if (const SmallVector<const Op*> major = major_accesses(survey.memory); !major.empty()) {
     const MemoryOp access(*major[0]);
     if (survey.memory.addressing(access).dense_axis >= 0)
       return std::clamp<int64_t>(elements / 32, warp_size, 512);
     has_dead = access.tile().has_dead();
+    has_many_dead = 5 * access.tile().live_size() < 4 * access.tile().size();
     vector = max_vector_bytes / size_of(access.tile().dtype);
     actual = int64_t{1} << survey.memory.addressing(access).vector_bits;
   }
@@ -33,7 +34,7 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
     each = grid.cluster > 1 && elements == most_block_elements ? 64 : 32;
   // Dead elements cost nothing only in registers, so each thread gets several vectors.
   if (has_dead && combines)
-    return std::clamp<int64_t>(elements / std::min<int64_t>(32 * actual, 64), warp_size,
+    return std::clamp<int64_t>(elements / (actual > 1 || has_many_dead ? 64 : 32), warp_size,
                                elements > 32768 ? 1024 : 512);
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup_size);
   return std::clamp<int64_t>(elements / each, fewest, elements > 32768 ? 1024 : 512);

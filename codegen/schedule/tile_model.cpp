@@ -10,8 +10,13 @@ namespace {
 
 // In cycles, and bytes a cycle for one SM. They were fitted to an H100's times for many tiles on
 // random shapes.
-constexpr double a_trip = 40, a_tile = 500, a_kernel = 3200, a_share = 70, a_pair = 500;
+constexpr double a_trip = 40, a_tile = 500, a_kernel = 3200, a_share = 130, a_pair = 500,
+                 a_box = 70;
 constexpr double store_rate = 30, streaming_rate = 30;
+/// Partial results go out and come back at this part of the rate of loads.
+constexpr double partial_rate = 0.2;
+/// Beyond this many sums, registers are short, and so are the ring and the store's buffer.
+constexpr double roomy_tile = 128 * 256;
 /// mma.sync starts each trip with its first operands still to read.
 constexpr double a_synchronous_trip = 120;
 
@@ -19,6 +24,9 @@ constexpr double a_synchronous_trip = 120;
 double overlapped(double a, double b) {
   return std::sqrt(std::sqrt(a * a * a * a + b * b * b * b));
 }
+
+/// The same, where one runs far ahead of the other.
+double decoupled(double a, double b) { return std::sqrt(overlapped(a * a, b * b)); }
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -165,7 +173,12 @@ double TileModel::fetched(const Tile& load, const Cut& cut) const {
 double TileModel::lines(const Tile& load, const Cut& cut) const {
   if (load.contiguous_side < 0) return load.in(cut) / line_bytes;
   const double row = real(load.sides[load.contiguous_side].in(cut)) * load.weight;
-  return load.in(cut) / row * std::ceil(row / line_bytes) * (load.straddles(cut) ? 1.8 : 1);
+  const double whole = std::ceil(row / line_bytes);
+  const bool straddles = load.straddles(cut) || (whole > 1 && whole * line_bytes > row);
+  double rows = load.in(cut) / row;
+  for (const Side& side : load.sides)
+    if (side.axis >= 0 && side.axis != loop_axis) rows *= cut.filled[side.axis];
+  return rows * whole * (straddles ? 1.8 : 1);
 }
 
 double TileModel::stage_bytes(const Cut& cut) const {
@@ -231,16 +244,17 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     // Only the left operand can stay in registers.
     const double reading = (width + (product.is_computed[!right] ? 0 : 64)) / shared_rate,
                  writing = product.is_computed[right] ? 4 * width * bytes / shared_rate : 0;
-    least = std::min(
-        least, real(cdiv(rows, 64)) * bytes * std::max(width * 32 / wgmma_rate, reading) + writing);
+    const double unevenness = (rows > 64 && rows % 64) || (columns > 64 && columns % 64) ? 1.03 : 1;
+    least = std::min(least, unevenness * real(cdiv(rows, 64)) * bytes *
+                                    std::max(width * 32 / wgmma_rate, reading) +
+                                writing);
   }
-  // Beyond this, registers are short, and so is the ring.
-  return m * n > 128 * 256 ? 1.05 * least : least;
+  return m * n > roomy_tile ? 1.05 * least : least;
 }
 
-/// For one trip, or for what a tile does outside the loop. `busy` is the part of the SMs at work.
-double TileModel::part_cycles(const Cut& cut, bool is_in_loop, double busy) const {
-  double multiplying = 0, arriving = 0, requested = 0, computing = 0;
+/// For one trip, or for what a tile does outside the loop. `crowding` is 1 when all SMs ask the L2.
+double TileModel::part_cycles(const Cut& cut, bool is_in_loop, double crowding) const {
+  double multiplying = 0, arriving = 0, requested = 0, issuing = 0, computing = 0;
   for (const Product& product : products_)
     if (product.is_in_loop == is_in_loop) multiplying += product_cycles(product, cut);
   for (const Tile& load : loads_) {
@@ -249,13 +263,18 @@ double TileModel::part_cycles(const Cut& cut, bool is_in_loop, double busy) cons
         cut.paired_axis >= 0 && load.suits_tma && !(load.varies >> cut.paired_axis & 1);
     arriving += fetched(load, cut);
     requested += lines(load, cut) * line_bytes / (1 + is_shared);
+    if (load.suits_tma && load.contiguous_side >= 0 && target_.has_tma())
+      issuing += a_box * std::ceil(real(load.sides[load.contiguous_side].in(cut)) * load.weight /
+                                   line_bytes);
   }
   for (const Tile& work : arithmetic_)
     if (work.is_in_loop == is_in_loop) computing += work.in(cut) / warpgroup_size;
   for (const Tile& store : stores_)
-    if (store.is_in_loop == is_in_loop && cut.shares == 1) computing += store.in(cut) / store_rate;
-  const double loading =
-      std::max(0.7 * arriving, requested * (0.35 + 0.5 * busy)) / target_.load_rate;
+    if (store.is_in_loop == is_in_loop && cut.shares == 1)
+      computing +=
+          store.in(cut) / store_rate * (store.in(cut) / store.weight > roomy_tile ? 1.3 : 1);
+  const double loading = std::max(
+      std::max(0.65 * arriving, requested * (0.35 + 0.5 * crowding)) / target_.load_rate, issuing);
   // Threads that make operands or use results are not starting products meanwhile.
   return overlapped(std::hypot(multiplying, computing), loading) + (is_in_loop ? a_trip : a_tile);
 }
@@ -279,11 +298,13 @@ double TileModel::cycles(const Cut& cut) const {
   double partial_bytes = 0, total = 0;
   for (const Tile& partial : partials_) partial_bytes += cut.shares > 1 ? partial.in(cut) : 0;
   if (multiplies()) {
-    const double rounds = real(cdiv(blocks, target_.sms)),
-                 busy = real(blocks) / rounds / target_.sms;
-    const double tile = trips * part_cycles(cut, true, busy) + part_cycles(cut, false, busy) +
-                        partial_bytes / store_rate;
-    total = overlapped(rounds * tile, memory_cycles(cut)) + (cut.paired_axis < 0 ? 0 : a_pair);
+    const double rounds = real(cdiv(blocks, target_.sms));
+    // Blocks that start together ask for the same lines at once, and the L2 merges such requests.
+    const double crowding =
+        real(blocks) / rounds / target_.sms * (rounds == 1 && !cut.straddling ? 0.6 : 1);
+    const double tile = trips * part_cycles(cut, true, crowding) +
+                        part_cycles(cut, false, crowding) + partial_bytes / store_rate;
+    total = decoupled(rounds * tile, memory_cycles(cut)) + (cut.paired_axis < 0 ? 0 : a_pair);
   } else {
     // A block that streams has only so much in flight, though a cluster can share its tile.
     const double bytes = stage_bytes(cut),
@@ -293,7 +314,7 @@ double TileModel::cycles(const Cut& cut) const {
   }
   if (cut.shares == 1) return total;
   return total + a_kernel + (multiplies() ? a_share * cut.shares : 0) +
-         real(blocks) * partial_bytes / (target_.load_rate * target_.sms / 3.0);
+         real(blocks) * partial_bytes / (partial_rate * target_.load_rate * target_.sms);
 }
 
 } // namespace tilejit::codegen

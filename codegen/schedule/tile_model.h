@@ -98,7 +98,7 @@ private:
   double product_cycles(const Product& product, const Cut& cut) const;
   double fetched(const Tile& load, const Cut& cut) const;
   double lines(const Tile& load, const Cut& cut) const;
-  double part_cycles(const Cut& cut, bool is_in_loop, double busy) const;
+  double part_cycles(const Cut& cut, bool is_in_loop, double crowding) const;
   double memory_cycles(const Cut& cut) const;
 
   Target target_;

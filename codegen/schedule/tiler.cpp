@@ -201,7 +201,7 @@ std::vector<Palette::Times> Tiler::sample_rows(Sizes sizes, bool may_share) cons
   std::vector<Palette::Times> samples;
   sizes.straddling = 0;
   const int axis = model_.row_axis();
-  for (const int rows : {8, 16, 32, 64, 128, 200, 328, 520, 840, 1360, 2200, 8192}) {
+  for (const int rows : {8, 16, 32, 64, 128, 256, 328, 520, 840, 1360, 2200, 8192}) {
     sizes.tiles[axis] = cdiv(rows, written_[axis]);
     sizes.ends[axis] = rows;
     const std::vector<Scored> ranked = candidates(sizes, may_share);

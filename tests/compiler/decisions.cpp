@@ -16,7 +16,7 @@ Tensor blank(const tj::Shape& shape, tj::DType dtype = tj::f16) {
 tj::Report report(const kernels::Call& call) { return call.compile("sm_90a").report(); }
 
 TEST_CASE("hints feed the tensor view, and set the width of each access") {
-  const Tensor x = blank({64, 128}), out = blank({64, 120});
+  const Tensor x = blank({65536, 128}), out = blank({65536, 120});
   const tj::CompiledKernel aligned = kernels::copy(x.slice(1, 0, 120), out).compile("sm_90a");
   CHECK_CONTAINS(aligned.ir(), "%0: pointer<f16> = assume_div_by %arg0 divisor=16");
   CHECK_CONTAINS(aligned.ir(), "make_tensor_view %0 shape=[%1, %2]");
@@ -28,7 +28,7 @@ TEST_CASE("hints feed the tensor view, and set the width of each access") {
   CHECK_CONTAINS(shifted.ir(), "assume_div_by %arg0 divisor=2");
   CHECK(!contains(shifted.ptx(), "ld.global.nc.v4"));
   CHECK(shifted.report().accesses[0].limit == "the address is only 2-byte aligned");
-  CHECK(report(kernels::copy(out, blank({64, 120})).with({.hints = false}))
+  CHECK(report(kernels::copy(out, blank({65536, 120})).with({.hints = false}))
             .accesses[0]
             .vector_bytes == 2);
 }

@@ -43,6 +43,13 @@ tilejit_tensor in_c(const Tensor& x) {
   return plain;
 }
 
+/// What the library asks of the driver, but for early starts, which exported kernels do without.
+std::string log_in_turn(const tj::Call& call) {
+  call.launch(stream());
+  const std::string log = mock_log();
+  return llvm::join(llvm::split(log, "start early\n"), "");
+}
+
 /// `launch` must do what `call` does, which is to leave `expected` in `out`.
 void check_launch(const std::function<std::string()>& launch, const tj::Call& call,
                   const Tensor& out, const Numbers& expected, double tolerance) {
@@ -53,10 +60,8 @@ void check_launch(const std::function<std::string()>& launch, const tj::Call& ca
     return;
   }
   const std::string asked = mock_log();
-  const ScopedVariable in_turn("TILEJIT_DEPENDENT_LAUNCH", "off");
-  call.launch(stream());
   CHECK_CONTAINS(asked, "launch on 0");
-  CHECK(asked == mock_log());
+  CHECK(asked == log_in_turn(call));
 }
 
 const tj::Kernel scaled_product("a */ \"product\"\n", [](View a, View b, View c,
@@ -69,8 +74,9 @@ const tj::Kernel scaled_product("a */ \"product\"\n", [](View a, View b, View c,
 });
 
 tj::Call product_call(const Tensor& a, const Tensor& b, const Tensor& c, int tile = 64) {
-  // A launch picks a tile for its own sizes, where the mock is to see the exported one.
-  return {scaled_product.with({.keeps_tile = is_mock()}),
+  // A launch picks a tile and a ring for its own sizes, where the mock is to see the exported ones.
+  return {is_mock() ? scaled_product.with({.warps = 4, .stages = 2, .keeps_tile = true})
+                    : scaled_product,
           {tj::cdiv(c.shape(0), tile), tj::cdiv(c.shape(1), tile)},
           a,
           b,
@@ -190,8 +196,7 @@ TEST_CASE("a whole call, with its temporaries, on other tensors") {
     return;
   }
   const std::string asked = mock_log();
-  call_on(y, result).launch(stream());
-  CHECK("take 256 bytes\n" + asked == mock_log());
+  CHECK("take 256 bytes\n" + asked == log_in_turn(call_on(y, result)));
 }
 
 TEST_CASE("a GPU with no variant is told so") {

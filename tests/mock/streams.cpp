@@ -44,7 +44,7 @@ TEST_CASE("a copy takes a kernel only to rearrange, and a stop only for unpinned
     std::string verbs;
     const std::string log = mock_log();
     for (const llvm::StringRef line : llvm::split(llvm::StringRef(log).trim(), '\n'))
-      verbs += line.split(' ').first.str() + " ";
+      if (line != "start early") verbs += line.split(' ').first.str() + " ";
     return verbs;
   };
   CHECK(steps(host, x) == "copy ");
@@ -140,7 +140,8 @@ TEST_CASE("outside a graph, a small grid starts early, and a large one without p
   const Tensor w = counting({256}), x = counting({256});
   for (const int blocks : {1, 100'000}) {
     mock_log();
-    weigh.launch(stream(), {blocks}, w, x, x);
+    // The switch is read when a variant is loaded, so this takes variants of its own.
+    weigh.with({.warps = 2}).launch(stream(), {blocks}, w, x, x);
     CHECK(contains(mock_log(), "start early") == (blocks == 1));
   }
 }

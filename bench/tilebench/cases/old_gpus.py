@@ -29,11 +29,12 @@ def forward(*shape: int, sm: int) -> Case:
     return replace(case, ours={"plain": plain}, peers=lambda: {"flash": flash})
 
 
-def prefetch(n: int) -> Case:
+def prefetch(*shape: int) -> Case:
     """Against the same kernel with each trip's loads left in that trip."""
-    ours = Ours("plain_matmul", 128, 128, 32, as_sm=75, keeps_tile=1)
+    ours = Ours("plain_attention", 0, 128, 64, as_sm=75, keeps_tile=1, fast_math=1)
     return replace(
-        products.matmul(n, n, n, {"plain": ours}),
+        attention.forward(*shape, causal=False),
+        ours={"plain": ours},
         peers=lambda: {"no prefetch": ours.using(stages=1)},
     )
 
@@ -43,5 +44,5 @@ def cases() -> Iterator[Sized]:
         yield sized(f"matmul-4096-as-sm{sm}", matmul, [4096], [40], sm=sm)
         for n in (512, 1024, 2048, 4096):
             yield sized(f"dual-{n}-as-sm{sm}", dual, [n], [40], sm=sm)
-    yield sized("prefetch-4096-as-sm75", prefetch, [4096], [40])
+    yield sized("prefetch-as-sm75", prefetch, (4, 16, 4096, 128), (1, 2, 130, 64))
     yield sized("attention-as-sm80", forward, (4, 16, 4096, 128), (1, 2, 130, 64), sm=80)
