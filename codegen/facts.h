@@ -49,7 +49,7 @@ struct GridFacts {
     axis_bits.fill(max_axis_bits);
     if (total_bits < max_total_bits) total_bits = 15;
   }
-  auto operator<=>(const GridFacts&) const = default;
+  auto operator<=>(const GridFacts&) const = default; // NOLINT(modernize-use-nullptr)
 
   static GridFacts of(const std::array<int64_t, 3>& grid);
 };

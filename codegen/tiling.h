@@ -18,7 +18,7 @@ struct Tiling {
   /// workspace, and a second combines them and does all that follows the loop.
   enum class Phase : std::uint8_t { whole, partial, combine } phase = Phase::whole;
 
-  auto operator<=>(const Tiling&) const = default;
+  auto operator<=>(const Tiling&) const = default; // NOLINT(modernize-use-nullptr)
 };
 
 } // namespace tilejit::codegen

@@ -87,7 +87,7 @@ CompiledKernel Kernel::compile_list(const Target& target, std::span<const Argume
   // With no grid there is nothing to choose a tile for.
   const runtime::Plan plan = target.grid ? planner->plan_for(launch) : planner->as_written();
   if (plan.misaligned) {
-    const CompiledKernel built =
+    CompiledKernel built =
         runtime::on_aligned_copies(*this, *target.grid, args, plan.misaligned).compile(target.arch);
     built.compilation_->portable = planner->portable_for(launch);
     built.compilation_->names.clear();

@@ -150,7 +150,7 @@ void emit_mma_wait(Emitter& out, const Op& op) {
     std::string sums = out.held(token).text;
     pin(out, token);
     // A loop's own array is written again in this trip.
-    if (!token->def) sums = out.array(token->type.dtype, count, sums + "[r]");
+    if (!token->def) sums = out.array(token->type.dtype, count, fmt::format("{}[r]", sums));
     out.hold(tile, {sums, register_map(layout_of(token), layout_of(tile))});
   }
 }

@@ -34,7 +34,8 @@ bool is_for_edges(const Op& branch) {
 class Walk {
 public:
   Walk(const Function& function, const Target& target)
-      : target_(target), integers_(function), warps_(team_of(*function.body).threads / warp_size) {
+      : target_(target), integers_(function),
+        warps_(team_of(*function.body).threads / double{warp_size}) {
     run(consumers_of(function));
     if (const Block* producer = producer_of(function)) count_fills(*producer, 1);
   }

@@ -18,8 +18,8 @@ public:
     ForAxes<int64_t> tiles; ///< as written; trips are -1 if they cannot be told
     /// Where a free axis ends, if a tensor's edge ends it; else 0.
     ForAxes<int64_t> ends = {};
-    uint64_t straddling = 0; ///< as in Cut
-    auto operator<=>(const Sizes&) const = default;
+    uint64_t straddling = 0;                        ///< as in Cut
+    auto operator<=>(const Sizes&) const = default; // NOLINT(modernize-use-nullptr)
   };
   Sizes measure(function_ref<ir::Bits(const ir::Input&)> input) const;
 

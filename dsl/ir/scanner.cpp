@@ -65,7 +65,7 @@ std::string Scanner::string() {
   while (!rest_.consume_front("\"")) {
     const bool is_escaped = rest_.consume_front("\\");
     if (rest_.empty()) reject("a string does not end");
-    unsigned code = is_escaped && rest_.front() == 'n' ? '\n' : rest_.front();
+    unsigned code = is_escaped && rest_.front() == 'n' ? '\n' : rest_.bytes_begin()[0];
     const bool is_octal = is_escaped && !rest_.take_front(3).getAsInteger(8, code);
     text += static_cast<char>(code);
     rest_ = rest_.substr(is_octal ? 3 : 1);

@@ -98,6 +98,10 @@ struct AdamWOptions {
 Call adamw(const std::vector<Tensor>& parameters, const std::vector<Tensor>& gradients,
            const std::vector<Tensor>& means, const std::vector<Tensor>& squares, std::int64_t step,
            AdamWOptions options = {}, Location at = Location::here());
+/// The same in one launch, for lists of tensors that have one axis each.
+Call adamw(const TensorList& parameters, const TensorList& gradients, const TensorList& means,
+           const TensorList& squares, std::int64_t step, AdamWOptions options = {},
+           Location at = Location::here());
 
 /// out = a·b for matrices, or for batches of them along a first axis. `tile` is {M, N, K}, or
 /// {M, N, K, parts} to split K among that many blocks. Without it, the compiler picks both.

@@ -33,5 +33,6 @@ private:
 Grid grid_from(nb::handle object);
 
 void define_ready_kernels(nb::module_ module);
+void define_transformer_kernels(nb::module_ module);
 
 } // namespace tilejit::python

@@ -75,7 +75,9 @@ void define(nb::module_& module) {
       "roots"_a);
   module.def(
       "skip_launches", [](bool skips) { return std::exchange(skips_launches, skips); }, "skips"_a);
-  define_ready_kernels(module.def_submodule("kernels"));
+  const nb::module_ ready = module.def_submodule("kernels");
+  define_ready_kernels(ready);
+  define_transformer_kernels(ready);
 }
 
 } // namespace

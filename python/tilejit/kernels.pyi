@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeAlias
 from ._native import _Tensor as _T
 
 _Tile: TypeAlias = Sequence[int]
+_Causal: TypeAlias = bool | Literal["top_left", "bottom_right"]
 
 def add(a: _T, b: _T, out: _T, tile: _Tile = ()) -> None: ...
 def add_4d(a: _T, b: _T, out: _T, axes: Literal["inner", "outer"] = "inner") -> None: ...
@@ -57,4 +58,93 @@ def adamw(
 ) -> None: ...
 def matmul(a: _T, b: _T, out: _T, tile: _Tile = ()) -> None: ...
 def dual_gemm(a: _T, b: _T, c: _T, out: _T, tile: _Tile = ()) -> None: ...
-def attention(q: _T, k: _T, v: _T, out: _T, causal: bool = False) -> None: ...
+def attention(
+    q: _T,
+    k: _T,
+    v: _T,
+    out: _T,
+    causal: _Causal = False,
+    scale: float | None = None,
+    window: int = 0,
+    soft_cap: float = 0,
+    query_starts: _T | None = None,
+    key_starts: _T | None = None,
+    lse: _T | None = None,
+) -> None: ...
+def attention_backward(
+    q: _T,
+    k: _T,
+    v: _T,
+    out: _T,
+    lse: _T,
+    grad_out: _T,
+    grad_q: _T,
+    grad_k: _T,
+    grad_v: _T,
+    causal: _Causal = False,
+    scale: float | None = None,
+    window: int = 0,
+    soft_cap: float = 0,
+    query_starts: _T | None = None,
+    key_starts: _T | None = None,
+    deterministic: bool = False,
+) -> None: ...
+def paged_decode(
+    q: _T,
+    keys: _T,
+    values: _T,
+    table: _T,
+    lengths: _T,
+    out: _T,
+    scale: float | None = None,
+    window: int = 0,
+    soft_cap: float = 0,
+    shares: int = 0,
+    key_scale: float = 1,
+    value_scale: float = 1,
+) -> None: ...
+def latent_decode(
+    q: _T,
+    cache: _T,
+    table: _T,
+    lengths: _T,
+    out: _T,
+    scale: float | None = None,
+    window: int = 0,
+    soft_cap: float = 0,
+    shares: int = 0,
+) -> None: ...
+def rope(q: _T, k: _T, positions: _T, angles: _T, interleaved: bool = False) -> None: ...
+def rope_and_cache(
+    q: _T,
+    k: _T,
+    v: _T,
+    positions: _T,
+    angles: _T,
+    keys: _T,
+    values: _T,
+    slots: _T,
+    interleaved: bool = False,
+    key_scale: float = 1,
+    value_scale: float = 1,
+) -> None: ...
+def add_rms_norm(x: _T, residual: _T, weight: _T, out: _T, epsilon: float = 1e-5) -> None: ...
+def swiglu(gate: _T, up: _T, out: _T) -> None: ...
+def embedding(table: _T, ids: _T, out: _T) -> None: ...
+def quantize(x: _T, out: _T, scales: _T, group: int = 0) -> None: ...
+def quantized_linear(
+    x: _T,
+    w: _T,
+    scales: _T,
+    out: _T,
+    packed: Literal["i4", "u4", "e2m1"] | None = None,
+    group: int = 0,
+    rows: int = 1,
+    zero_points: _T | None = None,
+    x_scales: _T | None = None,
+) -> None: ...
+def route(scores: _T, chosen: _T, weights: _T, renormalize: bool = True) -> None: ...
+def apply_experts(x: _T, gate: _T, up: _T, down: _T, chosen: _T, weights: _T, out: _T) -> None: ...
+def mixture_of_experts(
+    x: _T, gate: _T, up: _T, down: _T, scores: _T, top: int, out: _T, renormalize: bool = True
+) -> None: ...

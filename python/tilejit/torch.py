@@ -10,7 +10,7 @@ from torch import Tensor
 
 from . import _native, kernels
 
-__all__ = ["cross_entropy", "layer_norm", "operator", "rms_norm"]
+__all__ = ["attention", "cross_entropy", "layer_norm", "operator", "rms_norm"]
 
 Context: TypeAlias = Any
 
@@ -121,4 +121,54 @@ def cross_entropy_backward(grad: Tensor, logits: Tensor, targets: Tensor) -> Ten
 cross_entropy.register_autograd(
     lambda ctx, grad: (cross_entropy_backward(grad, *ctx.saved_tensors), None),
     setup_context=save_inputs,
+)
+
+
+@operator("tilejit::attention")
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    window: int = 0,
+    soft_cap: float = 0.0,
+) -> tuple[Tensor, Tensor]:
+    """For (batch, heads, length, size). Also returns the log-sum-exp, which has no gradient."""
+    out = q.new_empty((*q.shape[:-1], v.shape[-1]))
+    lse = q.new_empty(q.shape[:-1], dtype=torch.float32)
+    kernels.attention(q, k, v, out, causal, scale, window, soft_cap, lse=lse)
+    return out, lse
+
+
+@operator("tilejit::attention_backward")
+def attention_backward(
+    grad: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    out: Tensor,
+    lse: Tensor,
+    causal: bool,
+    scale: float | None,
+    window: int,
+    soft_cap: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    grads = like(q), like(k), like(v)
+    options = causal, scale, window, soft_cap
+    repeats = torch.are_deterministic_algorithms_enabled()
+    kernels.attention_backward(
+        q, k, v, out, lse, grad.contiguous(), *grads, *options, deterministic=repeats
+    )
+    return grads
+
+
+def save_attention(ctx: Context, inputs: Sequence[object], output: tuple[Tensor, Tensor]) -> None:
+    ctx.mark_non_differentiable(output[1])
+    save_inputs(ctx, [*inputs, *output], output)
+
+
+attention.register_autograd(
+    lambda ctx, grad, _: (*attention_backward(grad, *ctx.saved_tensors, *ctx.options), *[None] * 4),
+    setup_context=save_attention,
 )

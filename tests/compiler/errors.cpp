@@ -203,8 +203,9 @@ TEST_CASE("the interpreter's atomics hold across host threads") {
   const Tensor count = Tensor::zeros(device(), {1}, tj::i32);
   const tj::Kernel add("add",
                        [](View count) { tj::atomic_add(count, {0}, tj::ones({256}, tj::i32)); });
-  std::vector<std::thread> threads;
-  for (int i = 0; i < 4; ++i) threads.emplace_back([&] { add.launch(stream(), {500}, count); });
+  std::array<std::thread, 4> threads;
+  for (std::thread& thread : threads)
+    thread = std::thread([&] { add.launch(stream(), {500}, count); });
   for (std::thread& thread : threads) thread.join();
   CHECK_VALUES(count, {4 * 500 * 256});
 }

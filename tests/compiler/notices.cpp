@@ -80,7 +80,7 @@ TEST_CASE("an op in a helper knows the line of the body that called it") {
   const auto function = trace_of(
       [](const View& x) {
         const auto count = [](View x) { tj::atomic_add(x, {0}, 1); };
-        const View local = x;
+        const View local = x; // NOLINT(performance-unnecessary-copy-initialization)
         tj::store(local, {0}, 1);
         copy_part(x, 4);
         for ([[maybe_unused]] const Tile i : tj::range(2)) count(x);

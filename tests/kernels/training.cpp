@@ -73,9 +73,13 @@ TEST_CASE("the gradients of the norms agree with finite differences") {
 }
 
 TEST_CASE("adamw") {
-  const auto list = [](double low) {
+  bool is_one_launch = false;
+  SUBCASE("a launch for each") {}
+  SUBCASE("one launch") { is_one_launch = true; }
+  const auto list = [&](double low) {
     return std::vector{random({5000}, tj::f32, low, 1),
-                       random({3, 8, 5}, tj::f32, low, 1).permute({0, 2, 1})};
+                       is_one_launch ? random({9001}, tj::f32, low, 1)
+                                     : random({3, 8, 5}, tj::f32, low, 1).permute({0, 2, 1})};
   };
   const std::vector<Tensor> parameters = list(-1), gradients = list(-1), means = list(-1),
                             squares = list(0.1);
@@ -91,7 +95,12 @@ TEST_CASE("adamw") {
     }
     expected.insert(expected.end(), {p, m, v});
   }
-  kernels::adamw(parameters, gradients, means, squares, 3, {.learning_rate = 0.5}).launch(stream());
+  const auto step = [](const auto&... lists) {
+    kernels::adamw(lists..., 3, {.learning_rate = 0.5}).launch(stream());
+  };
+  using List = tj::TensorList;
+  is_one_launch ? step(List(parameters), List(gradients), List(means), List(squares))
+                : step(parameters, gradients, means, squares);
   for (size_t i = 0; i < 6; ++i)
     CHECK_VALUES((std::array{parameters, means, squares}[i % 3][i / 3]), expected[i], 1e-6);
   check_error("means[0] must have shape [5000]",

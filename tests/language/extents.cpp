@@ -44,8 +44,6 @@ struct Case {
                             [](int64_t i) { return static_cast<double>(i * 7919 % 101) - 150; });
 };
 
-constexpr tj::ReduceOptions keep = {.keepdims = true};
-
 double total(const Numbers& x) { return std::accumulate(x.begin(), x.end(), 0.0); }
 
 TEST_CASE("reductions and scans see just the live elements") {

@@ -140,7 +140,7 @@ TEST_CASE("vectors of tiles may be swapped and moved in loops and branches") {
             next[0] = now[0] * 2;
             std::swap(now, next);
             stepped = Tiles{stepped[0] * 3};
-            filled.push_back(state[0] + x);
+            filled.push_back(state[0] + x); // NOLINT(bugprone-use-after-move): it is traced once
             state = std::move(filled);
           }
           tj::if_then(tj::bid(0) > 0, [&] { kept = std::move(other); });

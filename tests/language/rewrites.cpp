@@ -8,8 +8,6 @@ namespace {
 
 using namespace test;
 
-constexpr tj::ReduceOptions keep = {.keepdims = true};
-
 std::string report_of(const tj::Call& call) { return call.compile("sm_90a").report().text(); }
 
 TEST_CASE("short rows of odd length are moved as one run") {

@@ -24,9 +24,17 @@ class Docs(ProgramTest):
             *(f"-I{ROOT}/include", library, f"-Wl,-rpath,{library.parent}", "-o", "main"),
         )
 
+    def build_with_checks(self, page):
+        files = ("docs_support.inc", f"{page}_checks.inc")
+        checks = [Path(__file__).with_name(name).read_text() for name in files]
+        self.build("\n".join([*code_blocks(f"docs/{page}.md", "cpp"), *checks]))
+
+    def test_recipes(self):
+        self.build_with_checks("recipes")
+        self.run_command("./main", TILEJIT_NOTICES="error", TILEJIT_DUMP="cuda")
+
     def test_tutorial(self):
-        program = "\n".join(code_blocks("docs/tutorial.md", "cpp"))
-        self.build(program + Path(__file__).with_name("tutorial_checks.inc").read_text())
+        self.build_with_checks("tutorial")
         for _ in ("tuning", "with the saved choice"):
             output = self.run_command("./main").stdout.decode()
             self.assertEqual(output, code_blocks("docs/tutorial.md", "text")[-1])

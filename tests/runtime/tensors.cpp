@@ -59,8 +59,7 @@ TEST_CASE("reshape gives a view whenever there is one") {
       double expected = offsets[0];
       int64_t rest = i;
       for (const int64_t step : steps)
-        if (rest >= step)
-          expected += (offsets[step] - offsets[0]) * (std::exchange(rest, rest % step) / step);
+        for (; rest >= step; rest -= step) expected += offsets[step] - offsets[0];
       exists &= offsets[i] == expected;
     }
     ++(exists ? views : refusals);

@@ -68,4 +68,6 @@ inline bool contains(const std::string& text, const std::string& part) {
 void check_error(const std::string& words, const std::function<void()>& action,
                  tj::Location at = tj::Location::here());
 
+constexpr tj::ReduceOptions keep = {.keepdims = true};
+
 } // namespace test

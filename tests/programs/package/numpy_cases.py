@@ -84,9 +84,45 @@ class Ready(unittest.TestCase):
         kernels.adamw([x], [grad], [means], [squares], 1, learning_rate=0.5, weight_decay=0.25)
         np.testing.assert_allclose([x, means], [expected, 0.1 * grad], atol=1e-5)
 
-    def test_every_function_of_the_header_is_there(self):
-        header = Path(tilejit.__file__).with_name("include") / "tilejit/kernels.h"
-        names = set(re.findall(r"^Call (\w+)\(", header.read_text(), re.M))
+    def test_a_token_through_a_paged_cache(self):
+        q, k, v = (random(3, 1, 16, dtype=np.float16) for _ in range(3))
+        keys, values = np.zeros((2, 2, 16, 1, 16), np.float16)
+        angles = np.float32([[0] * 8 + [1] * 8])
+        turned = np.concatenate([-k[..., 8:], k[..., :8]], -1)
+        kernels.rope_and_cache(
+            q, k, v, np.zeros(3, np.int32), angles, keys, values, np.arange(16, 19)
+        )
+        np.testing.assert_array_equal(keys[1, :3], turned)
+        expected = softmax(0.5 * q[:, 0].astype(float) @ turned[:, 0].T) @ v[:, 0]
+        out = np.full_like(q, np.nan)
+        kernels.paged_decode(q, keys, values, np.ones((3, 1), int), np.full(3, 3), out, scale=0.5)
+        np.testing.assert_allclose(out[:, 0], expected, atol=0.003)
+        out.fill(np.nan)
+        starts = {"query_starts": np.int32([0, 1]), "key_starts": np.int32([0, 3])}
+        kernels.attention(q[2:], k, v, out[2:], "bottom_right", 0.5, **starts)
+        np.testing.assert_allclose(out[2, 0], expected[2], atol=0.003)
+        with self.assertRaisesRegex(tilejit.Error, "causal must be"):
+            kernels.attention(q, k, v, out, "left")
+
+    def test_packed_weights(self):
+        x, scales = random(2, 64, dtype=np.float16), random(8, 2)
+        w, out = RANDOM.integers(0, 16, (8, 64), np.uint8), random(2, 8)
+        kernels.quantized_linear(x, w[:, ::2] | w[:, 1::2] << 4, scales, out, "u4", group=32)
+        np.testing.assert_allclose(out, x @ (w * scales.repeat(32, 1)).T, atol=0.1)
+
+    def test_experts(self):
+        x, gate, up = (random(*n, dtype=np.float16) for n in ((3, 16), (4, 32, 16), (4, 32, 16)))
+        down, scores, out = random(4, 16, 32, dtype=np.float16), random(3, 4), random(3, 16)
+        kernels.mixture_of_experts(x, gate, up, down, scores, 1, out)
+        for token, expert, found in zip(x.astype(float), scores.argmax(1), out, strict=True):
+            g = gate[expert] @ token
+            inner = g / (1 + np.exp(-g)) * (up[expert] @ token)
+            np.testing.assert_allclose(found, down[expert] @ inner, atol=0.02)
+
+    def test_every_function_of_the_headers_is_there(self):
+        folder = Path(tilejit.__file__).with_name("include") / "tilejit"
+        headers = (folder / "kernels.h").read_text() + (folder / "transformer.h").read_text()
+        names = set(re.findall(r"^Call (\w+)\(", headers, re.M))
         self.assertEqual(names, {name for name in vars(kernels) if name[0] != "_"})
 
     def test_errors_are_exceptions_and_keep_nothing(self):

@@ -56,11 +56,7 @@ class Operators(unittest.TestCase):
         example["main"]()
         torch.library.opcheck(example["swiglu"], (random(3, 5).requires_grad_(), random(3, 5)))
 
-    def check_ready(self, ours, theirs, *inputs, tolerance=1e-4):
-        leaves = [
-            x.requires_grad_() for x in inputs if torch.is_tensor(x) and x.is_floating_point()
-        ]
-        result, expected = ours(*inputs), theirs(*inputs)
+    def check_with_gradients(self, result, expected, leaves, tolerance):
         grad = torch.randn_like(result)
         torch.testing.assert_close(
             (result, *torch.autograd.grad(result, leaves, grad)),
@@ -68,6 +64,12 @@ class Operators(unittest.TestCase):
             atol=tolerance,
             rtol=tolerance,
         )
+
+    def check_ready(self, ours, theirs, *inputs):
+        leaves = [
+            x.requires_grad_() for x in inputs if torch.is_tensor(x) and x.is_floating_point()
+        ]
+        self.check_with_gradients(ours(*inputs), theirs(*inputs), leaves, 1e-4)
         torch.library.opcheck(ours, inputs)
 
     def test_the_norms(self):
@@ -83,6 +85,17 @@ class Operators(unittest.TestCase):
         theirs = functools.partial(F.cross_entropy, reduction="none")
         targets = torch.tensor([3, -100, 19], device=DEVICE)
         self.check_ready(tilejit.torch.cross_entropy, theirs, random(3, 20), targets)
+
+    def test_attention(self):
+        q, k, v = (
+            random(2, heads, 20, 24, dtype=torch.float16).requires_grad_() for heads in (4, 2, 2)
+        )
+        result = tilejit.torch.attention(q, k, v, True, 0.3)[0]
+        expected = F.scaled_dot_product_attention(
+            q.float(), k.float(), v.float(), is_causal=True, scale=0.3, enable_gqa=True
+        ).half()
+        self.check_with_gradients(result, expected, (q, k, v), 0.01)
+        torch.library.opcheck(tilejit.torch.attention, (q, k, v, True, 0.3))
 
     def test_one_that_mutates(self):
         @tilejit.torch.operator("test::double", mutates=["x"])
