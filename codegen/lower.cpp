@@ -188,9 +188,10 @@ Lowered lower(const Function& with_facts, const Request& request,
   Program program = build(std::move(prepared), request, winner.candidate, check);
   refuse_if_too_large(program, request);
   for (const Op* product : estimate(program, request).stalled_products)
-    program.remarks.add("the mma at {} is waited for at once: {}", location_text(product->at),
-                        program.is_cut ? "the kernel is cut into functions"
-                                       : winner.why_no_overlap);
+    if (!product->enclosing_loop()->annotations.has<OverTiles>())
+      program.remarks.add("the mma at {} is waited for at once: {}", location_text(product->at),
+                          program.is_cut ? "the kernel is cut into functions"
+                                         : winner.why_no_overlap);
   finish(program, request, check);
 
   Emitted emitted = emit(*program.function, request, program.grid.cluster);

@@ -1,4 +1,4 @@
-// Top-k and top-p sampling with no sort and no scan. Each cut is found by bisection, from sums over
+// Top-k and top-p sampling with no sort and no scan. Each cut is searched for, from sums over
 // a row that stays in registers; and sums are what the compiler can spread over several blocks.
 #include "checks.h"
 
@@ -7,12 +7,19 @@
 namespace tilejit::kernels {
 namespace {
 
-/// The largest number of `bits` bits for which `holds`. It must hold for all below that too.
-Tile bisect(int bits, const std::function<Tile(const Tile&)>& holds) {
+/// The largest number of `bits` bits at which the sum of `terms` `holds`. It must hold for all
+/// below that too. Each pass tries three numbers, since its time goes on waiting for other blocks.
+Tile search(int bits, const std::function<Tile(const Tile&)>& terms,
+            const std::function<Tile(const Tile&)>& holds) {
+  const auto add = [](const Tiles& x, const Tiles& y) {
+    return Tiles{x[0] + y[0], x[1] + y[1], x[2] + y[2]};
+  };
   Tile found = 0;
-  for (const Tile bit : range(bits - 1, -1, -1)) {
-    const Tile tried = found | 1 << bit;
-    found = where(holds(tried), tried, found);
+  for (const Tile bit : range((bits - 1) & ~1, -1, -2)) {
+    const Tile step = 1 << bit;
+    const Tiles totals = reduce(
+        {terms(found + step), terms(found + 2 * step), terms(found + 3 * step)}, all_axes, add);
+    for (const Tile& total : totals) found += where(holds(total), step, 0);
   }
   return found;
 }
@@ -21,8 +28,9 @@ Tile bisect(int bits, const std::function<Tile(const Tile&)>& holds) {
 Tile cut(const Tile& weights, const Tile& measure, const Tile& wanted) {
   // Weights lie from 0 to 1, where floats have 30 bits and the order of integers.
   const Tile keys = bitcast(weights, i32);
-  const Tile lowest =
-      bisect(30, [&](const Tile& key) { return sum(where(keys >= key, measure, 0)) >= wanted; });
+  const Tile lowest = search(
+      30, [&](const Tile& key) { return where(keys >= key, measure, 0); },
+      [&](const Tile& total) { return total >= wanted; });
   return where(keys >= lowest, weights, 0);
 }
 
@@ -38,9 +46,10 @@ void draw(View logits, View uniforms, View out, Scalar<float> coldness, Scalar<i
   if (cuts_p) weights = cut(weights, weights, top_p * sum(weights));
 
   const Tile share = astype(load(uniforms, {row}, {}), f32) * sum(weights);
-  const Tile drawn =
-      bisect(std::countr_zero(static_cast<std::uint64_t>(covering(width))),
-             [&](const Tile& place) { return sum(where(column < place, weights, 0)) <= share; });
+  const Tile drawn = search(
+      std::countr_zero(static_cast<std::uint64_t>(covering(width))),
+      [&](const Tile& place) { return where(column < place, weights, 0); },
+      [&](const Tile& total) { return total <= share; });
   store(out, {row}, minimum(drawn, max(where(weights > 0, column, 0))));
 }
 

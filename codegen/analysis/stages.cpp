@@ -27,7 +27,7 @@ public:
   DenseMap<const Value*, int> held;
 
 private:
-  using Ages = llvm::SmallDenseMap<const Value*, int, 8>;
+  using Ages = DenseMap<const Value*, int>;
 
   void hand_on(ArrayRef<Value*> to, ArrayRef<Value*> from) {
     const Ages before = ages_;

@@ -84,6 +84,14 @@ bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const 
   return loss > (vector_bits(addressing, layout).empty() ? 0 : 1);
 }
 
+bool holds_whole_vectors(const Addressing& addressing, const Layout& layout, int element_bytes) {
+  const int bits = log2_of(max_vector_bytes / element_bytes);
+  return element_bytes >= 4 && addressing.contiguous_bits > bits &&
+         layout.leading_in_registers(ArrayRef<uint32_t>(addressing.order).take_front(bits)) ==
+             bits &&
+         layout.lanes().reach() & addressing.order[bits];
+}
+
 Layout with_whole_vectors(const Addressing& addressing, Layout layout) {
   const ArrayRef<uint32_t> order = addressing.order;
   SmallVector<uint32_t> spare;

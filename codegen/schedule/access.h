@@ -25,4 +25,8 @@ bool coalesces_poorly(const Addressing& addressing, const Layout& layout, const 
 /// `layout`, with lanes and registers swapped so that each thread holds whole vectors.
 Layout with_whole_vectors(const Addressing& addressing, Layout layout);
 
+/// Whether lanes hold neighbouring vectors of a few elements each. Loading those one by one, where
+/// they are misaligned, costs the L1 no more than a conversion would, and needs no barrier.
+bool holds_whole_vectors(const Addressing& addressing, const Layout& layout, int element_bytes);
+
 } // namespace tilejit::codegen

@@ -172,6 +172,8 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
   const int64_t size = access.tile().size();
   if (size <= team_of(block).threads || (size * 8 <= largest_ && !access.writes()))
     return in(given);
+  if (!access.writes() && holds_whole_vectors(found, given, size_of(access.tile().dtype)))
+    return in(given);
   // A tensor core's fragment gives a thread only two neighbours.
   if (const Layout wider = with_whole_vectors(found, given);
       multiplies_ && swaps_lanes_with_registers(given, wider))

@@ -113,7 +113,9 @@ public:
     if (!request_.target.has_clusters()) return;
     while ((too_large && elements(largest()) > most_block_elements / 2) ||
            (!fills_chip() && access_bytes() > (loops_ ? least_block_bytes : good_block_bytes)))
-      if (!take_reduced(largest(), max_cluster)) return;
+      if (!take_reduced(largest(), max_cluster, mostly_dead()) &&
+          !take_reduced(largest(), max_cluster))
+        return;
   }
 
   const Op& largest() const {
@@ -142,6 +144,16 @@ private:
 
   int64_t access_bytes() const {
     return elements(*largest_access_) * size_of(MemoryOp(*largest_access_).tile().dtype);
+  }
+
+  /// The highest classes that tell dead from live. Kept in registers, they spare every block the
+  /// dead elements; taken as parts, they would leave some blocks nothing else.
+  SmallVector<int, 4> mostly_dead() const {
+    const Type tile = MemoryOp(*largest_access_).tile();
+    SmallVector<int, 4> found;
+    for (int i = tile.bits() - 1; i >= 0 && found.size() < 4; --i)
+      if (!(tile.whole_bits() & bit(i))) found.push_back(classes.of(*largest_access_, i));
+    return found;
   }
 
   bool fills_chip() const {
@@ -179,11 +191,11 @@ private:
   }
 
   /// The classes of one cluster must all be folded by the same reductions, into small results.
-  bool take_reduced(const Op& op, int most) {
+  bool take_reduced(const Op& op, int most, ArrayRef<int> but = {}) {
     constexpr int64_t most_partials = 256;
     const bool taken = cluster < most && take(op, line_bytes, [&](int candidate) {
                          const ArrayRef<const Op*> reductions = classes.reductions(candidate);
-                         return !reductions.empty() &&
+                         return !reductions.empty() && !llvm::is_contained(but, candidate) &&
                                 (cluster == 1 || reductions == classes.reductions(parts[0])) &&
                                 llvm::all_of(reductions, [&](const Op* reduce) {
                                   int64_t partials = count_of(reduce->results);

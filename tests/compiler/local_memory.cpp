@@ -11,12 +11,15 @@ TEST_CASE("no kernel for transformers uses local memory") {
   const auto blank = [](const tj::Shape& shape, tj::DType dtype = tj::f16) {
     return Tensor::empty(tj::Device::cpu(), shape, dtype);
   };
-  const auto rows = [&] { return blank({256, 4096}); };
+  const auto norm_backward = [&](int64_t width) {
+    const auto rows = [&] { return blank({256, width}); };
+    return kernels::layer_norm_backward(rows(), blank({width}), rows(), rows(), blank({width}),
+                                        blank({width}));
+  };
   const auto heads = [&] { return blank({1, 8, 1024, 128}); };
   const auto pages = [&] { return blank({64, 16, 8, 128}); };
-  const Tensor logits = blank({32, 128256}), each = blank({32}, tj::f32),
-               lengths = blank({32}, tj::i32), table = blank({32, 64}, tj::i32),
-               gains = blank({4096});
+  const Tensor logits = blank({32, 151936}), each = blank({32}, tj::f32),
+               lengths = blank({32}, tj::i32), table = blank({32, 64}, tj::i32);
   for (const tj::Call& call :
        {kernels::attention_backward(heads(), heads(), heads(), heads(), heads(), heads(), heads(),
                                     heads(), {.lse = blank({1, 8, 1024}, tj::f32)}),
@@ -28,7 +31,8 @@ TEST_CASE("no kernel for transformers uses local memory") {
             blank({256, 512}),
             {blank({16, 256, 512}), blank({16, 256, 512}), blank({16, 512, 256})}, blank({256, 16}),
             4, blank({256, 512})),
-        kernels::layer_norm_backward(rows(), gains, rows(), rows(), blank({4096}), blank({4096})),
+        norm_backward(8192), norm_backward(50000),
+        kernels::row_sort(logits, blank(logits.shape()), blank(logits.shape(), tj::i32)),
         kernels::cross_entropy(logits, lengths, each),
         kernels::sample(logits, each, lengths, {.top_p = 0.9F}),
         kernels::row_topk(logits, blank({32, 50}), blank({32, 50}, tj::i32))})

@@ -5,6 +5,8 @@
 #include "support/references.h"
 #include "tilejit/kernels.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 #include <thread>
 
 namespace {

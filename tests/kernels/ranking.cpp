@@ -48,6 +48,16 @@ void check_ranked(const Tensor& x, int64_t count, bool descending,
   CHECK_VALUES(indices, places);
 }
 
+TEST_CASE("long rows are sorted in runs, which are merged") {
+  Numbers values = numbers(random({2, 17'000}, tj::i32, -40, 40));
+  std::replace(values.begin(), values.end(), 7.0, double(NAN));
+  const Tensor x = tensor(values, {2, 17'000}, tj::f16);
+  for (const bool descending : {false, true})
+    check_ranked(x, x.shape(1), descending, [&](const Tensor& sorted, const Tensor& places) {
+      return kernels::row_sort(x, sorted, places, descending);
+    });
+}
+
 TEST_CASE("row_sort and row_topk") {
   const Tensor odd = tensor({1, NAN, -INFINITY, 1, INFINITY}, {1, 5}),
                bytes = random({5, 300}, tj::i8, -200, 200);

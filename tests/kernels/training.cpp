@@ -35,7 +35,22 @@ TEST_CASE("cross_entropy, alone and with its gradient in place") {
 }
 
 TEST_CASE("the gradients of the norms agree with finite differences") {
-  constexpr int64_t rows = 150, columns = 37;
+  constexpr int64_t columns = 37;
+  int64_t rows = 150, copies = 1;
+  SUBCASE("narrow") {}
+  // A row that is repeated keeps its statistics, and so its gradients.
+  SUBCASE("too wide to keep sums beside") { rows = 18, copies = 230; }
+  const auto repeated = [&](const Numbers& values) {
+    Numbers all;
+    for (size_t i = 0; i < values.size() * copies; ++i)
+      all.push_back(values[i / (columns * copies) * columns + i % columns]);
+    return all;
+  };
+  const auto widened = [&](const Tensor& narrow) {
+    tj::Shape shape = narrow.shape();
+    shape.back() *= copies;
+    return tensor(repeated(numbers(narrow)), shape);
+  };
   const Tensor x = random({rows, columns}), weight = random({columns}),
                grad = random({rows, columns});
   const Numbers w = numbers(weight), g = numbers(grad);
@@ -62,13 +77,15 @@ TEST_CASE("the gradients of the norms agree with finite differences") {
         v[i] = kept;
       }
     }
-    const Tensor dx = poisoned(x.shape()), dw = poisoned({columns}), db = poisoned({columns});
-    (centres ? kernels::layer_norm_backward(x, weight, grad, dx, dw, db, 0.01F)
-             : kernels::rms_norm_backward(x, weight, grad, dx, dw, 0.01F))
+    const Tensor xs = widened(x), weights = widened(weight), grads = widened(grad),
+                 dx = poisoned(xs.shape()), dw = poisoned(weights.shape()),
+                 db = poisoned(dw.shape());
+    (centres ? kernels::layer_norm_backward(xs, weights, grads, dx, dw, db, 0.01F)
+             : kernels::rms_norm_backward(xs, weights, grads, dx, dw, 0.01F))
         .launch(stream());
-    CHECK_VALUES(dx, for_x, 1e-5);
-    CHECK_VALUES(dw, for_weight, 2e-5);
-    if (centres) CHECK_VALUES(db, for_bias, 2e-5);
+    CHECK_VALUES(dx, repeated(for_x), 1e-5);
+    CHECK_VALUES(dw, repeated(for_weight), 2e-5);
+    if (centres) CHECK_VALUES(db, repeated(for_bias), 2e-5);
   }
 }
 
