@@ -7,6 +7,8 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_include_directories(_native PRIVATE ${PROJECT_SOURCE_DIR}/runtime) # for bindings.h
 target_link_libraries(_native PRIVATE tilejit::tilejit ${CMAKE_DL_LIBS})
+# A RUNPATH would hide the interpreter's RPATH, by which conda's packages share a newer C++ runtime.
+target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF UNITY_BUILD OFF)
 target_compile_options(nanobind-static PRIVATE -w)
 

@@ -214,13 +214,16 @@ std::optional<SmallVector<SliceStart>> slice_starts(const ir::TensorView& view) 
   SmallVector<SliceStart> starts;
   for (const Value* pointer = view.pointer(); pointer->defined_by(Opcode::offset_pointer);
        pointer = pointer->def->operands[0]) {
-    const Op* product = pointer->def->operands[1]->defined_by(Opcode::mul);
-    int axis = 0;
-    while (product && axis < view.rank() &&
-           input_of(view.stride(axis)) != input_of(product->operands[1]))
-      ++axis;
-    if (!product || axis == view.rank()) return std::nullopt;
-    starts.push_back({axis, product->operands[0]});
+    Value* offset = pointer->def->operands[1];
+    const Op* product = offset->defined_by(Opcode::mul);
+    // A product with a stride of 1 has been folded.
+    SmallVector<int, 2> axes;
+    for (int axis = 0; axis < view.rank(); ++axis)
+      if (product ? input_of(view.stride(axis)) == input_of(product->operands[1])
+                  : view.stride(axis)->constant() == 1)
+        axes.push_back(axis);
+    if (axes.size() != 1) return std::nullopt;
+    starts.push_back({axes[0], product ? product->operands[0] : offset});
   }
   return starts;
 }

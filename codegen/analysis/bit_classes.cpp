@@ -107,10 +107,13 @@ void BitClasses::mark(const Op& op) {
   }
 }
 
-uint32_t BitClasses::crossed(const Op& op) const {
+uint32_t BitClasses::crossed(const Op& op, int least_bits) const {
   uint32_t mask = 0;
   for (int i = 0; i < working_bits(op); ++i)
-    if (is_pinned(of(op, i)) || !reductions(of(op, i)).empty()) mask |= bit(i);
+    if (is_pinned(of(op, i)) || llvm::any_of(reductions(of(op, i)), [&](const Op* reduce) {
+          return working_bits(*reduce) >= least_bits;
+        }))
+      mask |= bit(i);
   return mask;
 }
 

@@ -40,7 +40,8 @@ public:
   /// Whether anything else combines or moves elements along it.
   bool is_pinned(int bit_class) const { return pinned_[bit_class]; }
   /// The bits of `op` in classes that are reduced or pinned.
-  uint32_t crossed(const Op& op) const;
+  /// Reductions of tiles with under `least_bits` do not count.
+  uint32_t crossed(const Op& op, int least_bits = 0) const;
 
 private:
   int of_node(const void* node, int index_bit) const;

@@ -53,6 +53,16 @@ struct PackedVariable {
 /// The first variable takes the lowest bits of the new axis. All are known after `known_at` ops.
 void pack(Function& function, Block& block, ArrayRef<PackedVariable> variables,
           size_t known_at = 0);
+/// Puts masks in place of the slices that depend on `ids`.
+void unslice(Function& function, const Facts& facts, ArrayRef<Value*> ids);
+/// A loop whose trips `test` masks. Until `count_longest`, it has none.
+struct RaggedLoop {
+  Op *loop, *test;
+};
+/// Puts masks in place of the branches and trip counts that depend on `ids`, where it can.
+SmallVector<RaggedLoop> predicate(Function& function, ArrayRef<Value*> ids, Value* exists);
+/// After `pack`: gives each loop as many trips as any block of the pack needs.
+void count_longest(Function& function, ArrayRef<RaggedLoop> loops);
 /// Takes the bit classes `parts` out of every tile; `block_id(part_axis)` then gives their values.
 void split(Function& function, const BitClasses& classes, ArrayRef<int> parts);
 /// After a split whose reductions would need a cluster of `parts`: has one block do them in turn.

@@ -35,35 +35,65 @@ void pack_loops(Function& function, const Request& request, Remarks& remarks) {
   }
 }
 
-void pack_blocks(Function& function, const Request& request, GridPlan& grid, Remarks& remarks) {
-  const std::array<int, 3> factors = blocks_to_pack(function, request);
-  if (factors == grid.pack) return;
+/// A kernel that is ready to be packed, unless there is an obstacle.
+struct Packable {
+  SmallVector<PackedVariable> variables;
+  size_t known_at = 0;
+  SmallVector<RaggedLoop> loops;
+  std::string obstacle;
+};
 
+Values packed_ids(Function& function, std::array<int, 3> factors) {
   const std::array<Value*, 3> all = gather_block_ids(function);
   Values ids;
   for (int axis = 0; axis < 3; ++axis)
     if (factors[axis] > 1) ids.push_back(all[axis]);
-  if (const std::string reason = why_not_lockstep(function, *function.body, ids); !reason.empty()) {
-    remarks.add("not packed: {}", reason);
-    return;
-  }
+  return ids;
+}
 
-  // The counts go just after the ids.
+Packable make_packable(Function& function, const Facts& facts, const GridPlan& grid,
+                       std::array<int, 3> factors, bool masks) {
+  if (masks) unslice(function, facts, packed_ids(function, factors));
+  const Values ids = packed_ids(function, factors);
+
+  // The counts go just after the three ids.
   std::vector<Op*>& ops = function.body->ops;
-  const std::vector<Op*> program(ops.begin() + all.size(), ops.end());
-  ops.resize(all.size());
+  const std::vector<Op*> program(ops.begin() + 3, ops.end());
+  ops.resize(3);
   Builder b(function, *function.body, function.at);
-  SmallVector<PackedVariable> variables;
-  for (int axis = 0; axis < 3; ++axis)
-    if (factors[axis] > 1)
-      variables.push_back(
-          {all[axis], logical_blocks(b, grid, axis, all[axis]->type.dtype), factors[axis]});
-  const size_t start = ops.size();
+  Packable made;
+  for (Value* id : ids) {
+    const int axis = id->def->get<ir::GridAxis>().axis;
+    made.variables.push_back({id, logical_blocks(b, grid, axis, id->type.dtype), factors[axis]});
+  }
+  made.known_at = ops.size();
+  Value* exists = b.constant(bool_, 1);
+  for (const PackedVariable& packed : made.variables)
+    exists = b.binary(Opcode::bit_and, b.binary(Opcode::lt, packed.variable, packed.count), exists);
   for (Op* op : program) b.append(*op);
+  if (masks) made.loops = predicate(function, ids, exists);
+  made.obstacle = why_not_lockstep(function, *function.body, ids);
+  return made;
+}
 
+void pack_blocks(Function& function, const Request& request, GridPlan& grid, Remarks& remarks) {
+  std::array<int, 3> factors = blocks_to_pack(function, request);
+  if (factors == grid.pack) return;
+
+  std::string obstacle = why_not_lockstep(function, *function.body, packed_ids(function, factors));
+  const bool masks = !obstacle.empty();
+  if (const auto fewer = masks ? blocks_to_pack(function, request, true) : grid.pack;
+      fewer != grid.pack)
+    obstacle =
+        make_packable(*ir::clone(function), request.facts, grid, factors = fewer, true).obstacle;
+  if (!obstacle.empty()) return remarks.add("not packed: {}", obstacle);
+
+  const Packable packable = make_packable(function, request.facts, grid, factors, masks);
   grid.pack = factors;
-  remarks.add("packed {} x {} x {} logical blocks into one", factors[0], factors[1], factors[2]);
-  pack(function, *function.body, variables, start);
+  remarks.add("packed {} x {} x {} logical blocks into one{}", factors[0], factors[1], factors[2],
+              masks ? ", with masks where they differ" : "");
+  pack(function, *function.body, packable.variables, packable.known_at);
+  count_longest(function, packable.loops);
   tidy(function);
 }
 

@@ -98,7 +98,9 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
       others.push_back({{INT32_MAX, bits}, {&op, network_layout(op, classes, sort_steps)}});
     } else if (MemoryOp::matches(op)) {
       const Addressing found = addressing(MemoryOp(op));
-      preferred_[&op] = preferred_layout(MemoryOp(op), found, thread_bits, classes.crossed(op));
+      // A reduction of a much smaller tile is cheap in any layout.
+      preferred_[&op] =
+          preferred_layout(MemoryOp(op), found, thread_bits, classes.crossed(op, bits - 3));
       // Converting a tile for a store that is misaligned costs more than wide loads save.
       const bool leads =
           !multiplies_ &&

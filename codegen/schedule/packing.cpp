@@ -86,13 +86,18 @@ int trips_to_pack(const Function& function, const Request& request, const Op& lo
              : 1;
 }
 
-std::array<int, 3> blocks_to_pack(const Function& function, const Request& request) {
+std::array<int, 3> blocks_to_pack(const Function& function, const Request& request, bool diverge) {
   const MemoryAnalysis memory(function, request.facts);
   const SmallVector<const Op*> major = major_accesses(memory);
   const GridFacts& grid = request.facts.grid;
   std::array<int, 3> factors = {1, 1, 1};
-  if (ir::contains_op(*function.body, Opcode::mma)) return products_to_pack(function, request);
+  if (ir::contains_op(*function.body, Opcode::mma))
+    return diverge ? factors : products_to_pack(function, request);
   if (major.empty()) return factors;
+  // A pack that diverges does the work of its longest block for all, so only tiny tiles gain.
+  const int64_t bytes = MemoryOp(*major[0]).tile().bytes(),
+                wanted_bytes = good_block_bytes / (diverge ? 2 : 1);
+  if (diverge && 8 * bytes > wanted_bytes) return factors;
   const int most = largest_factor(function, request.facts);
   const auto total = [&] { return factors[0] * factors[1] * factors[2]; };
   const auto try_doubling = [&](int axis) {
@@ -116,7 +121,6 @@ std::array<int, 3> blocks_to_pack(const Function& function, const Request& reque
       while (factors[axis] < wanted && try_doubling(axis)) continue;
     }
 
-  const int64_t bytes = MemoryOp(*major[0]).tile().bytes();
   // A block that loops lives long, so the last wave must be a small part of the grid.
   const bool loops = ir::contains_op(*function.body, [](const Op& op) { return op.is_loop(); });
   if (bytes * (loops ? 8 : 2) >= good_block_bytes) return factors;
@@ -124,7 +128,7 @@ std::array<int, 3> blocks_to_pack(const Function& function, const Request& reque
   std::array<int, 3> axes = {0, 1, 2};
   llvm::stable_sort(axes, [&](int a, int b) { return distances[a] < distances[b]; });
   for (const int axis : axes)
-    while (bytes * total() < good_block_bytes &&
+    while (bytes * total() < wanted_bytes &&
            (int64_t{1} << grid.total_bits) / total() > fewest_blocks && try_doubling(axis))
       continue;
   return factors;

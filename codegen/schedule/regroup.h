@@ -18,8 +18,9 @@ constexpr int64_t blocks_to_fill_chip = 128;
 
 /// How many trips of `loop` should run in lockstep; 1 if they may not.
 int trips_to_pack(const Function& function, const Request& request, const Op& loop);
-/// How many blocks should, along each axis.
-std::array<int, 3> blocks_to_pack(const Function& function, const Request& request);
+/// How many blocks should, along each axis; fewer if they `diverge` in their paths or slices.
+std::array<int, 3> blocks_to_pack(const Function& function, const Request& request,
+                                  bool diverge = false);
 
 struct Split {
   BitClasses classes;

@@ -129,7 +129,7 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
 }
 
 bool TileModel::uses_wgmma() const {
-  return target_.has_wgmma() && llvm::all_of(products_, [&](const Product& product) {
+  return multiplies() && llvm::all_of(products_, [&](const Product& product) {
            return target_.has_wgmma(product.dtype) && product.batches == 1;
          });
 }

@@ -35,8 +35,10 @@ std::string why_no_map(const MemoryOp& access, const MemoryAnalysis& memory,
 
 std::string add_slices(const MemoryOp& access, const MemoryAnalysis& memory, TensorMapPlan& map) {
   const std::optional<SmallVector<SliceStart>> starts = slice_starts(access.view());
-  if (!starts) return "TMA cannot follow a slice of the contiguous axis";
+  if (!starts) return "TMA cannot follow this slice";
   for (const SliceStart& start : *starts) {
+    if (access.view().stride(start.axis)->constant() == 1)
+      return "TMA cannot follow a slice of the contiguous axis";
     if (memory.may_straddle_start(access, start.axis))
       return "TMA cannot clip a tile that may straddle the start of a slice";
     map.sliced |= 1 << (llvm::find(map.axes, start.axis) - map.axes.begin());

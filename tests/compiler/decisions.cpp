@@ -133,7 +133,9 @@ TEST_CASE("regrouping says why not") {
       text([](View a, View b) { tj::store(b, {tj::bid(0)}, tj::load(a, {tj::bid(0)}, {16384})); }),
       "not split: other parts may write");
   CHECK_CONTAINS(text([](View a, View) {
-                   for (const Tile i : tj::range(tj::bid(0))) tj::store(a, {tj::bid(0)}, i);
+                   Tile i = 0;
+                   tj::while_loop([&] { return i < tj::bid(0); }, [&] { i = 2 * i + 1; });
+                   tj::store(a, {tj::bid(0)}, i);
                  }),
                  "not packed: trip counts may differ");
   CHECK_CONTAINS(text([](View a, View) {

@@ -10,6 +10,57 @@ using namespace test;
 
 std::string report_of(const tj::Call& call) { return call.compile("sm_90a").report().text(); }
 
+TEST_CASE("small blocks are packed although their slices, trip counts and branches differ") {
+  const tj::Kernel kernel("segments", [](View starts, View x, View sums, View marks, int axis) {
+    const Tile b = tj::bid(0);
+    const auto own = [&](const View& view) {
+      return view.slice(axis, tj::load(starts, {b}, {}), tj::load(starts, {b + 1}, {}));
+    };
+    tj::return_if(b % 7 == 3);
+    const tj::Shape shape = axis ? tj::Shape{2, 3} : tj::Shape{3, 2};
+    Tile total = tj::zeros(shape, tj::i32), trips = 0;
+    for (const Tile j : tj::range(tj::num_tiles(own(x), axis, 3))) {
+      // It starts one element before the slice, and so pads at both ends.
+      const Tile at = 3 * j - 1;
+      total += tj::load_at(own(x), {axis ? 0 : at, axis ? at : 0}, shape, {.padding = 1});
+      tj::store(own(marks), {axis ? 0 : j, axis ? j : 0}, tj::full(shape, j, tj::i32));
+      tj::assert_(3 * j < own(x).shape(axis), "a trip too many");
+      for (const Tile k : tj::range(2)) trips += k;
+    }
+    tj::if_else(
+        trips > 1, [&] { total += trips; }, [&] { tj::atomic_add(sums, {tj::num_blocks(0)}, 1); });
+    tj::store(sums, {b}, tj::sum(total));
+  });
+  constexpr int blocks = 33'001;
+  Numbers starts = numbers(random({blocks + 1}, tj::i32, 0, 9));
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  const int64_t length = int64_t(starts.back()) - 10;
+  const Tensor x = random({length, 2}, tj::i32, -50, 50);
+  const Numbers values = numbers(x);
+  Numbers sums(blocks + 1, 0), marks(2 * length, 0);
+  for (int b = 0; b < blocks; ++b) {
+    if (b % 7 == 3) continue;
+    const auto first = std::min(int64_t(starts[b]), length),
+               count = std::min(int64_t(starts[b + 1]), length) - first, trips = tj::cdiv(count, 3);
+    for (int64_t i = -2; i < 6 * trips - 2; ++i)
+      sums[b] += i < 0 || i >= 2 * count ? 1 : values[2 * first + i];
+    for (int64_t i = 0; i < 2 * count; ++i) marks[2 * first + i] = double(int64_t{i / 6});
+    trips > 1 ? sums[b] += 6.0 * double(trips) : ++sums.back();
+  }
+  const Tensor by_columns = poisoned({2, length}, tj::i32);
+  by_columns.copy_from(x.permute({1, 0}), stream());
+  for (const int axis : {0, 1}) {
+    const Tensor out = Tensor::zeros(device(), {blocks + 1}, tj::i32),
+                 marked = Tensor::zeros(device(), {length, 2}, tj::i32);
+    const tj::Call call(kernel, {blocks}, tensor(starts, {blocks + 1}, tj::i32),
+                        axis ? by_columns : x, out, axis ? marked.permute({1, 0}) : marked, axis);
+    call.launch(stream());
+    CHECK_VALUES(out, sums);
+    CHECK_VALUES(marked, marks);
+    CHECK_CONTAINS(report_of(call), "with masks where they differ");
+  }
+}
+
 TEST_CASE("short rows of odd length are moved as one run") {
   const tj::Kernel kernel("centre", [](View x, View out, int rows, int width) {
     const Tile tile =

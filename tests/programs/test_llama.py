@@ -73,7 +73,7 @@ def random_weights(config):
             f"{layer}{name}_layernorm.weight": (hidden,) for name in ("input", "post_attention")
         }
     return {
-        name: random.integers(-64, 64, shape) / 256 + ("norm" in name)
+        name: random.integers(-32, 32, shape) / 128 + ("norm" in name)
         for name, shape in shapes.items()
     }
 

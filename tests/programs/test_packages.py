@@ -90,7 +90,8 @@ class Packages(ProgramTest):
             ),
         )
         for entry in json.loads((self.folder / "app/compile_commands.json").read_text()):
-            self.assertEqual(" -O2 " in entry["command"], not entry["file"].endswith("/main.cpp"))
+            is_ours = "/app.dir/" not in entry["command"]
+            self.assertEqual(" -O2 " in entry["command"], is_ours, entry["command"])
         # A build type with no flags is quicker to build.
         self.build_and_run(cmake, "-DCMAKE_BUILD_TYPE=None")
 

@@ -81,7 +81,8 @@ class Streams(unittest.TestCase):
     def launch(self, x, out):
         DRIVER.mock_log()
         tilejit.kernels.softmax(x, out)
-        return DRIVER.mock_log().split(b":")[0], DRIVER.mock_last_stream(), x.stream, out.stream
+        launch = DRIVER.mock_log().splitlines()[-1].split(b":")[0]
+        return launch, DRIVER.mock_last_stream(), x.stream, out.stream
 
     def test_the_table_gives_the_tensor_and_the_stream(self):
         self.assertEqual(
