@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import math
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +33,10 @@ def draw_sweep(axes: Axes, cases: Cases, prefix: str, title: str) -> None:
     axes.set(title=title, xlabel="N", ylim=(0, None))
 
 
-def draw_tiles(axes: Axes, cases: Cases, operation: str) -> None:
+def draw_tiles(axes: Axes, cases: Cases, operation: str, title: str) -> None:
     for who, shift in (("tilejit", 0.88), ("triton", 1.13)):
         points = [
-            (int(name.split()[-1]) * shift, time)
+            (math.prod(map(int, name.split()[-1].split("x"))) * shift, time)
             for name, case in cases.items()
             if name.startswith(f"tiles {operation}")
             for contestant, time in case["us"].items()
@@ -45,12 +47,23 @@ def draw_tiles(axes: Axes, cases: Cases, operation: str) -> None:
         )
     axes.set_xscale("log", base=2)
     axes.set(
-        title=f"f16 {operation}, 8192 x 8192: a dot for each tile shape",
+        title=f"{title}: a dot for each tile shape",
         xlabel="elements a tile",
         ylabel="microseconds",
         yscale="log",
         ylim=(80, 10000),
     )
+
+
+def draw_widths(axes: Axes, cases: Cases, operation: str, title: str) -> None:
+    prefix = f"widths {operation} "
+    times = {int(k.removeprefix(prefix)): x["us"] for k, x in cases.items() if k.startswith(prefix)}
+    widths = sorted(times)
+    for who in ("tilejit", "triton"):
+        shares = [times[n]["copy"] / times[n][who] for n in widths]
+        axes.plot(widths, shares, ".-", color=COLOURS[who], label=who)
+    axes.set_xscale("log", base=2)
+    axes.set(title=title, xlabel="width", ylabel="of a copy's speed", ylim=(0, 1.1))
 
 
 def save(path: Path, panels: list[Axes]) -> None:
@@ -62,6 +75,35 @@ def save(path: Path, panels: list[Axes]) -> None:
     plt.close()
 
 
+# Each figure is drawn if a case's name starts with its first field.
+FIGURES: dict[str, tuple[str, Callable[[Axes, Cases, str, str], None], list[tuple[str, str]]]] = {
+    "products": (
+        "dual_gemm ",
+        draw_sweep,
+        [("dual_gemm ", "dual GEMM, f16, TFLOP/s"), ("matmul f32 ", "matmul, f32, TFLOP/s")],
+    ),
+    "bandwidth": (
+        "copy 2048x",
+        draw_sweep,
+        [
+            ("copy 2048x", "copy of 2048 x N, f16, TB/s"),
+            ("softmax ", "softmax of rows of N, f16, TB/s"),
+        ],
+    ),
+    "tiles": (
+        "tiles add",
+        draw_tiles,
+        [("add", "f16 add, 8192²"), ("transpose", "f16 transpose, 8192²")],
+    ),
+    "matmul_tiles": ("tiles matmul", draw_tiles, [("matmul", "f16 matmul, 4096³")]),
+    "widths": (
+        "widths ",
+        draw_widths,
+        [("softmax", "plain softmax, f16"), ("layer_norm", "plain layer norm, f16")],
+    ),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+", help="files from ./dev bench --json")
@@ -71,25 +113,14 @@ def main() -> None:
     for path in arguments.results:
         cases |= json.loads(path.read_text())["cases"]
 
-    for name, sweeps in {
-        "products": (
-            ("dual_gemm ", "dual GEMM, f16, TFLOP/s"),
-            ("matmul f32 ", "matmul, f32, TFLOP/s"),
-        ),
-        "bandwidth": (
-            ("copy 2048x", "copy of 2048 x N, f16, TB/s"),
-            ("softmax ", "softmax of rows of N, f16, TB/s"),
-        ),
-    }.items():
-        panels = list(plt.subplots(1, 2, figsize=(11, 4))[1])
-        for axes, (prefix, title) in zip(panels, sweeps, strict=True):
-            draw_sweep(axes, cases, prefix, title)
-        save(arguments.out / f"{name}.png", panels)
-    if any(name.startswith("tiles") for name in cases):
-        panels = list(plt.subplots(1, 2, figsize=(11, 4))[1])
-        for axes, operation in zip(panels, ("add", "transpose"), strict=True):
-            draw_tiles(axes, cases, operation)
-        save(arguments.out / "tiles.png", panels)
+    for name, (needed, draw, panels) in FIGURES.items():
+        if any(case.startswith(needed) for case in cases):
+            row = list(
+                plt.subplots(1, len(panels), figsize=(5.5 * len(panels), 4), squeeze=False)[1][0]
+            )
+            for axes, panel in zip(row, panels, strict=True):
+                draw(axes, cases, *panel)
+            save(arguments.out / f"{name}.png", row)
 
 
 if __name__ == "__main__":

@@ -186,10 +186,8 @@ Call paged_decode(const Tensor& q, const PagedCache& cache, const Tensor& table,
   check.that(key_heads > 0 && q.shape(1) % key_heads == 0,
              "the heads of q must be a multiple of the heads of the cache");
 
-  // Each warp has a head to itself, and so none waits for another. Widening fp8 takes so many
-  // registers that an SM holds only one block, which must then have all its warps.
-  const int64_t heads =
-      std::min<int64_t>(covering(key_heads), (size > 128 ? 4 : 8) / size_of(cache.keys.dtype()));
+  // Each warp has a head to itself, and so none waits for another.
+  const int64_t heads = std::min<int64_t>(covering(key_heads), size > 128 ? 2 : 4);
   return decode_and_merge(check, q, cache, table, lengths, out, options, false,
                           {heads, 16, 16, size, 0, 8 / heads}, at);
 }

@@ -150,9 +150,14 @@ int trips_ahead(const Function& function, const Request& request, ArrayRef<RingD
   const int64_t blocks = int64_t{4} << request.facts.grid.total_bits;
   const int bytes = request.target.shared_per_block /
                     static_cast<int>(std::min<int64_t>(cdiv(blocks, 2 * request.target.sms), 6));
+  // A great batch of small products does better with more blocks on an SM than with more stages.
+  const bool is_batch = blocks >= 1 << 15 && ir::contains_op(*function.body, [](const Op& op) {
+                          return op.opcode == Opcode::mma && op.result()->type.rank() > 2;
+                        });
+  const int least = ir::contains_op(*function.body, Opcode::wgmma) ? 6 : is_batch ? 2 : 4;
   constexpr int most = 16;
-  return std::clamp((bytes - taken - 2 * request.target.shared_reserved()) / trip_bytes,
-                    ir::contains_op(*function.body, Opcode::wgmma) ? 6 : 4, most);
+  return std::clamp((bytes - taken - 2 * request.target.shared_reserved()) / trip_bytes, least,
+                    most);
 }
 
 } // namespace

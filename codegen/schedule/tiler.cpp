@@ -113,6 +113,10 @@ SmallVector<int> Tiler::extents_to_try(const Sizes& sizes, int axis) const {
   // wgmma's 64 rows may pay even where most are dead.
   const int64_t longest = std::max<int64_t>(2 * sizes.tiles[axis] * written_[axis], 64);
   llvm::erase_if(extents, [&](int extent) { return extent > longest; });
+  // But not in a great batch, whose small products are packed.
+  if (const int64_t end = sizes.ends[axis];
+      end > 0 && end <= 32 && !llvm::is_contained(sides_, 2) && sizes.tiles[2] >= 1 << 13)
+    return {static_cast<int>(std::max<int64_t>(padded(end), 8))};
   return extents;
 }
 
