@@ -54,6 +54,7 @@ struct TensorMapPlan {
   /// rows from row p, a kernel starts at `box - n` on the first and `p + n` on the second.
   int sliced = 0;
   bool rounds_to_tf32 = false;
+  bool adds = false; ///< whether a store through it is a sum
   bool operator==(const TensorMapPlan&) const = default;
 };
 

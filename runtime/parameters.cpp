@@ -11,7 +11,7 @@ TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tens
                          {},
                          {1, 1, 1, 1, 1},
                          static_cast<std::uint8_t>(plan.swizzle),
-                         plan.rounds_to_tf32};
+                         type_of(plan, tensor.dtype())};
   for (int i = 0; i < count_of(plan.axes); ++i) {
     fields.box[i] = plan.box[i];
     fields.extents[i] = tensor.shape()[plan.axes[i]];
@@ -27,6 +27,19 @@ TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tens
 }
 
 } // namespace
+
+CUtensorMapDataType type_of(const codegen::TensorMapPlan& plan, DType dtype) {
+  if (plan.rounds_to_tf32) return CU_TENSOR_MAP_DATA_TYPE_TFLOAT32;
+  if (plan.adds)
+    return dtype == f16    ? CU_TENSOR_MAP_DATA_TYPE_FLOAT16
+           : dtype == bf16 ? CU_TENSOR_MAP_DATA_TYPE_BFLOAT16
+                           : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  // Where TMA only moves bits, the size of an element is all that matters.
+  static constexpr CUtensorMapDataType by_size[] = {
+      CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT32,
+      CU_TENSOR_MAP_DATA_TYPE_UINT64};
+  return by_size[log2_of(size_of(dtype))];
+}
 
 PackedParameters::PackedParameters(const codegen::LaunchConfig& config, const Launch& launch,
                                    function_ref<void(void*, const TensorMapFields&)> encode) {

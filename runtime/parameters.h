@@ -5,6 +5,8 @@
 #include "launch_config.h"
 #include "target/target.h"
 
+#include <cuda.h>
+
 namespace tilejit::runtime {
 
 /// A tensor map before encoding, innermost axis first.
@@ -14,8 +16,10 @@ struct TensorMapFields {
   std::array<uint64_t, 5> extents, byte_strides;
   std::array<uint32_t, 5> box;
   std::uint8_t swizzle = 0;
-  bool rounds_to_tf32 = false;
+  CUtensorMapDataType type = CU_TENSOR_MAP_DATA_TYPE_UINT8;
 };
+
+CUtensorMapDataType type_of(const codegen::TensorMapPlan& plan, DType dtype);
 
 class PackedParameters {
 public:

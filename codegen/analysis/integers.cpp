@@ -34,7 +34,8 @@ std::optional<int64_t> slope_within(const Value* value,
 } // namespace
 
 IntegerFacts::IntegerFacts(const Function& function) {
-  // Carried values start out as divisible as their initial values, and fall until nothing changes.
+  // Carried values start out with the facts of their initial values, and lose them until nothing
+  // changes.
   for (bool changed = true; std::exchange(changed, false);)
     ir::walk(*function.body, [&](const Op& op) {
       if (op.kind() != OpKind::control) {
@@ -47,13 +48,18 @@ IntegerFacts::IntegerFacts(const Function& function) {
       for_each_carried(op, [&](ArrayRef<Value*> variable) {
         const size_t defined = op.is_loop() ? 2 : 1;
         int64_t common = max_divisor;
+        uint32_t bits = varying_.lookup(variable[0]);
         for (const Value* source : variable.drop_front(defined)) {
-          const bool is_pending = source->def && source->def->is_inside(op) &&
-                                  source->def->results.size() == 1 && !divisors_.count(source);
-          if (!is_pending) common = std::min(common, divisor(source));
+          if (source->def && source->def->is_inside(op) && source->def->results.size() == 1 &&
+              !divisors_.count(source))
+            continue;
+          common = std::min(common, divisor(source));
+          bits |= varying(source);
         }
-        for (const Value* value : variable.take_front(defined))
+        for (const Value* value : variable.take_front(defined)) {
           changed |= std::exchange(divisors_[value], common) != common;
+          changed |= std::exchange(varying_[value], bits) != bits;
+        }
       });
     });
 }

@@ -294,6 +294,15 @@ template <int Rank> DEV void tma_store(const TensorMap* map, u32 from, const int
 #undef TMA
 }
 
+template <int Rank> DEV void tma_add(const TensorMap* map, u32 from, const int (&c)[Rank]) {
+#define TMA(coordinates, ...) asm volatile("cp.reduce.async.bulk.tensor.%2d.global.shared::cta.add.bulk_group [%0, {%3, %4" coordinates "}], [%1]; cp.async.bulk.commit_group;" :: "l"(map), "r"(from), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
+  if constexpr (Rank == 2) TMA("", "r"(c[1]));
+  if constexpr (Rank == 3) TMA(", %5", "r"(c[1]), "r"(c[2]));
+  if constexpr (Rank == 4) TMA(", %5, %6", "r"(c[1]), "r"(c[2]), "r"(c[3]));
+  if constexpr (Rank == 5) TMA(", %5, %6, %7", "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
+#undef TMA
+}
+
 // Waits until all but the last `Pending` TMA stores of this thread have read their boxes.
 template <int Pending> DEV void tma_store_wait() {
   asm volatile("cp.async.bulk.wait_group.read %0;" :: "n"(Pending) : "memory");

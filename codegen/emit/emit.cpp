@@ -55,10 +55,7 @@ void emit_body(Emitter& out, const Function& function) {
       !has([](const Op& op) { return op.annotations.has<AwaitsEarlier>(); }))
     out.line("await_earlier_kernels();");
   if (reduces_across) out.line("cluster_wait();");
-  if (has([](const Op& op) {
-        return op.opcode == Opcode::tile_store && op.annotations.has<Boxes>();
-      }))
-    out.line("tma_store_wait<0>();");
+  if (has(writes_by_tma)) out.line("tma_store_wait<0>();");
 }
 
 } // namespace

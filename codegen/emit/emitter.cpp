@@ -164,9 +164,10 @@ void Emitter::emit(const Op& op) {
     if (!op.annotations.get<Access>().is_shifted) return emit_global_access(*this, op);
     unfinished_loads_.push_back(&op);
     return start_shifted_load(*this, op);
-  case Opcode::atomic: return emit_atomic(*this, op);
+  case Opcode::atomic:
+    return writes_by_tma(op) ? emit_tma_store(*this, op) : emit_atomic(*this, op);
   case Opcode::tile_store:
-    return op.annotations.has<Boxes>() ? emit_tma_store(*this, op) : emit_global_access(*this, op);
+    return writes_by_tma(op) ? emit_tma_store(*this, op) : emit_global_access(*this, op);
   case Opcode::make_ring:
   case Opcode::ring_fill:
   case Opcode::copy_async:

@@ -48,6 +48,7 @@ void emit_cp_async(Emitter& out, const Op& op) {
   const SharedLayout& layout = op.annotations.get<SharedLayout>();
   const LinearMap offsets = layout.offsets();
   const int element_bytes = size_of(access.tile().dtype), bytes = plan.vector * element_bytes;
+  expect(bytes >= 4, "a load keeps the vectors that it was scheduled with");
   // A real loop would put tiles of indices in local memory.
   const bool unrolls =
       plan.layout.size() <= 16 * plan.vector ||

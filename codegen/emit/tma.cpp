@@ -1,4 +1,4 @@
-// Loads and stores by TMA, a box at a time.
+// Loads, stores and sums by TMA, a box at a time.
 #include "emit/emitter.h"
 
 #include <fmt/ranges.h>
@@ -101,8 +101,8 @@ void emit_tma_store(Emitter& out, const Op& op) {
       out.line("fence_async();");
       out.line("__syncwarp();");
       const std::string coordinates = box_coordinates(out, access, places);
-      out.line("if (tid % 32 == 0) tma_store(&{}, slot, {});", out.tensor_map(boxes.map),
-               coordinates);
+      out.line("if (tid % 32 == 0) tma_{}(&{}, slot, {});", boxes.map.adds ? "add" : "store",
+               out.tensor_map(boxes.map), coordinates);
     });
   });
 }

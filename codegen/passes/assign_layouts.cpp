@@ -12,15 +12,15 @@ class Assigner {
 public:
   Assigner(Function& function, const Request& request, const GridPlan& grid, bool stores_by_tma)
       : graph_(function, request), uses_(function) {
-    const bool has_wgmma =
-        ir::contains_op(*function.body, [](const Op& op) { return runs_on(op, Engine::wgmma); });
+    SmallVector<Op*> writes;
     // Accesses come first, while the analysis still describes the function.
     ir::walk(*function.body, [&](Op& op) {
       if (MemoryOp::matches(op) && !op.annotations.has<Boxes>()) {
         op.annotations.set(graph_.plan_access(MemoryOp(op)));
         if (!op.annotations.get<Access>().dense_axes.empty())
           op.annotations.set(Scratch{static_cast<int>(MemoryOp(op).tile().bytes())});
-        if (op.opcode == Opcode::tile_store && has_wgmma) try_tma(op, grid, stores_by_tma);
+        if (op.opcode == Opcode::tile_store || op.annotations.get<Access>().is_reduction)
+          writes.push_back(&op);
       }
       if (op.kind() == OpKind::control)
         for_each_carried(op, [&](ArrayRef<Value*> variable) {
@@ -29,6 +29,8 @@ public:
               value->annotations.set(graph_.layout_of(variable[0], *op.parent));
         });
     });
+    if (ir::contains_op(*function.body, [](const Op& op) { return runs_on(op, Engine::wgmma); }))
+      for (Op* op : writes) try_tma(*op, grid, stores_by_tma);
     ir::rewrite(function, [&](Rewriter& b, Op& op) { visit(b, op); });
   }
 
@@ -36,8 +38,9 @@ private:
   /// TMA lets the warps go on to the next tile's products, and takes a fragment as it is.
   void try_tma(Op& op, const GridPlan& grid, bool has_room) const {
     const MemoryOp store(op);
-    const Access direct = plan_access(store, graph_.memory, graph_.memory.addressing(store),
-                                      graph_.layout_of(&op, *op.parent));
+    Access direct = plan_access(store, graph_.memory, graph_.memory.addressing(store),
+                                graph_.layout_of(&op, *op.parent));
+    direct.is_reduction = op.annotations.get<Access>().is_reduction;
     constexpr int fewest_elements = 8;
     if (direct.layout.size() < fewest_elements ||
         direct.vector * size_of(store.tile().dtype) == max_vector_bytes)
@@ -80,7 +83,7 @@ private:
   void visit(Rewriter& b, Op& op) {
     if (op.kind() == OpKind::control) return visit_control(b, op);
     if (op.results.size() == 1 && graph_.is_regenerated(op.result())) return;
-    if (op.opcode == Opcode::tile_store && op.annotations.has<Boxes>()) add_slice_starts(b, op);
+    if (writes_by_tma(op)) add_slice_starts(b, op);
     const Access* access = op.annotations.find<Access>();
     const Layout layout = access ? access->layout : graph_.layout_of(&op, b.block);
     const Values given = op.operands;

@@ -66,6 +66,7 @@ void Boxes::fields(ir::Fields& field) {
   field("swizzle", map.swizzle);
   field("sliced", map.sliced);
   field("rounds_to_tf32", map.rounds_to_tf32);
+  field("adds", map.adds);
   field("inside", inside);
   field("between", between);
   field("first", first);

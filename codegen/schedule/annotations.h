@@ -31,7 +31,7 @@ struct Access {
   bool ragged = false;     ///< whether a vector can be partly outside the tensor or the mask
   bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
   bool read_only = false;
-  bool is_reduction = false; ///< an atomic sum by `red`, which gives no old value
+  bool is_reduction = false; ///< an atomic sum that gives no old value
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
   /// For short rows that pass through scratch as one run of memory: the view's axes that count the
   /// rows and the columns.
@@ -40,7 +40,7 @@ struct Access {
   void fields(ir::Fields& field);
 };
 
-/// On a copy or a store that TMA does.
+/// On a copy, store or atomic sum that TMA does.
 struct Boxes {
   static constexpr char name[] = "boxes";
   TensorMapPlan map;
@@ -151,6 +151,9 @@ Block& consumers_of(const Function& function);
 int threads_launched(const Function& function);
 Layout layout_of(const Value* value);
 bool runs_on(const Op& op, Engine engine);
+inline bool writes_by_tma(const Op& op) {
+  return op.opcode != Opcode::copy_async && op.annotations.has<Boxes>();
+}
 
 /// The elements that a `map` takes on each trip, so that their instructions overlap.
 constexpr int mapped_at_once = 4;

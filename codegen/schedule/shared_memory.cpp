@@ -73,7 +73,7 @@ int place_scratch(const Function& function, SharedMap& map) {
     const Scratch* scratch = op.annotations.find<Scratch>();
     if (!scratch) return;
     const bool is_operand = op.opcode == Opcode::to_shared,
-               is_store = op.opcode == Opcode::tile_store;
+               is_store = op.opcode == Opcode::tile_store || writes_by_tma(op);
     // Small buffers get bytes of their own, which saves the barrier before reuse. So do those that
     // are written at times of their own: by the producer, by single warps, or by other blocks.
     const bool is_small = !is_operand && scratch->bytes <= 512 && small_bytes <= 2048;

@@ -48,6 +48,23 @@ std::string add_slices(const MemoryOp& access, const MemoryAnalysis& memory, Ten
              : "";
 }
 
+/// Nothing orders what TMA writes against other accesses, or against its own next trip. Sums may
+/// arrive in any order.
+bool needs_no_order(const MemoryOp& write, const MemoryAnalysis& memory, bool is_persistent) {
+  const bool is_sum = write.op.opcode == Opcode::atomic;
+  const Op* loop = write.op.enclosing_loop();
+  if (!is_sum && loop && (!is_persistent || loop->enclosing_loop())) return false;
+  return llvm::none_of(memory.accesses, [&](const Op* other) {
+    const auto* atomic = std::get_if<ir::Atomic>(&other->attribute);
+    if (atomic &&
+        (atomic->acquires() || atomic->releases() || atomic->scope == MemoryScope::system))
+      return true;
+    const Access* plan = other->annotations.find<Access>();
+    const bool commutes = is_sum && plan && plan->is_reduction;
+    return other != &write.op && !commutes && memory.conflicts(write, MemoryOp(*other));
+  });
+}
+
 } // namespace
 
 BoxesOrWhyNot plan_boxes(const MemoryOp& access, const MemoryAnalysis& memory,
@@ -96,13 +113,8 @@ TmaStore plan_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, con
   const Addressing addressing = memory.addressing(store);
   const int element_bytes = size_of(store.tile().dtype);
   const auto refuse = [](std::string why) { return TmaStore{{{}, std::move(why)}}; };
-  // Nothing orders a TMA store against other accesses, or against its own next trip.
-  const Op* loop = store.op.enclosing_loop();
-  if ((loop && (!is_persistent || loop->enclosing_loop())) ||
-      llvm::any_of(memory.accesses, [&](const Op* other) {
-        return other != &store.op && memory.conflicts(store, MemoryOp(*other));
-      }))
-    return refuse("TMA keeps no order with other accesses to the tensor");
+  if (!needs_no_order(store, memory, is_persistent))
+    return refuse("TMA keeps no order with other accesses to the tensor, or with fences");
   if (store.mask()) return refuse("TMA takes no mask");
   // It clips in units of 16 bytes, and faults on negative coordinates.
   if (addressing.axis >= 0 && addressing.uniform_length < int64_t{1} << addressing.vector_bits)
@@ -133,6 +145,7 @@ TmaStore plan_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, con
   for (int i = 0; i < slot.plain.bits(); ++i)
     if (plan.boxes.between & bit(i)) slot.plain.images[i] = 0;
   plan.slot = slot;
+  plan.boxes.map.adds = store.op.opcode == Opcode::atomic;
   return plan;
 }
 

@@ -15,7 +15,8 @@ struct BoxesOrWhyNot {
 BoxesOrWhyNot plan_boxes(const MemoryOp& access, const MemoryAnalysis& memory,
                          const SharedLayout& layout, int most_bits = 32);
 
-/// A store for which each warp puts its own part in shared memory, a box at a time.
+/// A store, or an atomic sum with no reply, for which each warp puts its own part in shared memory,
+/// a box at a time.
 struct TmaStore : BoxesOrWhyNot {
   SharedLayout slot = {};
 };

@@ -155,11 +155,9 @@ def attention_backward(
     soft_cap: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     grads = like(q), like(k), like(v)
-    options = causal, scale, window, soft_cap
+    tensors = q, k, v, out, lse, grad.contiguous(), *grads
     repeats = torch.are_deterministic_algorithms_enabled()
-    kernels.attention_backward(
-        q, k, v, out, lse, grad.contiguous(), *grads, *options, deterministic=repeats
-    )
+    kernels.attention_backward(*tensors, causal, scale, window, soft_cap, deterministic=repeats)
     return grads
 
 

@@ -72,22 +72,15 @@ public:
 
 private:
   CUresult encode(CUtensorMap* map, const TensorMapFields& fields) const {
-    // Where TMA only moves bits, the size of an element is all that matters.
-    static constexpr CUtensorMapDataType types[] = {
-        CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        CU_TENSOR_MAP_DATA_TYPE_UINT32, CU_TENSOR_MAP_DATA_TYPE_UINT64};
     static constexpr CUtensorMapSwizzle swizzles[] = {
         CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
         CU_TENSOR_MAP_SWIZZLE_128B};
     static constexpr cuuint32_t every_element[] = {1, 1, 1, 1, 1};
     return gpu_.driver.TensorMapEncodeTiled(
-        map,
-        fields.rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                              : types[log2_of(fields.element_bytes)],
-        fields.rank, fields.base, fields.extents.data(), fields.byte_strides.data() + 1,
-        fields.box.data(), every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
-        swizzles[log2_of(fields.swizzle / 16 | 1)], CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        map, fields.type, fields.rank, fields.base, fields.extents.data(),
+        fields.byte_strides.data() + 1, fields.box.data(), every_element,
+        CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[log2_of(fields.swizzle / 16 | 1)],
+        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
 
   const Gpu& gpu_;

@@ -1,6 +1,7 @@
 #include "export/tables.h"
 
 #include "export/c_files.h"
+#include "parameters.h"
 
 #include <fmt/ranges.h>
 
@@ -13,15 +14,15 @@ std::string input_in_c(const ir::Input& input, const std::string& more = "") {
                      kinds[static_cast<int>(input.kind)], input.argument, input.axis, more);
 }
 
-std::string parameter_in_c(const codegen::KernelParameter& parameter,
-                           const codegen::LaunchConfig& config) {
+std::string parameter_in_c(const codegen::KernelParameter& parameter, Variant& variant) {
   if (parameter.tensor_map < 0) return input_in_c(parameter.input);
-  const codegen::TensorMapPlan& map = config.tensor_maps[parameter.tensor_map];
+  const codegen::TensorMapPlan& map = variant.lowered().config.tensor_maps[parameter.tensor_map];
+  const DType dtype = variant.request().facts.arguments[map.argument].dtype;
   return fmt::format(
       "{{.kind = TJ_MAP, .argument = {}, .map_axes = {{{}}}, .box = {{{}}}, .swizzle = {}, "
-      ".sliced = {}, .rounds_to_tf32 = {}}}",
+      ".sliced = {}, .type = {}}}",
       map.argument, fmt::join(map.axes, ", "), fmt::join(map.box, ", "), map.swizzle, map.sliced,
-      map.rounds_to_tf32);
+      int{type_of(map, dtype)});
 }
 
 std::string facts_in_c(Variant& variant, int position) {
@@ -102,7 +103,7 @@ VariantText variant_in_c(Variant& variant, int number) {
   for (int i = 0; i < count_of(all.arguments); ++i)
     facts += fmt::format("  {},\n", facts_in_c(variant, i));
   for (const codegen::KernelParameter& parameter : config.parameters)
-    parameters += fmt::format("  {},\n", parameter_in_c(parameter, config));
+    parameters += fmt::format("  {},\n", parameter_in_c(parameter, variant));
   for (const auto& [input, op] : variant.assumptions())
     assumptions +=
         fmt::format("  {},\n", input_in_c(input, fmt::format(", .divisor = {}, .is_unsigned = {}",

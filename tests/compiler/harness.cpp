@@ -150,7 +150,7 @@ TEST_CASE("each pair of accesses needs a wait, a barrier and a fence just where 
     if (acts && access == read) m.read_shared(words, buffer, 16);
     if (acts && access == write) m.write_shared(buffer, words, 16);
     if (acts && access == cp_async) m.copy_async(buffer, tensor, 16, 16), m.commit_copies();
-    if (acts && access == tma_store) m.tma_store(&map, buffer, origin);
+    if (acts && access == tma_store) m.tma_store(&map, buffer, origin, false);
     if (acts && access == tma_load) {
       m.barrier_expect(own, 16);
       m.barrier_arrive(own);

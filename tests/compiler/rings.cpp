@@ -125,6 +125,37 @@ TEST_CASE("the report says why a load has no ring") {
       "has no ring: the producer needs its value to find other loads");
 }
 
+TEST_CASE("a gather keeps its vectors where the loop carries its indices to the next trip") {
+  const tj::Kernel kernel(
+      "paged",
+      [](View q, View keys, View values, View table, View out) {
+        const Tile query = tj::load(q, {0, 0}, {16, 128});
+        Tile acc = tj::zeros({16, 128}, tj::f32);
+        for (const Tile j : tj::range(tj::num_tiles(table, 0, 4))) {
+          const Tile at = tj::expand_dims(j * 64 + tj::arange(64), 1);
+          const auto fetch = [&](const View& cache) {
+            return tj::gather(cache, {tj::gather(table, {at / 16}), at % 16, tj::arange(128)});
+          };
+          const Tile scores = tj::mma(query, tj::transpose(fetch(keys))),
+                     weights = tj::exp(scores - tj::expand_dims(tj::max(scores, 1), 1));
+          acc = tj::mma(tj::astype(weights, tj::f16), fetch(values), acc);
+        }
+        tj::store(out, {0, 0}, acc);
+      },
+      {.warps = 4});
+  const auto empty = [](const tj::Shape& shape, tj::DType dtype) {
+    return Tensor::empty(tj::Device::cpu(), shape, dtype);
+  };
+  const Tensor cache = empty({64, 16, 128}, tj::f16);
+  const tj::Report report = kernel
+                                .compile("sm_90a", empty({16, 128}, tj::f16), cache, cache,
+                                         empty({64}, tj::i32), empty({16, 128}, tj::f32))
+                                .report();
+  CHECK_CONTAINS(report.text(), "a trip late");
+  for (const auto& access : report.accesses)
+    if (access.argument == 1 || access.argument == 2) CHECK(access.vector_bytes == 16);
+}
+
 TEST_CASE("the report says why a product is waited for at once") {
   CHECK(!contains(report_on(plain_trip), "waited for at once"));
   const Trip scaled = [](auto a, auto b, auto k, auto acc) {

@@ -29,6 +29,20 @@ TEST_CASE("as_sm gives just the other target's program") {
                  "sm_80 cannot run the programs of sm_121");
 }
 
+TEST_CASE("on the Spark, TMA and the trade of registers are bare instructions") {
+  const Tensor x = Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16),
+               out = Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16);
+  const std::string sass =
+      disassemble(tj::kernels::matmul(x, x, out, {128, 256, 32}).compile("sm_121").cubin());
+  if (sass.empty()) {
+    MESSAGE("skipped: nvdisasm is not on the PATH");
+    return;
+  }
+  CHECK(contains(sass, "UTMALDG"));
+  CHECK(contains(sass, "USETMAXREG"));
+  CHECK(!contains(sass, "CALL"));
+}
+
 TEST_CASE("a ready kernel takes the tiles of the target that it is compiled for") {
   const auto attention = [] {
     const auto heads = [] { return Tensor::empty(tj::Device::cpu(), {1, 8, 2048, 128}, tj::f16); };

@@ -1,11 +1,37 @@
 // mbarriers, cp.async and TMA.
 #include "host/simulator.h"
+#include "ir/evaluate.h"
 
 #include <cstring>
 
 namespace simulated {
 
 using tilejit::runtime::TensorMapFields;
+
+namespace {
+
+void add_chunk(char* sums, const char* terms, CUtensorMapDataType type) {
+  using namespace tilejit;
+  expect(type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16 || type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 ||
+             type == CU_TENSOR_MAP_DATA_TYPE_FLOAT32,
+         "TMA adds floats");
+  const DType dtype = type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16    ? f16
+                      : type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 ? bf16
+                                                                 : f32;
+  const int size = size_of(dtype);
+  for (int byte = 0; byte < 16; byte += size) {
+    const auto wide = [&](const char* from) {
+      ir::Bits bits = 0;
+      std::memcpy(&bits, from + byte, size);
+      return ir::convert(bits, dtype, f32);
+    };
+    const ir::Bits sum =
+        ir::convert(ir::evaluate(ir::Opcode::add, f32, {wide(sums), wide(terms)}), f32, dtype);
+    std::memcpy(sums + byte, &sum, size);
+  }
+}
+
+} // namespace
 
 void Simulator::fence_async() {
   needs(90, "fence.proxy.async");
@@ -152,7 +178,7 @@ void Simulator::tma_load(Block& in, unsigned to, const void* map, unsigned barri
     char* destination = touch(in, chunk.address, 16, Access::tma_load, thread(), stamp);
     std::memset(destination, 0, 16);
     if (chunk.valid) std::memcpy(destination, chunk.global, chunk.valid);
-    if (fields.rounds_to_tf32) {
+    if (fields.type == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32) {
       auto* bytes = reinterpret_cast<std::byte*>(destination);
       tilejit::ir::convert_run(bytes, tilejit::tf32, bytes, tilejit::f32, 4, 4);
     }
@@ -162,7 +188,7 @@ void Simulator::tma_load(Block& in, unsigned to, const void* map, unsigned barri
   settle(state);
 }
 
-void Simulator::tma_store(const void* map, unsigned from, const int* start) {
+void Simulator::tma_store(const void* map, unsigned from, const int* start, bool adds) {
   const auto& fields = *static_cast<const TensorMapFields*>(map);
   if (fields.extents[0] * fields.element_bytes % 16) stop("a TMA store clips in units of 16 bytes");
   if (std::any_of(start, start + fields.rank, [](int coordinate) { return coordinate < 0; }))
@@ -174,8 +200,12 @@ void Simulator::tma_store(const void* map, unsigned from, const int* start) {
     const char* source = touch(block(), chunk.address, 16, Access::tma_store, own, stamp);
     if (chunk.valid) moves.emplace_back(chunk.global, source);
   }
-  own.store_writes.emplace_back([moves = std::move(moves)] {
-    for (const auto& [destination, source] : moves) std::memcpy(destination, source, 16);
+  own.store_writes.emplace_back([moves = std::move(moves), adds, type = fields.type] {
+    for (const auto& [destination, source] : moves)
+      if (adds)
+        add_chunk(destination, source, type);
+      else
+        std::memcpy(destination, source, 16);
   });
 }
 

@@ -60,7 +60,7 @@ public:
   virtual void fence_async() = 0;
   virtual void tma_load(unsigned to, const void* map, unsigned barrier, const int* start) = 0;
   virtual void tma_multicast(unsigned to, const void* map, unsigned barrier, const int* start) = 0;
-  virtual void tma_store(const void* map, unsigned from, const int* start) = 0;
+  virtual void tma_store(const void* map, unsigned from, const int* start, bool adds) = 0;
   virtual void tma_store_wait(int pending) = 0;
 
   virtual void mma_sync(Element a_element, Element b_element, void* sums, const unsigned* a,

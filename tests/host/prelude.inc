@@ -160,7 +160,8 @@ static void fence_async() { machine->fence_async(); }
 static void prefetch_map(const TensorMap*) {}
 template <int Rank> void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_load(to, map, barrier, c); }
 template <int Rank> void tma_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_multicast(to, map, barrier, c); }
-template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c); }
+template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c, false); }
+template <int Rank> void tma_add(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c, true); }
 template <int Pending> void tma_store_wait() { machine->tma_store_wait(Pending); }
 template <int Count> void give_up_registers() { machine->set_registers(Count, false); }
 template <int Count> void claim_registers() { machine->set_registers(Count, true); }

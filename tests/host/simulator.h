@@ -63,7 +63,7 @@ public:
   void fence_async() override;
   void tma_load(unsigned to, const void* map, unsigned barrier, const int* start) override;
   void tma_multicast(unsigned to, const void* map, unsigned barrier, const int* start) override;
-  void tma_store(const void* map, unsigned from, const int* start) override;
+  void tma_store(const void* map, unsigned from, const int* start, bool adds) override;
   void tma_store_wait(int pending) override;
 
   void mma_sync(Element a_element, Element b_element, void* sums, const unsigned* a,

@@ -58,15 +58,13 @@ TEST_CASE("no element gets the conversion of its neighbour") {
 // TILEJIT_NVRTC chooses the assembler.
 TEST_CASE("the machine code has every conversion from f64, and narrow floats need none") {
   if (device() != tj::Device::cpu()) return;
-  if (run_shell("nvdisasm --version").status != 0) {
-    MESSAGE("skipped: nvdisasm is not on the PATH");
-    return;
-  }
-  const TemporaryFolder folder;
   for (const auto& [convert, dtype] : conversions) {
     const tj::CompiledKernel built = FlagsProgram(convert, dtype, 4096).call.compile("sm_90a");
-    write_file(folder / "k.cubin", built.cubin());
-    const std::string sass = run_shell(fmt::format("nvdisasm -c '{}'", folder / "k.cubin")).output;
+    const std::string sass = disassemble(built.cubin());
+    if (sass.empty()) {
+      MESSAGE("skipped: nvdisasm is not on the PATH");
+      return;
+    }
     REQUIRE(contains(sass, "EXIT"));
     if (&convert != &conversions[2].first) {
       CHECK(!contains(sass, ".F64"));

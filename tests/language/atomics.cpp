@@ -1,4 +1,5 @@
-#include "support/testing.h"
+#include "support/references.h"
+#include "tilejit/call.h"
 
 namespace {
 
@@ -151,6 +152,32 @@ TEST_CASE("rows are added in vectors, whatever the type and the edges") {
       CHECK_VALUES(table, by_id);
       CHECK_VALUES(total, by_place);
     }
+}
+
+TEST_CASE("TMA adds a product's tiles, unless a fence must follow them") {
+  const tj::Kernel kernel(
+      "partial_products",
+      [](View a, View b, View out, View done, bool signals) {
+        const Tile i = tj::bid(0), j = tj::bid(1);
+        for (const Tile k : tj::range(tj::bid(2), tj::num_tiles(a, 1, 64), tj::num_blocks(2)))
+          tj::atomic_store_add(
+              out, {i, j},
+              tj::astype(tj::mma(tj::load(a, {i, k}, {64, 64}), tj::load(b, {k, j}, {64, 128})),
+                         out.dtype()));
+        if (signals) tj::atomic_add(done, {0}, 1);
+      },
+      {.keeps_tile = true});
+  const Tensor a = tensor(numbers(random({100, 320}, tj::i8, -1, 2)), {100, 320}, tj::f16),
+               b = tensor(numbers(random({320, 168}, tj::i8, -1, 2)), {320, 168}, tj::f16);
+  for (const auto& [dtype, signals] :
+       {std::pair(tj::f32, false), {tj::f16, false}, {tj::bf16, false}, {tj::f32, true}}) {
+    const Tensor out = Tensor::zeros(device(), {100, 168}, dtype);
+    const tj::Call call(kernel, {2, 2, 2}, a, b, out, Tensor::zeros(device(), {1}, tj::i32),
+                        signals);
+    call.launch(stream());
+    CHECK_VALUES(out, product(a, b));
+    CHECK(contains(call.compile("sm_90a").cuda(), "tma_add(") != signals);
+  }
 }
 
 TEST_CASE("atomic stores and loads hand a tile from block to block") {

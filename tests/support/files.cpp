@@ -48,6 +48,14 @@ Outcome run_shell(const std::string& command) {
           read_file(folder / "err")};
 }
 
+std::string disassemble(const std::string& cubin) {
+  if (run_shell("nvdisasm --version").status != 0) return "";
+  const TemporaryFolder folder;
+  write_file(folder / "k.cubin", cubin);
+  const Outcome done = run_shell("nvdisasm -c '" + folder / "k.cubin" + "'");
+  return done.output + done.errors;
+}
+
 ScopedVariable::ScopedVariable(const char* name, const std::string& value) : name_(name) {
   if (const char* before = std::getenv(name)) before_ = before;
   setenv(name, value.c_str(), 1);

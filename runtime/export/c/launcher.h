@@ -14,7 +14,7 @@ typedef struct {
   // For a tensor map. Each axis in the mask `sliced` is cut to one box, and a further axis says
   // where that box lies.
   int map_axes[5], box[5], swizzle, sliced;
-  bool rounds_to_tf32;
+  CUtensorMapDataType type;
 } tj_input;
 
 enum { TJ_MOST_DEVICES = 64 };
@@ -157,19 +157,14 @@ static const char* tj_encode(CUtensorMap* map, const tj_input* input, const tile
     strides[rank++] = strides[i];
     base -= box[i] * strides[i];
   }
-  static const CUtensorMapDataType types[] = {
-      CU_TENSOR_MAP_DATA_TYPE_UINT8, CU_TENSOR_MAP_DATA_TYPE_UINT16, CU_TENSOR_MAP_DATA_TYPE_UINT32,
-      CU_TENSOR_MAP_DATA_TYPE_UINT64};
   static const CUtensorMapSwizzle swizzles[] = {
       CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B, CU_TENSOR_MAP_SWIZZLE_64B,
       CU_TENSOR_MAP_SWIZZLE_128B};
-  TJ_TRY(cuTensorMapEncodeTiled(
-      map,
-      input->rounds_to_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
-                            : types[__builtin_ctz(element_bytes)],
-      rank, base, extents, strides + 1, box, every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
-      swizzles[input->swizzle ? __builtin_ctz(input->swizzle / 16) : 0],
-      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  TJ_TRY(cuTensorMapEncodeTiled(map, input->type, rank, base, extents, strides + 1, box,
+                                every_element, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                swizzles[input->swizzle ? __builtin_ctz(input->swizzle / 16) : 0],
+                                CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return NULL;
 }
 
