@@ -108,10 +108,12 @@ MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thr
 SmallVector<WgmmaPiece> wgmma_pieces(const ProductShape& shape, const MmaLayouts& layouts) {
   SmallVector<WgmmaPiece> pieces;
   for (int r = 0; r < layouts.accumulator.size(); r += layouts.instruction_n / 2)
-    if (const uint32_t first = layouts.accumulator.registers(r); shape.type.is_live(first))
+    if (const uint32_t first = layouts.accumulator.registers(r); shape.type.is_live(first)) {
+      const int64_t left = shape.live_n - shape.column(first);
+      const int granule = ir::is_integer(shape.dtype) && left > 32 ? 16 : 8;
       pieces.push_back(
-          {r, std::min(static_cast<int>(round_up(shape.live_n - shape.column(first), 8)),
-                       layouts.instruction_n)});
+          {r, std::min(static_cast<int>(round_up(left, granule)), layouts.instruction_n)});
+    }
   return pieces;
 }
 

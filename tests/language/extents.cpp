@@ -182,6 +182,25 @@ TEST_CASE("products of any shape") {
     }
 }
 
+TEST_CASE("integer products whose N is an odd multiple of 8") {
+  for (const int n : {24, 40, 56, 104}) {
+    const Tensor a = matrix(64, 128, tj::i8), b = matrix(128, 2 * n, tj::i8, false),
+                 c = poisoned({64, 2 * n}, tj::i32);
+    const tj::Kernel kernel("integers",
+                            [n](View a, View b, View c) {
+                              Tile acc = tj::zeros({64, n}, tj::i32);
+                              for (const Tile k : tj::range(tj::num_tiles(a, 1, 64)))
+                                acc = tj::mma(tj::load(a, {0, k}, {64, 64}),
+                                              tj::load(b, {k, tj::bid(0)}, {64, n}), acc);
+                              tj::store(c, {0, tj::bid(0)}, acc);
+                            },
+                            {.keeps_tile = true});
+    kernel.launch(stream(), {2}, a, b, c);
+    CHECK_CONTAINS(kernel.compile("sm_90a", a, b, c).ptx(), "wgmma");
+    CHECK_VALUES(c, product(a, b));
+  }
+}
+
 TEST_CASE("what is dead takes no instructions, warps or ring bytes") {
   const auto blank = [] { return Tensor::empty(tj::Device::cpu(), {1536, 1536}, tj::f16); };
   const tj::CompiledKernel built =
