@@ -1,4 +1,4 @@
-"""Draws the plots of docs/performance.md from the benchmark's JSON."""
+"""Draws plots of the sweeps from the benchmark's JSON."""
 
 import argparse
 import json

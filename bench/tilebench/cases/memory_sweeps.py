@@ -1,4 +1,4 @@
-"""The tables and plots of docs/performance.md that memory limits. They have no targets."""
+"""Sweeps of the programs that memory limits. They have no targets."""
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The tables and plots of docs/performance.md that arithmetic limits. They have no targets."""
+"""Sweeps of the programs that arithmetic limits. They have no targets."""
 
 import itertools
 import math
