@@ -154,8 +154,9 @@ void refuse_if_too_large(const Program& program, const Request& request) {
   ir::walk(*program.function->body,
            [&](const Op& op) { at = op.annotations.has<Product>() ? op.at : at; });
   fail(at,
-       "the kernel needs {} bytes of shared memory, but a block on {} has {}; use smaller tiles{}",
-       program.shared.bytes, request.target.name, request.target.shared_per_block,
+       "the kernel needs {} bytes of shared memory, but a block on sm_{} has {}; use smaller "
+       "tiles{}",
+       program.shared.bytes, request.target.capability, request.target.shared_per_block,
        request.options.stages > 1 ? " or fewer stages" : "");
 }
 

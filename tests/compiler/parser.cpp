@@ -25,7 +25,7 @@ void check_round_trips(const tj::Call& call, uint64_t seed) {
   INFO("seed ", seed, " for ", target);
   std::optional<tj::CompiledKernel> built;
   const std::string error = error_of([&] { built = call.compile(target); });
-  if (fuzz::is_too_large(target, error)) return;
+  if (fuzz::is_too_large(error)) return;
   REQUIRE_MESSAGE(built, error);
 
   tj::runtime::Variant& variant = *tj::detail::Access::compilation(*built).variant;

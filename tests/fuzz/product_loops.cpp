@@ -13,7 +13,7 @@ constexpr int default_products = 120;
 std::string run_products(const fuzz::Recipe& recipe) {
   const std::string wrong = run_both(fuzz::product_trial(recipe, device()),
                                      fuzz::product_trial(recipe, tj::Device::cpu()));
-  return fuzz::is_too_large(device().arch(), wrong) ? "" : wrong;
+  return fuzz::is_too_large(wrong) ? "" : wrong;
 }
 
 /// Makes plain every choice that the failure does not need, for as long as that is quick.
@@ -53,7 +53,7 @@ std::string compile_products(fuzz::Recipe recipe, bool assembles) {
         fuzz::product_trial(recipe, tj::Device::cpu()).call.compile(target);
     assembles ? kernel.cubin() : kernel.cuda();
   });
-  return error == "no error" || fuzz::is_too_large(target, error) ? "" : target + ": " + error;
+  return error == "no error" || fuzz::is_too_large(error) ? "" : target + ": " + error;
 }
 
 TEST_CASE("product loops agree with the interpreter") {

@@ -65,7 +65,7 @@ Status work(const Options& options, const std::vector<Job>& jobs, Board& board,
       board.launches += job.launches;
       ++board.done;
     } catch (const tj::Error& error) {
-      if (fuzz::is_too_large(device.arch(), error.what())) {
+      if (fuzz::is_too_large(error.what())) {
         ++board.too_large;
         continue;
       }

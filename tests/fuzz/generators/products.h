@@ -26,8 +26,9 @@ struct Record {
 Trial product_trial(const Recipe& recipe, tj::Device on, Record* record = nullptr);
 
 /// Tiles are sized for Hopper, so another target may rightly refuse them.
-inline bool is_too_large(const std::string& arch, const std::string& error) {
-  return arch != "sm_90a" && error.find("bytes of shared memory, but") != std::string::npos;
+inline bool is_too_large(const std::string& error) {
+  return error.find("bytes of shared memory, but") != std::string::npos &&
+         error.find("a block on sm_90 ") == std::string::npos;
 }
 
 } // namespace fuzz
