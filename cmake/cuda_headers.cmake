@@ -1,10 +1,10 @@
 # Gives the runtime CUDA's headers, and the names of the device attributes that they declare.
-file(STRINGS ${TILEJIT_CUDA_INCLUDE_DIR}/cuda.h attributes
-  REGEX "^ *CU_DEVICE_ATTRIBUTE_[A-Z0-9_]+ *= *[0-9]+")
-list(FILTER attributes INCLUDE REGEX "^ *CU_DEVICE_ATTRIBUTE_")
+set(definition "^ *CU_DEVICE_ATTRIBUTE_([A-Z0-9_]+) *= *([0-9]+)")
+file(STRINGS ${TILEJIT_CUDA_INCLUDE_DIR}/cuda.h attributes REGEX "${definition}")
+list(FILTER attributes INCLUDE REGEX "${definition}") # a comment may hold a semicolon
 set(rows "")
 foreach(line IN LISTS attributes)
-  string(REGEX MATCH "CU_DEVICE_ATTRIBUTE_([A-Z0-9_]+) *= *([0-9]+)" match "${line}")
+  string(REGEX MATCH "${definition}" match "${line}")
   string(APPEND rows "{\"${CMAKE_MATCH_1}\", ${CMAKE_MATCH_2}},\n")
 endforeach()
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/embedded/device_attributes.inc CONTENT "@rows@" @ONLY)

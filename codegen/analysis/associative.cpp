@@ -36,7 +36,7 @@ std::optional<Combiner> Combiner::of(const Op& op) {
 std::optional<Combiner> Combiner::of(const Op& loop, int carried, const Uses& uses) {
   std::optional<Combiner> found;
   for (const Value* link = loop.body().arguments[carried]; uses.is_single(link);) {
-    const Uses::Use& use = uses.of(link).front();
+    const Uses::Use use = uses.of(link).front();
     if (use.is_yield) return use.op == &loop && use.position == carried ? found : std::nullopt;
     const std::optional<Combiner> next = folding(use);
     if (!next || (found && next != found) || use.op->parent != &loop.body()) break;

@@ -52,6 +52,9 @@ public:
     Values results;
     for (const Op* product : survey.products) results.push_back(product->result());
     chained_ = survey.uses.dependents(results);
+    for (const Fill& fill : schedule.fills)
+      for (const Copy& copy : fill.copies) results.push_back(copy.load->result());
+    fresh_ = survey.uses.dependents(results);
   }
 
   ProductPlan choose(const Op& op) const {
@@ -83,9 +86,9 @@ public:
     }
 
     if (left.place != Place::stage)
-      left = computed(op.operands[exchanged], shape, engine, true, exchanged);
+      left = computed(op, op.operands[exchanged], shape, engine, true, exchanged);
     if (right.place != Place::stage)
-      right = computed(op.operands[!exchanged], shape, engine, false, exchanged);
+      right = computed(op, op.operands[!exchanged], shape, engine, false, exchanged);
     if (engine != Engine::fma) plan.remark = engine == Engine::wgmma ? "wgmma" : "mma.sync";
     if (exchanged) plan.remark += ", with its operands exchanged";
     if (could_be_wgmma && engine != Engine::wgmma)
@@ -102,12 +105,20 @@ private:
     return converts ? is_unstaged(op->operands[0]) : unstaged_.contains(source);
   }
 
-  Operand computed(const Value* tile, const ProductShape& shape, Engine engine, bool is_left,
-                   bool exchanged) const {
+  /// ptxas 13.0 may give away the registers of a wgmma's operand while later trips still need
+  /// them. A persistent grid is a loop too.
+  bool may_be_invariant(const Value* tile, const Op& product) const {
+    const Op* loop = product.enclosing_loop();
+    return !fresh_.contains(tile) || (loop && !loop->body().contains(tile->block()));
+  }
+
+  Operand computed(const Op& product, const Value* tile, const ProductShape& shape, Engine engine,
+                   bool is_left, bool exchanged) const {
     using enum Candidate::Registers;
     const Candidate::Registers wanted = survey_.candidate.in_registers;
     // A load in the layout of a fragment would use little of each sector.
-    const bool may_stay = engine != Engine::fma && !is_unstaged(tile);
+    const bool may_stay = engine != Engine::fma && !is_unstaged(tile) &&
+                          !(engine == Engine::wgmma && may_be_invariant(tile, product));
     if (may_stay && (is_left ? wanted != chained || chained_.contains(tile)
                              : wanted == all && engine == Engine::mma_sync))
       return {Place::registers};
@@ -126,6 +137,7 @@ private:
   const Survey& survey_;
   DenseMap<std::pair<const Op*, int>, Operand> staged_;
   DenseSet<const Value*> unstaged_, chained_;
+  DenseSet<const Value*> fresh_; ///< what comes from a stage or a product
 };
 
 } // namespace

@@ -1,5 +1,5 @@
-// A program in which ptxas 13.0 gave some elements the f64 conversion of their neighbours.
-#include "support/testing.h"
+// Programs that ptxas 13.0 got wrong.
+#include "support/references.h"
 #include "tilejit/call.h"
 
 #include <llvm/ADT/StringRef.h>
@@ -74,6 +74,30 @@ TEST_CASE("the machine code has every conversion from f64, and narrow floats nee
     CHECK(written > 0);
     CHECK(llvm::StringRef(sass).count("F2F.F32.F64") >= written);
   }
+}
+
+TEST_CASE("a computed operand of a wgmma outlasts the loop's other products") {
+  const tj::Kernel kernel(
+      "chained",
+      [](View q, View k, View v, View out) {
+        const Tile queries = tj::astype(tj::load(q, {0, 0}, {64, 64}), tj::f16);
+        Tile acc = tj::zeros({64, 64}, tj::f32);
+        for (const Tile j : tj::range(tj::num_tiles(k, 1, 64))) {
+          const Tile scores = tj::mma(queries, tj::load(k, {0, j}, {64, 64}));
+          acc = tj::mma(tj::astype(scores, tj::f16), tj::load(v, {j, 0}, {64, 64}), acc);
+        }
+        tj::store(out, {0, 0}, acc);
+      },
+      {.keeps_tile = true});
+  const auto small = [](const tj::Shape& shape, tj::DType dtype) {
+    return tensor(numbers(random(shape, tj::i8, -1, 2)), shape, dtype);
+  };
+  const Tensor q = small({64, 64}, tj::i8), k = small({64, 256}, tj::f16),
+               v = small({256, 64}, tj::f16), out = poisoned({64, 64});
+  kernel.launch(stream(), {1}, q, k, v, out);
+  CHECK_VALUES(out, product(tensor(product(q, k), {64, 256}), v));
+  CHECK_CONTAINS(kernel.compile("sm_90a", q, k, v, out).report().text(),
+                 "a computed operand of an mma, through 8192 bytes");
 }
 
 } // namespace
