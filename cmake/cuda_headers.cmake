@@ -1,7 +1,7 @@
 # Gives the runtime CUDA's headers, and the names of the device attributes that they declare.
-set(definition "^ *CU_DEVICE_ATTRIBUTE_([A-Z0-9_]+) *= *([0-9]+)")
-file(STRINGS ${TILEJIT_CUDA_INCLUDE_DIR}/cuda.h attributes REGEX "${definition}")
-list(FILTER attributes INCLUDE REGEX "${definition}") # a comment may hold a semicolon
+set(definition "CU_DEVICE_ATTRIBUTE_([A-Z0-9_]+) *= *([0-9]+)")
+file(READ ${TILEJIT_CUDA_INCLUDE_DIR}/cuda.h header)
+string(REGEX MATCHALL "\n *${definition}" attributes "${header}")
 set(rows "")
 foreach(line IN LISTS attributes)
   string(REGEX MATCH "${definition}" match "${line}")
