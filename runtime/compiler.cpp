@@ -52,6 +52,18 @@ std::vector<std::string> options_for(const Nvrtc& nvrtc, const CompileOptions& w
   return options;
 }
 
+/// Whether an access goes through a register that nothing else names, and so has no value.
+bool has_undefined_address(StringRef ptx) {
+  DenseMap<StringRef, int> mentions;
+  SmallVector<StringRef> addresses;
+  for (size_t at = ptx.find("%rd"); at != StringRef::npos; at = ptx.find("%rd", at + 1)) {
+    const StringRef number = ptx.drop_front(at + 3).take_while(llvm::isDigit);
+    ++mentions[number];
+    if (ptx[at - 1] == '[') addresses.push_back(number);
+  }
+  return llvm::any_of(addresses, [&](StringRef number) { return mentions[number] == 1; });
+}
+
 Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> options,
            Location at) {
   nvrtcProgram program = nullptr;
@@ -76,7 +88,13 @@ Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> 
   const std::string log = text(nvrtc.GetProgramLogSize, nvrtc.GetProgramLog);
   if (status != NVRTC_SUCCESS)
     fail(at, "NVRTC could not compile this kernel; TILEJIT_DUMP=cuda shows the text:\n{}", log);
-  return {output(nvrtc.GetCUBINSize, nvrtc.GetCUBIN), text(nvrtc.GetPTXSize, nvrtc.GetPTX), log};
+  const std::string ptx = text(nvrtc.GetPTXSize, nvrtc.GetPTX);
+  if (has_undefined_address(ptx))
+    fail(at,
+         "NVRTC {}.{} has lost an address in this kernel; another tile or `warps` may avoid its "
+         "fault",
+         nvrtc.version.first, nvrtc.version.second);
+  return {output(nvrtc.GetCUBINSize, nvrtc.GetCUBIN), ptx, log};
 }
 
 } // namespace

@@ -16,6 +16,13 @@ DEV int opaque(int x) {
   return x;
 }
 
+// NVRTC 13.0 can lose the addresses of a store when it hoists them from a loop.
+template <class T> DEV T* unhoisted(T* at) {
+  asm volatile("" : "+l"(at));
+  __builtin_assume(__isGlobal(at));
+  return at;
+}
+
 // One instruction, where NVRTC would widen both factors first.
 DEV i64 add_product(i64 sum, i32 a, i32 b) {
   asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(sum) : "r"(a), "r"(b));

@@ -123,7 +123,13 @@ void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
   for (std::string& test : tests)
     if (tests.size() > 1) test = fmt::format("({})", test);
   offsets.push_back(gathered);
-  out.line("{}* const first = {};", view.dtype(), joined(first));
+  const Op* loop = access.op.enclosing_loop();
+  const bool repeats =
+      access.writes() && loop && llvm::none_of(access.indices(), [&](const Value* index) {
+        return loop->body().contains(index->block());
+      });
+  out.line("{}* const first = {};", view.dtype(),
+           repeats ? "unhoisted(" + joined(first) + ")" : joined(first));
   out.line("const auto address = [&](int r) {{ return {}; }};", joined(offsets));
   out.line("const auto inside = [&](int r) -> bool {{ return {}; }};",
            joined(tests, " & ", "true"));

@@ -39,7 +39,12 @@ TEST_CASE("random programs agree with the interpreter") {
 }
 
 TEST_CASE("programs that NVRTC 13.0 has compiled wrongly") {
-  for (const uint64_t seed : {5117, 6509}) check_program(seed);
+  for (const uint64_t seed : {1464, 5117, 6509}) check_program(seed);
+  // Compiling finds the first one's fault with no GPU.
+  CHECK(!general_trial(fuzz::Program(1464), tj::Device::cpu())
+             .call.compile("sm_90a")
+             .cubin()
+             .empty());
 }
 
 } // namespace

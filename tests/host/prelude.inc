@@ -90,6 +90,7 @@ static float widen_half(u16 x) { return machine->widen_half(x); }
 static u16 round_to_half(float x) { return machine->round_to_half(x); }
 
 static int opaque(int x) { return x; }
+template <class T> T* unhoisted(T* at) { return at; }
 static long long add_product(long long sum, int a, int b) { return u64(sum) + u64(1ll * a * b); }
 template <class Section> void run_apart(const Section& section) { section(); }
 static u32 shared_base() { return 1024; }
