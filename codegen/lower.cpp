@@ -110,7 +110,7 @@ Program build(Program program, const Request& request, const Candidate& candidat
   // Before layouts, so that a tile that both sides need has one for each.
   specialize_warps(function, schedule.producer_threads);
   done("specialize_warps", function);
-  assign_layouts(function, request, program.grid, candidate.stores_by_tma);
+  assign_layouts(function, request, program.grid, candidate.store_slots);
   done("assign_layouts", function);
   // Only layouts tell how long the code is, and only that whether products may run on.
   if (should_roll_elementwise(function)) roll_elementwise(function, program.remarks);

@@ -83,8 +83,7 @@ void emit_tma_store(Emitter& out, const Op& op) {
   SmallVector<uint32_t> in_box(whole.registers.images);
   llvm::erase_if(in_box, [&](uint32_t image) { return !(image & boxes.inside); });
   const Layout layout = whole.with_first(in_box);
-  const int box_bits = layout.registers.bits() - count_of(in_box),
-            slots = store_slots(layout, boxes);
+  const int box_bits = layout.registers.bits() - count_of(in_box), slots = boxes.slots;
   const std::pair<LinearMap, StringRef> places[] = {
       {layout.registers.slice(count_of(in_box), box_bits), "box"}, {layout.threads, "warp_start"}};
   const bool has_dead = access.tile().has_dead();

@@ -10,7 +10,7 @@ namespace {
 
 class Assigner {
 public:
-  Assigner(Function& function, const Request& request, const GridPlan& grid, bool stores_by_tma)
+  Assigner(Function& function, const Request& request, const GridPlan& grid, int store_slots)
       : graph_(function, request), uses_(function) {
     SmallVector<Op*> writes;
     // Accesses come first, while the analysis still describes the function.
@@ -30,13 +30,13 @@ public:
         });
     });
     if (ir::contains_op(*function.body, [](const Op& op) { return runs_on(op, Engine::wgmma); }))
-      for (Op* op : writes) try_tma(*op, grid, stores_by_tma);
+      for (Op* op : writes) try_tma(*op, grid, store_slots);
     ir::rewrite(function, [&](Rewriter& b, Op& op) { visit(b, op); });
   }
 
 private:
   /// TMA lets the warps go on to the next tile's products, and takes a fragment as it is.
-  void try_tma(Op& op, const GridPlan& grid, bool has_room) const {
+  void try_tma(Op& op, const GridPlan& grid, int most_slots) const {
     const MemoryOp store(op);
     Access direct = plan_access(store, graph_.memory, graph_.memory.addressing(store),
                                 graph_.layout_of(&op, *op.parent));
@@ -45,16 +45,17 @@ private:
     if (direct.layout.size() < fewest_elements ||
         direct.vector * size_of(store.tile().dtype) == max_vector_bytes)
       return;
-    const TmaStore plan = plan_tma_store(store, graph_.memory, direct, grid.persistent);
-    if (!plan.obstacle.empty() || !has_room)
+    TmaStore plan = plan_tma_store(store, graph_.memory, direct, grid.persistent);
+    if (!plan.obstacle.empty() || !most_slots)
       return op.annotations.set(Remark{
           plan.obstacle.empty() ? "no shared memory is left to stage a TMA store" : plan.obstacle});
     op.annotations.set(direct);
+    if (direct.layout.registers.reach() & plan.boxes.between) plan.boxes.slots = most_slots;
     op.annotations.set(plan.boxes);
     op.annotations.set(plan.slot);
     const int box_bytes = size_of(store.tile().dtype) << std::popcount(plan.boxes.inside);
-    op.annotations.set(Scratch{box_bytes * store_slots(direct.layout, plan.boxes) *
-                               team_of(*op.parent).threads / warp_size});
+    op.annotations.set(
+        Scratch{box_bytes * plan.boxes.slots * team_of(*op.parent).threads / warp_size});
   }
 
   Value* in_layout(Builder& b, Value* value, const Layout& layout) {
@@ -131,8 +132,8 @@ private:
 } // namespace
 
 void assign_layouts(Function& function, const Request& request, const GridPlan& grid,
-                    bool stores_by_tma) {
-  const Assigner assigner(function, request, grid, stores_by_tma);
+                    int store_slots) {
+  const Assigner assigner(function, request, grid, store_slots);
   drop_dead(function);
   hoist(function);
   ir::walk(*function.body, [&](Op& op) {

@@ -95,7 +95,7 @@ void specialize_warps(Function& function, int threads);
 
 /// Gives each tile a layout, and converts where two disagree.
 void assign_layouts(Function& function, const Request& request, const GridPlan& grid,
-                    bool stores_by_tma);
+                    int store_slots);
 /// Turns each long run of elementwise ops into one loop over a thread's elements.
 void roll_elementwise(Function& function, Remarks& remarks);
 enum class Waits : std::uint8_t {

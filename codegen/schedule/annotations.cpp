@@ -71,6 +71,7 @@ void Boxes::fields(ir::Fields& field) {
   field("between", between);
   field("first", first);
   field("multicasts", multicasts);
+  field("slots", slots);
 }
 
 void Product::fields(ir::Fields& field) {

@@ -49,6 +49,7 @@ struct Boxes {
   uint32_t between = 0;    ///< those that count boxes
   uint32_t first = 0;      ///< the values of the others
   bool multicasts = false; ///< the two blocks of a cluster take turns to fetch it for both
+  int slots = 1;           ///< the boxes that each warp of a store can have on their way out
 
   /// From a box's number to the index of its first element.
   LinearMap corners() const;
@@ -158,9 +159,5 @@ inline bool writes_by_tma(const Op& op) {
 
 /// The elements that a `map` takes on each trip, so that their instructions overlap.
 constexpr int mapped_at_once = 4;
-/// The boxes that each warp can have on their way out in a TMA store.
-inline int store_slots(const Layout& layout, const Boxes& boxes) {
-  return layout.registers.reach() & boxes.between ? 2 : 1;
-}
 
 } // namespace tilejit::codegen

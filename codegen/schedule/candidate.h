@@ -36,7 +36,7 @@ struct Candidate {
   int blocks_per_sm = 1;
 
   // The rest is given up, in this order, when shared memory runs short.
-  bool stores_by_tma = true;
+  int store_slots = 2; ///< the boxes that a warp may have on their way out by TMA; 0 stores plainly
   bool waits_late = true;
   enum class Staging : std::uint8_t { all, operands, none } staging = Staging::all;
 

@@ -293,6 +293,7 @@ Estimate estimate(const Function& function, const Request& request, const Regist
     const SharedMap::Placed placed = shared.rings.lookup(ring);
     const int ahead = placed.ring.stages - placed.held;
     found.lacks_shared_memory |= ahead == 0;
+    found.has_shallow_ring |= ahead <= 1 || placed.ring.stages < 4;
     if (ahead == 0) walk.elapsed += fills * from_memory;
     fetching = std::max(fetching, fills * from_memory / (ahead + 1));
   }

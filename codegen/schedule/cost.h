@@ -18,6 +18,8 @@ struct Estimate {
   /// The products in loops that nothing runs beside.
   SmallVector<const Op*> stalled_products;
   bool waits_for_loads = false;
+  /// Whether a loop's ring has so few stages that a late fill stalls the loop.
+  bool has_shallow_ring = false;
 };
 
 Estimate estimate(const Function& function, const Request& request, const RegisterPlan& registers,

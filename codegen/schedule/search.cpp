@@ -39,6 +39,12 @@ public:
       const Scored exchanged = refined(scored(start.candidate));
       if (exchanged.estimate.cycles < best.estimate.cycles * worth_an_exchange) best = exchanged;
     }
+    if (best.estimate.has_shallow_ring && best.candidate.store_slots > 1 && tries_left_ > 0) {
+      Candidate leaner = best.candidate;
+      leaner.store_slots = 1;
+      if (const Scored next = scored(leaner); !next.estimate.has_shallow_ring)
+        best.candidate = leaner;
+    }
     return best;
   }
 
@@ -63,7 +69,7 @@ private:
       if (next.estimate.cycles < best.estimate.cycles || std::isinf(best.estimate.cycles))
         best = next;
     };
-    give_up(smaller.stores_by_tma, false);
+    give_up(smaller.store_slots, 0);
     give_up(smaller.waits_late, false);
     // Stages that were asked for by number are refused, not dropped.
     give_up(smaller.staging, Candidate::Staging::operands);

@@ -8,16 +8,22 @@ namespace {
 /// make reductions cheaper.
 int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   const int64_t elements = largest_tile(*survey.function.body);
-  int64_t vector = 4, actual = 4;
+  int64_t vector = 4, actual = 4, smallest = elements;
+  DenseSet<int> streams;
   bool has_dead = false, has_many_dead = false;
   if (const SmallVector<const Op*> major = major_accesses(survey.memory); !major.empty()) {
     const MemoryOp access(*major[0]);
+    // Rows that are only reduced need no registers beyond their own.
     if (survey.memory.addressing(access).dense_axis >= 0)
-      return std::clamp<int64_t>(elements / 32, warp_size, 512);
+      return std::clamp<int64_t>(elements / (major.size() == 1 ? 64 : 32), warp_size, 512);
     has_dead = access.tile().has_dead();
     has_many_dead = 5 * access.tile().live_size() < 4 * access.tile().size();
     vector = max_vector_bytes / size_of(access.tile().dtype);
     actual = int64_t{1} << survey.memory.addressing(access).vector_bits;
+    for (const Op* op : major)
+      if (op->opcode == Opcode::tile_load && MemoryOp(*op).tile().bytes() == access.tile().bytes())
+        streams.insert(MemoryOp(*op).view().argument());
+    smallest = MemoryOp(*major.back()).tile().size();
   }
   int exchanges = 0;
   ir::walk(*survey.function.body, [&](const Op& op) {
@@ -28,16 +34,21 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   // In a network, each further bit in registers saves many steps their trip between threads.
   constexpr int many = 32;
   if (exchanges >= many && elements <= 4096) return std::max<int64_t>(elements / 32, warp_size);
-  int64_t each = std::min(2 * vector, 8 * actual);
+  // Many streams of narrow floats keep memory busy as it is, and take many registers once widened.
+  int64_t each = std::min(vector > 4 && streams.size() >= 4 ? vector : 2 * vector, 8 * actual);
+  // No thread should be left out of a major access.
+  if (!combines && actual > 1) each = std::max(each, actual * elements / smallest);
+  if (combines && elements >= 4096 && actual > 1) each = 32;
   // Blocks that wait for a cluster need more of their kind on the SM to fill the gaps.
-  if (combines && elements >= 4096 && actual > 1)
-    each = grid.cluster > 1 && elements == most_block_elements ? 64 : 32;
+  if (combines && grid.cluster > 1 && elements >= (actual > 1 ? most_block_elements : 8192))
+    each = 64;
+  const int64_t most = elements > 32768 ? 1024 : 512;
   // Dead elements cost nothing only in registers, so each thread gets several vectors.
   if (has_dead && combines)
-    return std::clamp<int64_t>(elements / (actual > 1 || has_many_dead ? 64 : 32), warp_size,
-                               elements > 32768 ? 1024 : 512);
+    return std::clamp<int64_t>(elements / (actual > 1 || has_many_dead || each == 64 ? 64 : 32),
+                               warp_size, most);
   const int64_t fewest = std::clamp<int64_t>(elements / vector, warp_size, warpgroup_size);
-  return std::clamp<int64_t>(elements / each, fewest, elements > 32768 ? 1024 : 512);
+  return std::clamp<int64_t>(elements / each, fewest, most);
 }
 
 int64_t threads_for(const ProductShape& shape, Engine engine, bool whole_rows,

@@ -241,8 +241,9 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     const double width =
         real(product.lies_across[right] ? std::min(round_up(columns, 64), padded(columns))
                                         : round_up(columns, 8));
-    // Only the left operand can stay in registers.
-    const double reading = (width + (product.is_computed[!right] ? 0 : 64)) / shared_rate,
+    // Only the left operand can stay in registers. A narrow step is no quicker than one of 32.
+    const double reading =
+                     (std::max(width, 32.0) + (product.is_computed[!right] ? 0 : 64)) / shared_rate,
                  writing = product.is_computed[right] ? 4 * width * bytes / shared_rate : 0;
     const double unevenness = (rows > 64 && rows % 64) || (columns > 64 && columns % 64) ? 1.03 : 1;
     least = std::min(least, unevenness * real(cdiv(rows, 64)) * bytes *
@@ -304,7 +305,10 @@ double TileModel::cycles(const Cut& cut) const {
         real(blocks) / rounds / target_.sms * (rounds == 1 && !cut.straddling ? 0.6 : 1);
     const double tile = trips * part_cycles(cut, true, crowding) +
                         part_cycles(cut, false, crowding) + partial_bytes / store_rate;
-    total = decoupled(rounds * tile, memory_cycles(cut)) + (cut.paired_axis < 0 ? 0 : a_pair);
+    // Memory gives its most only when some three quarters of the SMs ask.
+    const double lacking = std::max(0.75 - real(blocks) / target_.sms, 0.0);
+    total = decoupled(rounds * tile, memory_cycles(cut) * (1 + 0.3 * lacking)) +
+            (cut.paired_axis < 0 ? 0 : a_pair);
   } else {
     // A block that streams has only so much in flight, though a cluster can share its tile.
     const double bytes = stage_bytes(cut),
