@@ -19,7 +19,6 @@ DEV int opaque(int x) {
 // NVRTC 13.0 can lose the addresses of a store when it hoists them from a loop.
 template <class T> DEV T* unhoisted(T* at) {
   asm volatile("" : "+l"(at));
-  __builtin_assume(__isGlobal(at));
   return at;
 }
 
