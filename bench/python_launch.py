@@ -4,7 +4,6 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import tilejit
 import torch
@@ -15,7 +14,7 @@ ELEMENTS, TILE, LAUNCHES = 4096, 1024, 500
 
 
 @triton.jit
-def add(a: Any, b: Any, out: Any, count: Any, tile: tl.constexpr) -> None:  # noqa: ANN401
+def add(a: tl.tensor, b: tl.tensor, out: tl.tensor, count: tl.tensor, tile: tl.constexpr) -> None:
     i = tl.program_id(0) * tile + tl.arange(0, tile)
     tl.store(out + i, tl.load(a + i, i < count) + tl.load(b + i, i < count), i < count)
 

@@ -167,7 +167,7 @@ Report describe(const Lowered& lowered, const Target& target, ArrayRef<Sample> s
 
   const IntegerFacts integers(function);
   ir::walk(*function.body, [&](const Op& op) {
-    if (MemoryOp::matches(op) && op.opcode != Opcode::prefetch)
+    if (MemoryOp::matches(op))
       report.accesses.push_back(report_access(MemoryOp(op), samples, integers));
     const Scratch* scratch = op.annotations.has<Boxes>() ? nullptr : op.annotations.find<Scratch>();
     if (scratch) report.exchanges.push_back({op.at, exchange_kind(op), scratch->bytes});

@@ -139,8 +139,6 @@ void finish(Program& program, const Request& request, Observer done) {
   // Whether two buffers race depends on where they lie.
   insert_barriers(function, request.facts);
   done("insert_barriers", function);
-  if (!program.is_cut) prefetch_settled(function, request, program.remarks);
-  done("prefetch_settled", function);
   await_earlier_kernels(function, request.facts);
   done("await_earlier_kernels", function);
   // Last, since a section counts its ops.

@@ -291,18 +291,6 @@ template <int Rank> DEV void tma_multicast(u32 to, const TensorMap* map, u32 bar
 #undef TMA
 }
 
-DEV void prefetch(const void* at) { asm volatile("prefetch.global.L2 [%0];" :: "l"(at)); }
-
-template <int Rank> DEV void tma_prefetch(const TensorMap* map, const int (&c)[Rank]) {
-#define TMA(coordinates, ...) asm volatile("cp.async.bulk.prefetch.tensor.%1d.L2.global [%0, {%2" coordinates "}];" :: "l"(map), "n"(Rank), __VA_ARGS__)
-  if constexpr (Rank == 1) TMA("", "r"(c[0]));
-  if constexpr (Rank == 2) TMA(", %3", "r"(c[0]), "r"(c[1]));
-  if constexpr (Rank == 3) TMA(", %3, %4", "r"(c[0]), "r"(c[1]), "r"(c[2]));
-  if constexpr (Rank == 4) TMA(", %3, %4, %5", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]));
-  if constexpr (Rank == 5) TMA(", %3, %4, %5, %6", "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
-#undef TMA
-}
-
 template <int Rank> DEV void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) {
 #define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%2d.global.shared::cta.bulk_group [%0, {%3, %4" coordinates "}], [%1]; cp.async.bulk.commit_group;" :: "l"(map), "r"(from), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
   if constexpr (Rank == 2) TMA("", "r"(c[1]));

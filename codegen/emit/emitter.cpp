@@ -168,8 +168,6 @@ void Emitter::emit(const Op& op) {
     return writes_by_tma(op) ? emit_tma_store(*this, op) : emit_atomic(*this, op);
   case Opcode::tile_store:
     return writes_by_tma(op) ? emit_tma_store(*this, op) : emit_global_access(*this, op);
-  case Opcode::prefetch:
-    return op.annotations.has<Boxes>() ? emit_tma_load(*this, op) : emit_prefetch(*this, op);
   case Opcode::make_ring:
   case Opcode::ring_fill:
   case Opcode::copy_async:

@@ -167,7 +167,6 @@ void emit_mma_wait(Emitter& out, const Op& op);
 void emit_specialize(Emitter& out, const Op& op);
 void emit_ring_op(Emitter& out, const Op& op);
 void emit_tma_load(Emitter& out, const Op& op);
-void emit_prefetch(Emitter& out, const Op& op);
 void emit_tma_store(Emitter& out, const Op& op);
 void emit_print(Emitter& out, const Op& op);
 void emit_assert(Emitter& out, const Op& op);

@@ -36,13 +36,6 @@ std::string each_vector(const Emitter& out, const MemoryOp& access) {
       .str();
 }
 
-void emit_prefetch(Emitter& out, const Op& op) {
-  out.block("", [&] {
-    emit_addressing(out, MemoryOp(op), op.annotations.get<Access>());
-    out.line("{} if (inside(r)) prefetch(address(r));", each_vector(out, MemoryOp(op)));
-  });
-}
-
 void start_shifted_load(Emitter& out, const Op& op) {
   const Access& plan = op.annotations.get<Access>();
   const std::string words = out.fresh();

@@ -51,10 +51,10 @@ std::string box_coordinates(Emitter& out, const MemoryOp& access,
 void emit_tma_load(Emitter& out, const Op& op) {
   const MemoryOp access(op);
   const Boxes& boxes = op.annotations.get<Boxes>();
+  const SharedLayout& layout = op.annotations.get<SharedLayout>();
   const LinearMap corners = boxes.corners();
-  const bool takes_turns = boxes.multicasts && op.opcode != Opcode::prefetch;
   const std::string test = joined({out.team->is_one_lane ? "true" : "tid == 0",
-                                   takes_turns ? "(stage ^ blockIdx.x) % 2 == 0" : "true"},
+                                   boxes.multicasts ? "(stage ^ blockIdx.x) % 2 == 0" : "true"},
                                   " && ", "true");
   out.block(test == "true" ? "" : fmt::format("if ({})", test), [&] {
     declare_starts(out, access);
@@ -62,9 +62,6 @@ void emit_tma_load(Emitter& out, const Op& op) {
       if (access.tile().has_dead())
         out.line("if (!({})) continue;", live_text(access.tile(), {{corners, "box"}}));
       const std::string coordinates = box_coordinates(out, access, {{corners, "box"}});
-      if (op.opcode == Opcode::prefetch)
-        return out.line("tma_prefetch(&{}, {});", out.tensor_map(boxes.map), coordinates);
-      const SharedLayout& layout = op.annotations.get<SharedLayout>();
       out.line("tma_{}({}, &{}, full, {});", boxes.multicasts ? "multicast" : "load",
                joined({"buffer", std::to_string(layout.start),
                        index_text(corners.then(layout.plain), "box")}),

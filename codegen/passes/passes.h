@@ -109,8 +109,6 @@ void insert_waits(Function& function, Waits waits);
 void assign_resources(Function& function, const SharedMap& shared, const RegisterPlan& registers);
 /// Orders accesses to the same shared bytes or global elements by different threads.
 void insert_barriers(Function& function, const Facts& facts);
-/// Has a kernel that starts early fetch into the L2 what no earlier one writes.
-void prefetch_settled(Function& function, const Request& request, Remarks& remarks);
 /// Marks where a kernel that starts early waits for those before it.
 void await_earlier_kernels(Function& function, const Facts& facts);
 /// Marks the runs of ops that are functions of their own.

@@ -2,7 +2,6 @@
 // also carry a Layout, and shared tiles a SharedLayout.
 #pragma once
 
-#include "ir/memory_op.h"
 #include "launch_config.h"
 #include "layout/mma_layout.h"
 #include "layout/shared_layout.h"
@@ -154,7 +153,7 @@ int threads_launched(const Function& function);
 Layout layout_of(const Value* value);
 bool runs_on(const Op& op, Engine engine);
 inline bool writes_by_tma(const Op& op) {
-  return op.annotations.has<Boxes>() && ir::MemoryOp(op).writes();
+  return op.opcode != Opcode::copy_async && op.annotations.has<Boxes>();
 }
 
 /// The elements that a `map` takes on each trip, so that their instructions overlap.

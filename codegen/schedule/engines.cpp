@@ -3,6 +3,8 @@
 // is otherwise written to scratch.
 #include "schedule/steps.h"
 
+#include <llvm/ADT/SetVector.h>
+
 namespace tilejit::codegen {
 namespace {
 
@@ -53,8 +55,7 @@ public:
     for (const Op* product : survey.products) results.push_back(product->result());
     chained_ = survey.uses.dependents(results);
     for (const Fill& fill : schedule.fills)
-      for (const Copy& copy : fill.copies) results.push_back(copy.load->result());
-    fresh_ = survey.uses.dependents(results);
+      for (const Copy& copy : fill.copies) copied_.insert(copy.load);
   }
 
   ProductPlan choose(const Op& op) const {
@@ -105,11 +106,25 @@ private:
     return converts ? is_unstaged(op->operands[0]) : unstaged_.contains(source);
   }
 
-  /// ptxas 13.0 may give away the registers of a wgmma's operand while later trips still need
-  /// them. A persistent grid is a loop too.
-  bool may_be_invariant(const Value* tile, const Op& product) const {
+  /// Whether each trip round `product` makes `tile` anew. ptxas 13.0 may give away the registers of
+  /// a wgmma's operand while later trips still need them. A persistent grid is a loop too.
+  bool is_made_anew(const Value* tile, const Op& product) const {
     const Op* loop = product.enclosing_loop();
-    return !fresh_.contains(tile) || (loop && !loop->body().contains(tile->block()));
+    llvm::SetVector<const Value*> sources;
+    sources.insert(tile);
+    for (size_t i = 0; i < sources.size(); ++i) {
+      const Value* value = sources[i];
+      if (loop && !loop->body().contains(value->block())) continue;
+      const Op* op = value->def;
+      if (op ? op->opcode == Opcode::mma || op->is_loop() || copied_.contains(op)
+             : value->type.is_distributed())
+        return true;
+      if (!op) continue;
+      sources.insert(op->operands.begin(), op->operands.end());
+      if (op->opcode == Opcode::if_else)
+        for (const Block* region : op->regions) sources.insert(region->yields[value->position()]);
+    }
+    return false;
   }
 
   Operand computed(const Op& product, const Value* tile, const ProductShape& shape, Engine engine,
@@ -118,7 +133,7 @@ private:
     const Candidate::Registers wanted = survey_.candidate.in_registers;
     // A load in the layout of a fragment would use little of each sector.
     const bool may_stay = engine != Engine::fma && !is_unstaged(tile) &&
-                          !(engine == Engine::wgmma && may_be_invariant(tile, product));
+                          (engine != Engine::wgmma || is_made_anew(tile, product));
     if (may_stay && (is_left ? wanted != chained || chained_.contains(tile)
                              : wanted == all && engine == Engine::mma_sync))
       return {Place::registers};
@@ -137,7 +152,7 @@ private:
   const Survey& survey_;
   DenseMap<std::pair<const Op*, int>, Operand> staged_;
   DenseSet<const Value*> unstaged_, chained_;
-  DenseSet<const Value*> fresh_; ///< what comes from a stage or a product
+  DenseSet<const Op*> copied_;
 };
 
 } // namespace

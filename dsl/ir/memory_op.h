@@ -25,8 +25,8 @@ private:
   const Op* op_;
 };
 
-/// A tile_load, tile_store, atomic, copy_async or prefetch. Indices, values and the mask are each a
-/// scalar or a tile of the partition's shape.
+/// A tile_load, tile_store, atomic or copy_async. Indices, values and the mask are each a scalar or
+/// a tile of the partition's shape.
 class MemoryOp {
 public:
   explicit MemoryOp(const Op& op) : op(op) {}

@@ -60,6 +60,10 @@ TEST_CASE("product loops agree with the interpreter") {
   for (const uint64_t seed : fuzz::seeds(default_products)) check_products(seed, run_products);
 }
 
+TEST_CASE("product loops that ptxas 13.0 has assembled wrongly") {
+  for (const uint64_t seed : {836, 2145}) check_products(seed, run_products);
+}
+
 TEST_CASE("product loops lower") {
   for (const uint64_t seed : fuzz::seeds(160))
     check_products(seed,

@@ -159,8 +159,6 @@ static void let_later_kernels_start() {}
 static void await_earlier_kernels() {}
 static void fence_async() { machine->fence_async(); }
 static void prefetch_map(const TensorMap*) {}
-static void prefetch(const void*) {}
-template <int Rank> void tma_prefetch(const TensorMap*, const int (&)[Rank]) {}
 template <int Rank> void tma_load(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_load(to, map, barrier, c); }
 template <int Rank> void tma_multicast(u32 to, const TensorMap* map, u32 barrier, const int (&c)[Rank]) { machine->tma_multicast(to, map, barrier, c); }
 template <int Rank> void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) { machine->tma_store(map, from, c, false); }

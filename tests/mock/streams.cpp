@@ -1,7 +1,6 @@
 // What copies, events, graphs and memory in stream order ask of a driver.
 #include "support/driver.h"
 #include "support/testing.h"
-#include "tilejit/kernels.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -170,25 +169,6 @@ TEST_CASE("a kernel that starts early reads only what no earlier one writes, unt
   CHECK(order_after(w) == "wait load constant store");
   CHECK(order_after(both.slice(0, 255, 257)) == "wait load load store");
   CHECK(order_after(out) == "constant constant wait store");
-}
-
-TEST_CASE("while it waits, a kernel of a graph prefetches the weights that it will stream") {
-  const auto halves = [](const tj::Shape& shape) {
-    return Tensor::empty(device(), shape, tj::f16);
-  };
-  const Tensor both = halves({8208, 2048}), x = both.slice(0, 0, 16), w = both.slice(0, 16, 8208);
-  const auto prefetches = [&](const tj::Call& call, const Tensor& written) {
-    const ScopedVariable what("TILEJIT_DUMP", "cuda");
-    Capture capture(STDERR_FILENO);
-    call.preceded_by(tj::kernels::add(written, written, written)).capture(device());
-    const std::string text = capture.finish();
-    return contains(text, " tma_prefetch(&") || contains(text, " prefetch(address");
-  };
-  for (const tj::Call& call : {tj::kernels::matmul(x, w.permute({1, 0}), halves({16, 8192})),
-                               tj::kernels::row_sum(w, halves({8192}))}) {
-    CHECK(prefetches(call, x));
-    CHECK(!prefetches(call, both));
-  }
 }
 
 } // namespace
