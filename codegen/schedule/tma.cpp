@@ -115,6 +115,8 @@ TmaStore plan_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, con
   const auto refuse = [](std::string why) { return TmaStore{{{}, std::move(why)}}; };
   if (!needs_no_order(store, memory, is_persistent))
     return refuse("TMA keeps no order with other accesses to the tensor, or with fences");
+  if (const Op* loop = store.op.enclosing_loop(); loop && !loop->results.empty())
+    return refuse("TMA needs registers that the loop's own values take");
   if (store.mask()) return refuse("TMA takes no mask");
   // It clips in units of 16 bytes, and faults on negative coordinates.
   if (addressing.axis >= 0 && addressing.uniform_length < int64_t{1} << addressing.vector_bits)
