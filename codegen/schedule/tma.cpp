@@ -115,8 +115,13 @@ TmaStore plan_tma_store(const MemoryOp& store, const MemoryAnalysis& memory, con
   const auto refuse = [](std::string why) { return TmaStore{{{}, std::move(why)}}; };
   if (!needs_no_order(store, memory, is_persistent))
     return refuse("TMA keeps no order with other accesses to the tensor, or with fences");
-  if (const Op* loop = store.op.enclosing_loop(); loop && !loop->results.empty())
-    return refuse("TMA needs registers that the loop's own values take");
+  // A pipelined loop may carry the tile itself.
+  int64_t carried = 0;
+  if (const Op* loop = store.op.enclosing_loop())
+    for (const Value* value : loop->results)
+      carried += value->type.is_distributed() ? value->type.size() : 0;
+  if (carried > store.tile().size())
+    return refuse("TMA needs registers that the loop's accumulators take");
   if (store.mask()) return refuse("TMA takes no mask");
   // It clips in units of 16 bytes, and faults on negative coordinates.
   if (addressing.axis >= 0 && addressing.uniform_length < int64_t{1} << addressing.vector_bits)
