@@ -27,6 +27,7 @@ struct Nvrtc {
   std::string build;
   std::vector<int> archs; ///< ascending
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it names a member
 #define TILEJIT_MEMBER(name) std::add_pointer_t<decltype(nvrtc##name)> name = nullptr;
   TILEJIT_NVRTC_FUNCTIONS(TILEJIT_MEMBER)
 #undef TILEJIT_MEMBER
