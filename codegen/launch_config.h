@@ -55,6 +55,8 @@ struct TensorMapPlan {
   int sliced = 0;
   bool rounds_to_tf32 = false;
   bool adds = false; ///< whether a store through it is a sum
+  /// An axis along which the box is only what whole boxes leave over of the tensor, or -1.
+  int remainder = -1;
   bool operator==(const TensorMapPlan&) const = default;
 };
 

@@ -63,10 +63,12 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   Program program{normalised(with_facts, done)};
   Function& function = *program.function;
   remark_on_tiling(function, request, program.remarks);
+  const PartialPlaces places =
+      request.tiling.phase == Tiling::Phase::whole ? PartialPlaces() : partial_places(function);
   retile(function, request.tiling, program.grid);
   done("retile", function);
   // After it, so that shares are of the new trips.
-  share_trips(function, request, program.grid);
+  share_trips(function, request, places, program.grid);
   done("share_trips", function);
   guard_masks(function, program.remarks);
   done("guard_masks", function);
@@ -80,6 +82,8 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   done("mask_dead", function);
   regroup(function, request, program.grid, program.remarks);
   done("regroup", function);
+  merge_exchanges(function, program.remarks);
+  done("merge_exchanges", function);
   pair_blocks(function, request.tiling.paired_axis, program.grid);
   done("pair_blocks", function);
   // Before the schedule, since it changes the types of operands.
@@ -92,7 +96,8 @@ Program build(Program program, const Request& request, const Candidate& candidat
   Function& function = *program.function;
   const Schedule schedule = make_schedule(function, request, program.grid, candidate);
   program.grid = schedule.grid;
-  function.body->annotations.set(Team{schedule.threads});
+  function.body->annotations.set(
+      Team{.threads = schedule.threads, .alternates = schedule.alternates});
 
   // These two come first, because the schedule names ops that later passes copy.
   stage_loads(function, schedule);
@@ -132,10 +137,13 @@ Program build(Program program, const Request& request, const Candidate& candidat
   return program;
 }
 
-void finish(Program& program, const Request& request, Observer done) {
+void finish(Program& program, const Request& request, const Estimate& found, Observer done) {
   Function& function = *program.function;
   assign_resources(function, program.shared, program.registers);
   done("assign_resources", function);
+  // Turns end at waits, and there are none between a turn's ops yet.
+  take_turns(function, found.is_balanced, program.remarks);
+  done("take_turns", function);
   // Whether two buffers race depends on where they lie.
   insert_barriers(function, request.facts);
   done("insert_barriers", function);
@@ -188,12 +196,13 @@ Lowered lower(const Function& with_facts, const Request& request,
   });
   Program program = build(std::move(prepared), request, winner.candidate, check);
   refuse_if_too_large(program, request);
-  for (const Op* product : estimate(program, request).stalled_products)
+  const Estimate found = estimate(program, request);
+  for (const Op* product : found.stalled_products)
     if (!product->enclosing_loop()->annotations.has<OverTiles>())
       program.remarks.add("the mma at {} is waited for at once: {}", location_text(product->at),
                           program.is_cut ? "the kernel is cut into functions"
                                          : winner.why_no_overlap);
-  finish(program, request, check);
+  finish(program, request, found, check);
 
   Emitted emitted = emit(*program.function, request, program.grid.cluster);
   return {std::move(program.function),

@@ -10,13 +10,20 @@ namespace tilejit::codegen {
 struct Tiling {
   /// For each axis of the grid, and then for the main loop: the new extent, or 0 to leave it.
   std::array<int, 4> extents = {};
-  /// A mask of the grid's axes along which no tensor's edge stops a longer tile.
+  /// A mask of the axes along which no tensor's edge stops a longer tile.
   int masked = 0;
   /// An axis along which two neighbours form a cluster, and fetch what they share once; or -1.
   int paired_axis = -1;
+  /// Whether two warpgroups take alternate tiles, so that one multiplies during the other's
+  /// epilogue.
+  bool alternates = false;
+  /// Whether no source of a new tile ends before what is stored does.
+  bool has_whole_sources = false;
   /// Where blocks share the main loop's trips, one kernel leaves their partial results in a
   /// workspace, and a second combines them and does all that follows the loop.
   enum class Phase : std::uint8_t { whole, partial, combine } phase = Phase::whole;
+  /// The rows of a workspace are multiples of this many elements.
+  static constexpr int workspace_run = 8;
 
   auto operator<=>(const Tiling&) const = default; // NOLINT(modernize-use-nullptr)
 };

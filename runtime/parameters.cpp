@@ -18,6 +18,7 @@ TensorMapFields fields_of(const codegen::TensorMapPlan& plan, const Tensor& tens
     fields.byte_strides[i] = fields.extents[i] == 1
                                  ? codegen::max_vector_bytes
                                  : tensor.strides()[plan.axes[i]] * fields.element_bytes;
+    if (i == plan.remainder) fields.box[i] = fields.extents[i] % fields.box[i];
     if (!(plan.sliced >> i & 1)) continue;
     fields.extents[fields.rank] = std::exchange(fields.extents[i], fields.box[i]) + 1;
     fields.byte_strides[fields.rank++] = fields.byte_strides[i];
@@ -52,7 +53,12 @@ PackedParameters::PackedParameters(const codegen::LaunchConfig& config, const La
       continue;
     }
     const codegen::TensorMapPlan& plan = config.tensor_maps[parameter.tensor_map];
-    encode(next_map, fields_of(plan, launch.tensor(plan.argument)));
+    const TensorMapFields fields = fields_of(plan, launch.tensor(plan.argument));
+    // With no remainder, the kernel never uses its map.
+    if (plan.remainder < 0 || fields.box[plan.remainder])
+      encode(next_map, fields);
+    else
+      std::memset(next_map->bytes, 0, sizeof next_map->bytes);
     pointers_.push_back(next_map++);
   }
 }

@@ -62,12 +62,10 @@ Plan Planner::plan(const Launch& launch, bool portable) {
     made.offsets.push_back(made.offsets.back() + round_up(static_cast<int64_t>(bytes), 256));
   for (int i = 0; i < (choice.shares > 1 ? 2 : 1); ++i) {
     codegen::Request request = written().request();
-    request.tiling = choice.tiling;
+    request.tiling = choice.tilings[i];
     request.facts.grid = choice.grids[i];
     if (request.options.batch_invariant) request.facts.grid.forget_sizes();
     if (choice.shares > 1) {
-      request.tiling.phase = i ? Tiling::Phase::combine : Tiling::Phase::partial;
-      if (i) request.tiling.paired_axis = -1;
       for (codegen::ArgumentFacts facts : tiler->workspace_facts()) {
         facts.same_as = static_cast<std::uint8_t>(request.facts.arguments.size());
         request.facts.arguments.push_back(facts);

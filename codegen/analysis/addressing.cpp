@@ -34,6 +34,8 @@ int64_t MemoryAnalysis::origin_divisor(const MemoryOp& access, int axis) const {
 }
 
 bool MemoryAnalysis::may_straddle_start(const MemoryOp& access, int axis) const {
+  if (const auto bounds = bounds_of(access.indices()[axis]); bounds && bounds->least >= 0)
+    return false;
   return integers.divisor(access.indices()[axis]) * access.window().steps[axis] < access.span(axis);
 }
 

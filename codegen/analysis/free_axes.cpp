@@ -34,6 +34,7 @@ public:
         refuse(*loop, "more than sums are carried by the loop");
     }
     ir::walk(*function.body, [&](const Op& op) { check(op); });
+    if (!loop) ir::walk(*function.body, [&](Op& op) { add_source(op); });
     if (!is_limited_) axis.limits.clear();
     if (!axis.obstacle.empty()) axis.extent = 0;
   }
@@ -109,14 +110,23 @@ private:
     if (access.writes()) add_limit(access);
   }
 
-  void add_limit(const MemoryOp& access) {
+  const ir::Input* extent_walked(const MemoryOp& access) {
     const std::optional<ir::Window::Move> move =
         has(&access.op) ? move_along(access, axis_.places[&access.op]) : std::nullopt;
-    const ir::Input* extent =
-        move && move->distance == 1 && access.indices()[move->axis] == axis_.variable
-            ? extent_input(function_, access.view(), move->axis)
-            : nullptr;
+    return move && move->distance == 1 && access.indices()[move->axis] == axis_.variable
+               ? extent_input(function_, access.view(), move->axis)
+               : nullptr;
+  }
+
+  void add_limit(const MemoryOp& access) {
+    const ir::Input* extent = extent_walked(access);
     extent ? axis_.limits.push_back(*extent) : void(is_limited_ = false);
+  }
+
+  void add_source(Op& op) {
+    if (op.opcode != Opcode::tile_load || !op.enclosing_loop()) return;
+    if (const ir::Input* extent = extent_walked(MemoryOp(op)))
+      axis_.sources.emplace_back(&op, *extent);
   }
 
   void check_product(const Op& op) {

@@ -24,6 +24,8 @@ struct FreeAxis {
   /// If the tiles reach the ends of these extents, a longer tile does no harm beyond them: nothing
   /// is stored there, or only zeros are added. Empty if it may.
   SmallVector<ir::Input> limits;
+  /// The loads in loops that step along it, each with the extent that it walks from the start.
+  SmallVector<std::pair<Op*, ir::Input>, 2> sources;
   std::string obstacle;
 
   int place_in(const void* node) const {

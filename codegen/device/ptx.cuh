@@ -5,14 +5,32 @@ DEV u32 shared_base() {
   return u32(__cvta_generic_to_shared(shared_memory));
 }
 
+// With a negative `Barrier`, each warpgroup has its own.
 template <int Threads, int Barrier> DEV void sync_threads() {
-  asm volatile("bar.sync %1, %0;" ::"n"(Threads), "n"(Barrier) : "memory");
+  if constexpr (Barrier < 0)
+    asm volatile("bar.sync %1, %0;" ::"n"(Threads), "r"(3 + threadIdx.x / 128) : "memory");
+  else
+    asm volatile("bar.sync %1, %0;" ::"n"(Threads), "n"(Barrier) : "memory");
+}
+
+DEV void await_turn() { asm volatile("bar.sync %0, 256;" ::"r"(5 + threadIdx.x / 128) : "memory"); }
+
+DEV void pass_turn() {
+  asm volatile("bar.arrive %0, 256;" ::"r"(6 - threadIdx.x / 128) : "memory");
 }
 
 // Hides a loop's counter from NVRTC 13.0, which turns some masks of it into wrong running
 // addresses.
 DEV int opaque(int x) {
   asm volatile("" : "+r"(x));
+  return x;
+}
+
+// A value that NVRTC may not take apart. It would mix an address's terms with constants that could
+// be the offsets of instructions, and make two tests of one.
+template <class T> DEV T anchored(T x) {
+  if constexpr (sizeof(T) == 8) asm("" : "+l"(x));
+  if constexpr (sizeof(T) == 4) asm("" : "+r"(x));
   return x;
 }
 
@@ -55,13 +73,16 @@ template <class T> DEV u32 fma_pairs(u32 a, u32 b, u32 c) {
   return a;
 }
 
-template <class T> DEV u32 widen_fp8_pair(u16 pair) {
-  u32 halves;
-  if constexpr (is_same<T, f8e4m3>)
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
-  else
-    asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(pair));
-  return halves;
+// The word is split here, where NVRTC would put its halves together from bytes.
+template <class T> DEV void widen_fp8(u32* halves, u32 word) {
+#define WIDEN(type)                                                                                \
+  asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.rn.f16x2." type " %0, l; cvt.rn.f16x2." type       \
+      " %1, h;}"                                                                                   \
+      : "=r"(halves[0]), "=r"(halves[1])                                                           \
+      : "r"(word))
+  if constexpr (is_same<T, f8e4m3>) WIDEN("e4m3x2");
+  if constexpr (is_same<T, f8e5m2>) WIDEN("e5m2x2");
+#undef WIDEN
 }
 
 // `x & mask | ones`, which the assembler makes two instructions if both are constants.
@@ -238,11 +259,12 @@ DEV u32 barrier_test(u32 barrier, u32 parity) {
   return has_flipped;
 }
 
-DEV void barrier_wait(u32 barrier, u32 parity) {
+// Before sm_90 a wait polls, and takes time from the other warps: so it naps between two polls.
+template <int Nanoseconds = 20> DEV void barrier_wait(u32 barrier, u32 parity) {
 #if TILEJIT_SM >= 90
   asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
 #else
-  asm volatile("{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p nanosleep.u32 20; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
+  asm volatile("{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p nanosleep.u32 %2; @!p bra again;}" :: "r"(barrier), "r"(parity), "n"(Nanoseconds) : "memory");
 #endif
 }
 
@@ -291,23 +313,20 @@ template <int Rank> DEV void tma_multicast(u32 to, const TensorMap* map, u32 bar
 #undef TMA
 }
 
-template <int Rank> DEV void tma_store(const TensorMap* map, u32 from, const int (&c)[Rank]) {
-#define TMA(coordinates, ...) asm volatile("cp.async.bulk.tensor.%2d.global.shared::cta.bulk_group [%0, {%3, %4" coordinates "}], [%1]; cp.async.bulk.commit_group;" :: "l"(map), "r"(from), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
-  if constexpr (Rank == 2) TMA("", "r"(c[1]));
-  if constexpr (Rank == 3) TMA(", %5", "r"(c[1]), "r"(c[2]));
-  if constexpr (Rank == 4) TMA(", %5, %6", "r"(c[1]), "r"(c[2]), "r"(c[3]));
-  if constexpr (Rank == 5) TMA(", %5, %6, %7", "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
-#undef TMA
+#define TMA_WRITE(name, instruction) \
+template <int Rank> DEV void name(const TensorMap* map, u32 from, const int (&c)[Rank]) { \
+  if constexpr (Rank == 2) asm volatile(instruction("2d") " [%0, {%2, %3}], [%1];" :: "l"(map), "r"(from), "r"(c[0]), "r"(c[1]) : "memory"); \
+  if constexpr (Rank == 3) asm volatile(instruction("3d") " [%0, {%2, %3, %4}], [%1];" :: "l"(map), "r"(from), "r"(c[0]), "r"(c[1]), "r"(c[2]) : "memory"); \
+  if constexpr (Rank == 4) asm volatile(instruction("4d") " [%0, {%2, %3, %4, %5}], [%1];" :: "l"(map), "r"(from), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]) : "memory"); \
+  if constexpr (Rank == 5) asm volatile(instruction("5d") " [%0, {%2, %3, %4, %5, %6}], [%1];" :: "l"(map), "r"(from), "r"(c[0]), "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]) : "memory"); \
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory"); \
 }
+#define BULK_STORE(rank) "cp.async.bulk.tensor." rank ".global.shared::cta.bulk_group"
+#define BULK_ADD(rank) "cp.reduce.async.bulk.tensor." rank ".global.shared::cta.add.bulk_group"
 
-template <int Rank> DEV void tma_add(const TensorMap* map, u32 from, const int (&c)[Rank]) {
-#define TMA(coordinates, ...) asm volatile("cp.reduce.async.bulk.tensor.%2d.global.shared::cta.add.bulk_group [%0, {%3, %4" coordinates "}], [%1]; cp.async.bulk.commit_group;" :: "l"(map), "r"(from), "n"(Rank), "r"(c[0]), __VA_ARGS__ : "memory")
-  if constexpr (Rank == 2) TMA("", "r"(c[1]));
-  if constexpr (Rank == 3) TMA(", %5", "r"(c[1]), "r"(c[2]));
-  if constexpr (Rank == 4) TMA(", %5, %6", "r"(c[1]), "r"(c[2]), "r"(c[3]));
-  if constexpr (Rank == 5) TMA(", %5, %6, %7", "r"(c[1]), "r"(c[2]), "r"(c[3]), "r"(c[4]));
-#undef TMA
-}
+TMA_WRITE(tma_store, BULK_STORE)
+
+TMA_WRITE(tma_add, BULK_ADD)
 
 // Waits until all but the last `Pending` TMA stores of this thread have read their boxes.
 template <int Pending> DEV void tma_store_wait() {
@@ -341,6 +360,12 @@ template <int N, class T> DEV void pin(T* x) {
     if constexpr (is_same<T, f32>) asm volatile("" : "+f"(x[r]) :: "memory");
     else asm volatile("" : "+r"(x[r]) :: "memory");
   }
+}
+
+// The assembler moves a wait to the top of its basic block, above all the work that was to run
+// beside the product. This loop never repeats, since grids have one dimension.
+DEV void end_basic_block() {
+  asm volatile("{.reg .pred p; setp.eq.u32 p, %0, 2; again: @p nanosleep.u32 1; @p bra again;}" :: "r"(gridDim.y) : "memory");
 }
 
 // The assembler computes a value as late as it can, and keeps its inputs until then. A store that

@@ -53,8 +53,10 @@ template <class T> DEV void half_from_bits(T* to, const i32* x, const i32* mask)
       to);
 }
 
-template <class T> DEV void half_from_fp8(f16* to, const T* x) {
-  Words<2, f16>{{widen_fp8_pair<T>(u16(pack<2>(x).w[0]))}}.unpack(to);
+template <int N = 2, class T> DEV void half_from_fp8(f16* to, const T* x) {
+  Words<4, f16> halves;
+  widen_fp8<T>(halves.w, pack<N>(x).w[0]);
+  UNROLL for (int e = 0; e < N; ++e) to[e] = halves.get(e);
 }
 
 // The coordinate of a tile's first element. A wild index stays outside without overflowing.
@@ -271,6 +273,7 @@ template <u32 Stages, u32 StageBytes> struct Ring {
   u32 next = 0, phase = 0, is_full = 0;
   MEMBER u32 buffer(u32 stage) const { return buffers + stage * StageBytes; }
   MEMBER u32 full(u32 stage) const { return barriers + 16 * stage; }
+  MEMBER u32 end() const { return full(Stages); }
   // By all lanes of one warp.
   MEMBER void init(u32 fillers, u32 releasers) const {
     LOOP for (u32 stage = threadIdx.x % 32; stage < Stages; stage += 32) {
@@ -284,7 +287,7 @@ template <u32 Stages, u32 StageBytes> struct Ring {
     return stage;
   }
   MEMBER u32 reserve() {
-    barrier_wait(full(next) + 8, phase ^ 1);
+    barrier_wait<200>(full(next) + 8, phase ^ 1);
     return advance();
   }
   // Asked early, the answer has come by the time that `acquire` needs it.
@@ -299,6 +302,20 @@ template <u32 Stages, u32 StageBytes> struct Ring {
     if (arrives) barrier_arrive(full(stage) + 8);
   }
 };
+
+// A ring that two warpgroups use in turn. Each leaves the other its place, after the barriers.
+template <class Ring> DEV void hand_over(const Ring& ring) {
+  const u32 place = 2 * ring.next + ring.phase;
+  if (threadIdx.x % 128 == 0) write_shared<4>(ring.end() + 4 - threadIdx.x / 128 * 4, &place);
+}
+
+template <class Ring> DEV void take_over(Ring& ring) {
+  u32 place;
+  read_shared<4>(&place, ring.end() + threadIdx.x / 128 * 4);
+  // The shuffle tells the assembler that the lanes agree.
+  place = __shfl_sync(~0u, place, 0);
+  ring.next = place / 2, ring.phase = place % 2;
+}
 
 // A ring that either block of a cluster of two may fill for both.
 template <u32 Stages, u32 StageBytes> struct PairedRing : Ring<Stages, StageBytes> {

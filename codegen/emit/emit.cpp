@@ -50,9 +50,10 @@ void emit_body(Emitter& out, const Function& function) {
   if (reduces_across) out.line("cluster_arrive_relaxed();");
   if (out.request.facts.is_dependent) out.line("let_later_kernels_start();");
   out.emit(*function.body);
-  // The next kernel waits for this one alone.
-  if (out.request.facts.is_dependent &&
-      !has([](const Op& op) { return op.annotations.has<AwaitsEarlier>(); }))
+  // The next kernel waits for this one alone, so no block may end without having waited.
+  if (out.request.facts.is_dependent && llvm::none_of(consumers_of(function).ops, [](const Op* op) {
+        return op->annotations.has<AwaitsEarlier>();
+      }))
     out.line("await_earlier_kernels();");
   if (reduces_across) out.line("cluster_wait();");
   if (has(writes_by_tma)) out.line("tma_store_wait<0>();");

@@ -138,6 +138,7 @@ void Emitter::emit(const Op& op) {
     return hold(op.result(), {literal(op.get<ir::Literal>().bits, op.result()->type.dtype)});
   case Opcode::hardware_id: return hold(op.result(), {"blockIdx.x"});
   case Opcode::hardware_count: return hold(op.result(), {"gridDim.x"});
+  case Opcode::team_id: return hold(op.result(), {"team"});
   case Opcode::offset_pointer:
     return hold(op.result(),
                 {fmt::format("({} + {})", scalar(op.operands[0]), scalar(op.operands[1]))});
@@ -176,6 +177,8 @@ void Emitter::emit(const Op& op) {
   case Opcode::stage_tile:
   case Opcode::no_stage:
   case Opcode::ring_release: return emit_ring_op(*this, op);
+  case Opcode::await_turn:
+  case Opcode::pass_turn: return emit_turn(*this, op);
   case Opcode::specialize: return emit_specialize(*this, op);
   case Opcode::for_loop:
   case Opcode::do_while:

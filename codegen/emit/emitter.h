@@ -32,7 +32,7 @@ public:
   std::string sync() const {
     return fmt::format("sync_threads<{}, {}>();", team->threads, barrier_id());
   }
-  int barrier_id() const { return team->is_producer ? 2 : 1; }
+  int barrier_id() const { return team->is_producer ? 2 : team->alternates ? -1 : 1; }
   /// A name that nothing else has.
   std::string fresh(StringRef prefix = "v") { return prefix.str() + std::to_string(next_name_++); }
 
@@ -124,8 +124,15 @@ void write_shared(Emitter& out, const Value* tile, const LinearMap& offsets,
 std::string shared_address(const std::string& base, const LinearMap& registers,
                            const LinearMap& threads, StringRef r = "r");
 
+/// How far along `axis` the bits of `variable` move an element.
+std::string distance_text(const ir::Window& window, int axis, const LinearMap& map,
+                          StringRef variable);
+/// Their product, in 64 bits.
+std::string offset_text(const std::string& coordinate, const std::string& stride);
 /// Declares `address(r)` and `inside(r)` for the registers of an access.
 void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan);
+/// Declares `end`, the address after the view's last element.
+void emit_end(Emitter& out, const ir::TensorView& view);
 /// The header of a loop over a thread's live vectors.
 std::string each_vector(const Emitter& out, const MemoryOp& access);
 
@@ -165,7 +172,10 @@ void emit_to_token(Emitter& out, const Op& op);
 void emit_wgmma(Emitter& out, const Op& op);
 void emit_mma_wait(Emitter& out, const Op& op);
 void emit_specialize(Emitter& out, const Op& op);
+void emit_turn(Emitter& out, const Op& op);
 void emit_ring_op(Emitter& out, const Op& op);
+/// What a copy by TMA brings, as an expression.
+std::string bytes_loaded(Emitter& out, const Op& op);
 void emit_tma_load(Emitter& out, const Op& op);
 void emit_tma_store(Emitter& out, const Op& op);
 void emit_print(Emitter& out, const Op& op);

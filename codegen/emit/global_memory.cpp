@@ -3,30 +3,6 @@
 #include "emit/emitter.h"
 
 namespace tilejit::codegen {
-namespace {
-
-/// How far along `axis` the bits of `variable` move an element.
-std::string along(const ir::Window& window, int axis, const LinearMap& map, StringRef variable) {
-  Dims weights;
-  for (const uint32_t image : map.images) weights.push_back(window.offset(axis, image));
-  return weighted_text(weights, variable);
-}
-
-std::string times(const std::string& coordinate, const std::string& stride) {
-  return coordinate == "0" || stride == "1" ? coordinate
-                                            : fmt::format("i64({}) * {}", coordinate, stride);
-}
-
-/// Declares `end`, the address after the view's last element.
-void emit_end(Emitter& out, const ir::TensorView& view) {
-  SmallVector<std::string> terms = {out.scalar(view.pointer()), "1"};
-  for (int axis = 0; axis < view.rank(); ++axis)
-    terms.push_back(times(fmt::format("({} - 1)", out.scalar(view.extent(axis))),
-                          out.scalar(view.stride(axis))));
-  out.line("const {}* const end = {};", view.dtype(), joined(terms));
-}
-
-} // namespace
 
 std::string each_vector(const Emitter& out, const MemoryOp& access) {
   const Access& plan = access.op.annotations.get<Access>();
@@ -63,71 +39,6 @@ void finish_shifted_load(Emitter& out, const Op& op) {
   });
 }
 
-void emit_addressing(Emitter& out, const MemoryOp& access, const Access& plan) {
-  const ir::TensorView view = access.view();
-  const ir::Window& window = access.window();
-  SmallVector<std::string> first = {out.scalar(view.pointer())}, offsets = {"first"}, tests;
-  std::string gathered = "0";
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    const Value* index = access.indices()[axis];
-    const std::string origin =
-                          fmt::format("origin({}, {})", out.element(index), window.steps[axis]),
-                      thread = along(window, axis, plan.layout.threads, "tid"),
-                      own = along(window, axis, plan.layout.registers, "r"),
-                      &extent = out.scalar(view.extent(axis)),
-                      &stride = out.scalar(view.stride(axis));
-    if (!index->type.is_scalar()) {
-      const bool is_narrow = view.extent(axis)->type.dtype == i32,
-                 is_bare = is_narrow && index->type.dtype == i32 && window.steps[axis] == 1 &&
-                           thread == "0" && own == "0";
-      const char* const as = is_bare ? "u32" : "u64";
-      out.line("const auto at{} = [&](int r) {{ return {}; }};", axis,
-               is_bare ? out.element(index) : joined({origin, thread, own}));
-      tests.push_back(fmt::format("{1}(at{0}(r)) < {1}({2})", axis, as, extent));
-      if (is_narrow && view.stride(axis)->type.dtype == i32 && stride != "1")
-        gathered = fmt::format("add_product({}, at{}(r), {})", gathered, axis, stride);
-      else
-        offsets.push_back(times(fmt::format("at{}(r)", axis), stride));
-      continue;
-    }
-    // A coordinate that is inside fits the extent's type, and one that is not is never used.
-    const DType narrow = view.extent(axis)->type.dtype;
-    out.line("const {0} at{1} = {0}({2});", narrow, axis, joined({origin, thread}));
-    first.push_back(times(fmt::format("at{}", axis), stride));
-    offsets.push_back(times(own, stride));
-    // The edges are brought into the thread's own terms, so that each test is against a constant.
-    const auto from_thread = [&](const std::string& edge) { return joined({edge, thread}, " - "); };
-    if (plan.aligned_axes & bit(axis)) {
-      out.line("const int end{} = {};", axis,
-               from_thread(fmt::format("remaining({}, {})", origin, extent)));
-    } else {
-      out.line("const int start{} = {};", axis, from_thread(fmt::format("local(-{})", origin)));
-      out.line("const int end{} = {};", axis,
-               from_thread(fmt::format("local({} - {})", extent, origin)));
-      tests.push_back(fmt::format("{} >= start{}", own, axis));
-    }
-    tests.push_back(fmt::format("{} < end{}", own, axis));
-  }
-  tests.push_back(
-      live_text(access.tile(), {{plan.layout.registers, "r"}, {plan.layout.threads, "tid"}}));
-  if (access.mask()) tests.push_back(out.element(access.mask()));
-  if (access.writes()) tests.push_back(Emitter::owns(plan.layout));
-  llvm::erase_if(tests, [](const std::string& test) { return test == "true"; });
-  for (std::string& test : tests)
-    if (tests.size() > 1) test = fmt::format("({})", test);
-  offsets.push_back(gathered);
-  const Op* loop = access.op.enclosing_loop();
-  const bool repeats =
-      access.writes() && loop && llvm::none_of(access.indices(), [&](const Value* index) {
-        return loop->body().contains(index->block());
-      });
-  out.line("{}* const first = {};", view.dtype(),
-           repeats ? "unhoisted(" + joined(first) + ")" : joined(first));
-  out.line("const auto address = [&](int r) {{ return {}; }};", joined(offsets));
-  out.line("const auto inside = [&](int r) -> bool {{ return {}; }};",
-           joined(tests, " & ", "true"));
-}
-
 namespace {
 
 /// Rows that lie end to end are moved as one run, in whole vectors, and threads find their elements
@@ -138,15 +49,15 @@ void emit_dense_access(Emitter& out, const MemoryOp& access, const Access& plan,
   const ir::Window& window = access.window();
   const int rows = plan.dense_axes[0], columns = plan.dense_axes[1];
   const auto place = [&](const LinearMap& map, StringRef variable) {
-    return fmt::format("(({}) * width + {}) * {}", along(window, rows, map, variable),
-                       along(window, columns, map, variable), size_of(view.dtype()));
+    return fmt::format("(({}) * width + {}) * {}", distance_text(window, rows, map, variable),
+                       distance_text(window, columns, map, variable), size_of(view.dtype()));
   };
   SmallVector<std::string> start = {out.scalar(view.pointer())}, left;
   for (int axis = 0; axis < view.rank(); ++axis) {
     const std::string origin =
         fmt::format("origin({}, {})", out.scalar(access.indices()[axis]), window.steps[axis]);
     if (axis == columns) continue;
-    start.push_back(times(origin, out.scalar(view.stride(axis))));
+    start.push_back(offset_text(origin, out.scalar(view.stride(axis))));
     std::string most = std::to_string(live_span(access, axis));
     if (axis == rows && access.mask())
       most = fmt::format("max(min({}, {}), 0)", out.scalar(mask_bound(access, rows)), most);

@@ -6,8 +6,16 @@
 namespace tilejit::codegen {
 
 void emit_on_pairs(Emitter& out, const Op& op) {
-  // A thread with one element takes it twice.
   const Layout layout = layout_of(op.result());
+  // Bytes are converted in the words that they came in, since taking those apart is slow.
+  if (const Held bytes = out.held(op.operands[0]); op.opcode == Opcode::half_from_fp8 &&
+                                                   layout.size() >= 4 && bytes.registers &&
+                                                   bytes.registers->inverse()) {
+    const std::string name = out.declare(op.result());
+    out.line("{} half_from_fp8<4>({} + r, {} + r);", out.loop(layout.size(), 4), name, bytes.text);
+    return out.hold(op.result(), {name, bytes.registers});
+  }
+  // A thread with one element takes it twice.
   const int count = std::max(layout.size(), 2);
   SmallVector<std::string> operands;
   for (const Value* operand : op.operands)

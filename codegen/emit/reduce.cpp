@@ -203,45 +203,72 @@ void emit_cluster_reduce(Emitter& out, const Op& op) {
 }
 
 void emit_scan(Emitter& out, const Op& op) {
-  // Going up the axis's bits, each element keeps its prefix within the run seen so far, and each
-  // run its total. The later half of a run then takes in the total of the earlier half.
+  // A thread scans each of its runs of neighbours in order. Going up the axis's other bits, the
+  // later half takes in the total of the earlier half. Each element gets what lies before its run
+  // once, at the end.
   const ir::ScanAxis& scan = op.get<ir::ScanAxis>();
   const Layout layout = layout_of(op.result());
   const CombinerLambda combine(out, op);
   const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
-  const Names own = at(arrays, "r");
-  for (auto [element, x] : llvm::zip(own, op.operands))
+  for (auto [element, x] : llvm::zip(at(arrays, "r"), op.operands))
     out.line("{} {} = {};", out.loop(layout.size()), element, out.element(x));
-  const Names totals = each(op.operands, [&](const Value* x) {
-    return out.array(x->type.dtype, layout.size(), out.element(x));
-  });
-  const char* in_later_half = scan.reverse ? "!" : "";
 
-  uint32_t merged = 0; // register bits that the totals no longer have
-  for (uint32_t rest = op.result()->type.axis_mask(scan.axis); rest; rest &= rest - 1) {
-    const uint32_t index_bit = rest & -rest, thread = layout.threads.inputs_reaching(index_bit),
-                   in_register = layout.registers.inputs_reaching(index_bit);
-    const LinearMap run = LinearMap::dropping(layout.registers.bits(), merged);
-    const int runs = layout.size() >> std::popcount(merged);
+  uint32_t rest = op.result()->type.axis_mask(scan.axis);
+  LinearMap along, starts;
+  for (; layout.registers.reach() & rest & -rest; rest &= rest - 1)
+    along.images.push_back(layout.registers.inputs_reaching(rest & -rest));
+  for (int i = 0; i < layout.registers.bits(); ++i)
+    if (!(along.reach() & bit(i))) starts.images.push_back(bit(i));
+  const int length = 1 << along.bits(), runs = 1 << starts.bits();
+  const auto element = [&](const std::string& place) {
+    const std::string from_start =
+        scan.reverse ? fmt::format("({} - {})", length - 1, place) : place;
+    return at(arrays, joined({index_text(starts, "r"), index_text(along, from_start)}));
+  };
+  const auto for_each_element = [&] { return out.loop(runs) + " " + out.loop(length, 1, "p"); };
+  if (length > 1)
+    out.line("{} if (p) {}", for_each_element(),
+             combine(element("(p - 1)"), element("p"), element("p")));
+  if (!rest) return;
+
+  Names totals, before;
+  for (auto [last, x] : llvm::zip(element(std::to_string(length - 1)), op.operands)) {
+    totals.push_back(out.array(x->type.dtype, runs, last));
+    before.push_back(out.array(x->type.dtype, runs, last));
+  }
+  uint32_t merged = 0, threads = 0; // the bits gone up; the totals no longer have the first kind
+  const auto is_later = [&](uint32_t in_thread, uint32_t in_run) {
+    return fmt::format("(({0}tid & {1}) | ({0}r & {2}))", scan.reverse ? "~" : "", in_thread,
+                       in_run);
+  };
+  for (; rest; rest &= rest - 1) {
+    const uint32_t thread = layout.threads.inputs_reaching(rest & -rest),
+                   run = starts.then(layout.registers).inputs_reaching(rest & -rest);
+    const LinearMap to_total = LinearMap::dropping(starts.bits(), merged);
+    const int count = runs >> std::popcount(merged);
     Names others;
     for (auto [total, x] : llvm::zip(totals, op.operands))
-      others.push_back(thread ? from_other_thread(out, op, x->type.dtype, total, runs, thread)
-                              : out.array(x->type.dtype, runs,
-                                          fmt::format("{}[r ^ {}]", total, run(in_register))));
-    out.line("{} if ({}({} & {})) {}", out.loop(layout.size()), in_later_half, thread ? "tid" : "r",
-             thread | in_register, combine(at(others, index_text(run, "r")), own, own));
-
-    const std::string later =
-        fmt::format("{}({} & {})", in_later_half, thread ? "tid" : "r", thread | run(in_register));
+      others.push_back(thread ? from_other_thread(out, op, x->type.dtype, total, count, thread)
+                              : out.array(x->type.dtype, count,
+                                          fmt::format("{}[r ^ {}]", total, to_total(run))));
+    const Names earlier = at(others, index_text(to_total, "r")), own = at(before, "r");
+    out.block(fmt::format("{} if {}", out.loop(runs), is_later(thread, run)), [&] {
+      out.line("if {} {}", is_later(threads, merged), combine(earlier, own, own));
+      for (auto [to, from] : llvm::zip(own, earlier))
+        out.line("if (!{}) {} = {};", is_later(threads, merged), to, from);
+    });
     const Names next =
-        at(totals, index_text(LinearMap::dropping(log2_of(runs), run(in_register)), "r"));
-    out.block(out.loop(runs), [&] {
-      if (!thread) out.line("if (r & {}) continue;", run(in_register));
-      out.line("if ({}) {}", later, combine(at(others, "r"), at(totals, "r"), next));
+        at(totals, index_text(LinearMap::dropping(log2_of(count), to_total(run)), "r"));
+    out.block(out.loop(count), [&] {
+      if (run) out.line("if (r & {}) continue;", to_total(run));
+      out.line("if {} {}", is_later(thread, to_total(run)),
+               combine(at(others, "r"), at(totals, "r"), next));
       out.line("else {}", combine(at(totals, "r"), at(others, "r"), next));
     });
-    merged |= in_register;
+    merged |= run, threads |= thread;
   }
+  out.line("{} if {} {}", for_each_element(), is_later(threads, merged),
+           combine(at(before, "r"), element("p"), element("p")));
 }
 
 void emit_butterfly(Emitter& out, const Op& op) {

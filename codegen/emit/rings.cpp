@@ -23,11 +23,12 @@ SmallVector<const Value*> paired_rings(const Op& specialize) {
 
 void initialise_barriers(Emitter& out, const Op& specialize) {
   const Block& producer = *specialize.regions[0];
-  out.block(fmt::format("if (warp_start == {})", out.team->threads), [&] {
+  out.block(fmt::format("if (warp_start == {})", out.team->all_threads()), [&] {
     std::set<std::string> maps;
     ir::walk(producer, [&](const Op& op) {
-      if (const Boxes* boxes = op.annotations.find<Boxes>())
-        maps.insert(out.tensor_map(boxes->map));
+      const Boxes* boxes = op.annotations.find<Boxes>();
+      if (boxes) maps.insert(out.tensor_map(boxes->map));
+      if (boxes && boxes->shrinks) maps.insert(out.tensor_map(boxes->last_map()));
     });
     for (const std::string& map : maps)
       out.line("if (threadIdx.x == warp_start) prefetch_map(&{});", map);
@@ -60,7 +61,8 @@ void emit_cp_async(Emitter& out, const Op& op) {
               [&] {
                 if (access.tile().has_dead())
                   out.line("if (!({})) continue;",
-                           live_text(access.tile(), {{plan.layout.registers, "r"}}));
+                           live_text(access.tile(),
+                                     {{plan.layout.registers, "r"}, {plan.layout.threads, "tid"}}));
                 out.line("u32 valid = inside(r) ? {} : 0;", plan.ragged ? element_bytes : bytes);
                 if (plan.ragged)
                   out.line("{} valid += e && inside(r + e) ? {} : 0;",
@@ -77,18 +79,17 @@ void emit_cp_async(Emitter& out, const Op& op) {
 void emit_fill(Emitter& out, const Op& op) {
   const Ring& ring = ring_of(op);
   const std::string name = out.scalar(op.operands[0]);
-  int boxed_bytes = 0;
+  SmallVector<std::string> boxed_bytes;
   for (const Op* copy : op.body().ops)
-    if (const Boxes* boxes = copy->annotations.find<Boxes>())
-      boxed_bytes += boxes->bytes_each(MemoryOp(*copy).tile().dtype) *
-                     count_of(boxes->live_corners(MemoryOp(*copy).tile()));
+    if (copy->annotations.has<Boxes>()) boxed_bytes.push_back(bytes_loaded(out, *copy));
   // A thread that no stage waits for could be lapped, and would then wait for a phase that is past.
   const bool is_alone = out.team->is_one_lane || !(ring.by_cp_async || ring.by_stores);
   out.block(is_alone && !out.team->is_one_lane ? "if (tid == 0)" : "", [&] {
     out.line("const u32 stage = {0}.reserve(), buffer = {0}.buffer(stage), full = {0}.full(stage);",
              name);
     if (ring.by_tma)
-      out.line("{}barrier_expect(full, {});", is_alone ? "" : "if (tid == 0) ", boxed_bytes);
+      out.line("{}barrier_expect(full, {});", is_alone ? "" : "if (tid == 0) ",
+               joined(boxed_bytes));
     out.emit(op.body());
     if (ring.by_cp_async) out.line("arrive_after_copies(full);");
     if (op.body().annotations.has<ProxyFence>()) out.line("fence_async();");
@@ -108,33 +109,56 @@ void emit_release(Emitter& out, const Op& op) {
   if (ring_of(op).polls) out.line("{}.poll();", name);
 }
 
+void emit_consumers(Emitter& out, const Block& consumers) {
+  declare_tid(out, 0);
+  const Op* pass = nullptr;
+  ir::walk(consumers, [&](const Op& op) { pass = op.opcode == Opcode::pass_turn ? &op : pass; });
+  // The second warpgroup gives the first its first turn.
+  if (pass)
+    out.block(fmt::format("if (warp_start >= {})", warpgroup_size), [&] { emit_turn(out, *pass); });
+  if (!out.team->alternates) return out.emit(consumers);
+  out.line("const u32 team = warp_start / {0}, own_start = warp_start % {0};", warpgroup_size);
+  out.block("", [&] {
+    out.line("const u32 shared = shared_base() + team * {};", out.team->scratch_bytes);
+    out.line("const int warp_start = own_start;");
+    out.emit(consumers);
+  });
+}
+
 } // namespace
 
 void emit_specialize(Emitter& out, const Op& op) {
   const Team &consumers = *out.team, &producer = team_of(*op.regions[0]);
   initialise_barriers(out, op);
-  out.block(fmt::format("if (warp_start >= {})", consumers.threads), [&] {
+  out.block(fmt::format("if (warp_start >= {})", consumers.all_threads()), [&] {
     if (producer.registers) out.line("give_up_registers<{}>();", producer.registers);
     out.team = &producer;
     const int working = producer.is_one_lane ? 1 : producer.threads;
     out.block(producer.is_one_lane || producer.idle
-                  ? fmt::format("if (threadIdx.x < {})", consumers.threads + working)
+                  ? fmt::format("if (threadIdx.x < {})", consumers.all_threads() + working)
                   : "",
               [&] {
-                declare_tid(out, consumers.threads);
+                declare_tid(out, consumers.all_threads());
                 out.emit(*op.regions[0]);
               });
     if (!producer.is_one_lane) out.line("wait_for_copies();");
     // A block must outlive the other's last release.
     for (const Value* ring : paired_rings(op))
-      out.line("if (threadIdx.x == {}) {}.drain();", consumers.threads, out.scalar(ring));
+      out.line("if (threadIdx.x == {}) {}.drain();", consumers.all_threads(), out.scalar(ring));
     out.team = &consumers;
   });
   out.block("else", [&] {
     if (consumers.registers) out.line("claim_registers<{}>();", consumers.registers);
-    declare_tid(out, 0);
-    out.emit(*op.regions[1]);
+    emit_consumers(out, *op.regions[1]);
   });
+}
+
+void emit_turn(Emitter& out, const Op& op) {
+  const bool awaits = op.opcode == Opcode::await_turn;
+  if (awaits) out.line("await_turn();");
+  for (const Value* ring : op.operands)
+    out.line("{}_over({});", awaits ? "take" : "hand", out.scalar(ring));
+  if (!awaits) out.line("pass_turn();");
 }
 
 void emit_ring_op(Emitter& out, const Op& op) {

@@ -46,7 +46,34 @@ std::string box_coordinates(Emitter& out, const MemoryOp& access,
   return fmt::format("{{{}}}", fmt::join(coordinates, ", "));
 }
 
+/// How much of the trimmed axis is left, from `offset` into the tile.
+std::string left_from(Emitter& out, const MemoryOp& access, const std::string& offset) {
+  const Boxes& boxes = access.op.annotations.get<Boxes>();
+  const int axis = boxes.map.axes[boxes.trimmed];
+  return fmt::format("remaining({}, {})",
+                     joined({fmt::format("origin({}, {})", out.scalar(access.indices()[axis]),
+                                         access.window().steps[axis]),
+                             offset}),
+                     out.scalar(access.view().extent(axis)));
+}
+
 } // namespace
+
+std::string bytes_loaded(Emitter& out, const Op& op) {
+  const MemoryOp access(op);
+  const Boxes& boxes = op.annotations.get<Boxes>();
+  const int each = boxes.bytes_each(access.tile().dtype);
+  const SmallVector<uint32_t> corners = boxes.live_corners(access.tile());
+  if (boxes.trimmed < 0) return std::to_string(each * count_of(corners));
+  const int side = boxes.shrinks ? boxes.map.box[boxes.trimmed] : 1;
+  SmallVector<std::string> terms;
+  for (const uint32_t corner : corners) {
+    const int64_t offset = access.window().offset(boxes.map.axes[boxes.trimmed], corner);
+    terms.push_back(fmt::format("min({}, {}) * {}", left_from(out, access, std::to_string(offset)),
+                                side, each / side));
+  }
+  return joined(terms);
+}
 
 void emit_tma_load(Emitter& out, const Op& op) {
   const MemoryOp access(op);
@@ -62,10 +89,21 @@ void emit_tma_load(Emitter& out, const Op& op) {
       if (access.tile().has_dead())
         out.line("if (!({})) continue;", live_text(access.tile(), {{corners, "box"}}));
       const std::string coordinates = box_coordinates(out, access, {{corners, "box"}});
-      out.line("tma_{}({}, &{}, full, {});", boxes.multicasts ? "multicast" : "load",
+      std::string map = "&" + out.tensor_map(boxes.map);
+      if (boxes.trimmed >= 0) {
+        Dims weights;
+        for (const uint32_t image : corners.images)
+          weights.push_back(access.window().offset(boxes.map.axes[boxes.trimmed], image));
+        out.line("const int left = {};", left_from(out, access, weighted_text(weights, "box")));
+        out.line("if (!left) continue;");
+      }
+      if (boxes.shrinks)
+        map = fmt::format("left < {} ? &{} : {}", boxes.map.box[boxes.trimmed],
+                          out.tensor_map(boxes.last_map()), map);
+      out.line("tma_{}({}, {}, full, {});", boxes.multicasts ? "multicast" : "load",
                joined({"buffer", std::to_string(layout.start),
                        index_text(corners.then(layout.plain), "box")}),
-               out.tensor_map(boxes.map), coordinates);
+               map, coordinates);
     });
   });
 }

@@ -144,6 +144,7 @@ void emit_wgmma(Emitter& out, const Op& op) {
 }
 
 void emit_mma_wait(Emitter& out, const Op& op) {
+  if (op.annotations.has<AfterWork>()) out.line("end_basic_block();");
   out.line("wgmma_wait<{}>();", op.get<ir::Pending>().count);
   for (auto [token, tile] : llvm::zip(op.operands, op.results)) {
     const int count = registers_of(token);

@@ -31,6 +31,19 @@ Bits exchange_order(Bits order, const Layout& writer, const Layout& reader) {
   return order;
 }
 
+/// If the reader's vectors are the rows or the columns of the writer's 8 x 8 matrices of 16-bit
+/// elements, the index bits of one, those of a vector first.
+Bits matrix_for(const Layout& writer, const Layout& reader) {
+  if (writer.registers.bits() < 3 || writer.copies() & low_bits(lane_bits)) return {};
+  const ArrayRef<uint32_t> lanes = writer.threads.images;
+  Bits matrix = {writer.registers.images[0], lanes[0], lanes[1], lanes[2], lanes[3], lanes[4]};
+  for (int turn = 0; turn < 2; ++turn) {
+    if (reader.leading_in_registers(matrix) >= 3) return matrix;
+    std::rotate(matrix.begin(), matrix.begin() + 3, matrix.end());
+  }
+  return {};
+}
+
 /// Moves each of the reader's lanes that would land in the same banks of another line over by a
 /// bank bit that its lanes do not use. False if there are too few.
 bool spread_reader(LinearMap& offsets, const Layout& reader, int reader_vector_bits,
@@ -65,12 +78,13 @@ std::optional<SharedCopy> as_matrix(const SharedCopy& plain, int element_bytes, 
                                     bool transposed) {
   const int word_bits = log2_of(4 / element_bytes),
             matrix_bits = std::min(register_bits - word_bits, 2);
-  if (matrix_bits < 1 || (transposed && element_bytes != 2)) return std::nullopt;
+  if (matrix_bits < 1 || (transposed && element_bytes > 2)) return std::nullopt;
   const ArrayRef<uint32_t> registers = plain.registers.images, lanes = plain.threads.images;
   Bits along(registers.begin(), registers.begin() + word_bits),
       across = {lanes[2], lanes[3], lanes[4]};
   along.append({lanes[0], lanes[1]});
-  if (transposed) std::swap(along, across);
+  // It is 16 bits that are transposed, so two bytes stay together.
+  if (transposed) std::swap_ranges(across.begin(), across.end(), along.end() - 3);
   if (!covers(along, element_bytes, plain)) return std::nullopt;
 
   SharedCopy copy = plain;
@@ -132,8 +146,14 @@ std::optional<Descriptor> Descriptor::of(const SharedLayout& layout, ArrayRef<ui
 }
 
 LinearMap exchange_layout(const Layout& writer, const Layout& reader, int element_bytes,
-                          int max_bytes) {
+                          int max_bytes, bool has_stmatrix) {
   const int chunk_bits = log2_of(max_vector_bytes / element_bytes);
+  if (const Bits matrix = matrix_for(writer, reader);
+      has_stmatrix && element_bytes == 2 && !matrix.empty()) {
+    LinearMap offsets = offsets_in_order(exchange_order(matrix, writer, reader), element_bytes);
+    if (spread_reader(offsets, reader, chunk_bits, chunk_bits, element_bytes, max_bytes))
+      return offsets;
+  }
   Bits vector;
   append_new(vector, writer.registers.masked(reader.registers.reach()).images, chunk_bits);
   const int common_bits = count_of(vector);

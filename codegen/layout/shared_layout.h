@@ -57,7 +57,7 @@ struct Descriptor {
 /// A layout through which a tile passes from `writer` to `reader` with wide accesses and few bank
 /// conflicts. Offsets from `max_bytes` on belong to later rounds through the same buffer.
 LinearMap exchange_layout(const Layout& writer, const Layout& reader, int element_bytes,
-                          int max_bytes);
+                          int max_bytes, bool has_stmatrix = false);
 
 /// The instruction that moves registers to or from a shared layout.
 struct SharedCopy {

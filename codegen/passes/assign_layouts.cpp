@@ -137,7 +137,9 @@ void assign_layouts(Function& function, const Request& request, const GridPlan& 
   drop_dead(function);
   hoist(function);
   ir::walk(*function.body, [&](Op& op) {
-    if (const Scratch scratch = scratch_for(op, producer_of(function), grid.cluster); scratch.bytes)
+    if (const Scratch scratch =
+            scratch_for(op, request.target, producer_of(function), grid.cluster);
+        scratch.bytes)
       op.annotations.set(scratch);
   });
 }

@@ -13,6 +13,7 @@ void assign_resources(Function& function, const SharedMap& shared, const Registe
   });
   Team consumers = registers.consumers, producer = registers.producer;
   consumers.most_unrolled = producer.most_unrolled = most_unrolled(function);
+  if (consumers.alternates) consumers.scratch_bytes = shared.scratch_bytes;
   function.body->annotations.set(consumers);
   if (Block* block = producer_of(function)) block->annotations.set(producer);
 }

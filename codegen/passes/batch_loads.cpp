@@ -16,7 +16,9 @@ namespace {
 int registers_to_fill(const GridFacts& facts, const GridPlan& grid, int block_threads) {
   const int64_t threads = (int64_t{block_threads} << facts.total_bits) * grid.parts /
                           (int64_t{grid.pack[0]} * grid.pack[1] * grid.pack[2]);
-  return threads >= 1 << 17 ? 8 : threads >= 1 << 16 || block_threads > 512 ? 32 : 64;
+  return threads >= 1 << 17 && !grid.has_shares      ? 8
+         : threads >= 1 << 16 || block_threads > 512 ? 32
+                                                     : 64;
 }
 
 /// The ops of `loop` that can run ahead: the loads, and what they need.
@@ -99,13 +101,18 @@ void batch_loads(Function& function, const Request& request, const GridPlan& gri
       return;
     const DenseSet<const Op*> early = early_ops(loop, memory);
     int registers = 0;
-    for (const Op* op : early)
-      if (op->opcode == Opcode::tile_load) registers += registers_loaded(*op, memory, threads);
+    bool gathers = false;
+    for (const Op* op : early) {
+      if (op->opcode != Opcode::tile_load) continue;
+      registers += registers_loaded(*op, memory, threads);
+      gathers |= !MemoryOp(*op).has_scalar_indices();
+    }
     if (registers == 0) return;
     constexpr int most_trips = 16, most_ops = 400;
+    // A gather waits for its indices first, so a trip takes twice as long.
+    const int aim = registers_to_fill(request.facts.grid, grid, threads) << gathers;
     const int trips = static_cast<int>(std::bit_floor<unsigned>(
-        std::min({registers_to_fill(request.facts.grid, grid, threads) / registers, most_trips,
-                  most_ops / count_of(loop.body().ops), room})));
+        std::min({aim / registers, most_trips, most_ops / count_of(loop.body().ops), room})));
     if (trips < 2) return;
 
     remarks.add("the loop at {} loads {} trips at a time", location_text(loop.at), trips);

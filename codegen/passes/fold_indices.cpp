@@ -62,6 +62,26 @@ bool extend(ir::Window& window, int axis, ArrayRef<int64_t> weights) {
   return true;
 }
 
+/// A tile that a loop does not change, plus a scalar.
+struct Slid {
+  Value *tile, *by;
+};
+
+std::optional<Slid> as_slid(Builder& b, Value* index, const Block& loop, int depth = 6) {
+  if (!loop.contains(index->block())) return Slid{index, b.integer(i32, 0)};
+  const Op* op = index->def;
+  if (!op || depth == 0) return std::nullopt;
+  const bool adds = op->opcode == Opcode::add, moves = op->kind() == OpKind::rearrange;
+  const int side = adds && op->operands[0]->type.is_scalar();
+  if (!moves && !((adds || op->opcode == Opcode::sub) && op->operands[!side]->type.is_scalar()))
+    return std::nullopt;
+  if (op->operands[side]->type.is_scalar()) return std::nullopt;
+  std::optional<Slid> found = as_slid(b, op->operands[side], loop, depth - 1);
+  if (found && moves) found->tile = b.value(op->opcode, index->type, found->tile, op->attribute);
+  if (found && !moves) found->by = b.binary(op->opcode, found->by, op->operands[!side]);
+  return found;
+}
+
 } // namespace
 
 void fold_indices(Function& function) {
@@ -73,6 +93,11 @@ void fold_indices(Function& function) {
       Value*& index = op.operands[1 + axis];
       const Affine parts = take_apart(b, index, access.tile().bits());
       if (extend(window, axis, parts.weights)) index = parts.rest;
+      // With the scalar added last, what the tile adds to each address is worked out once.
+      if (const Op* loop = op.enclosing_loop();
+          loop && index->type.is_distributed() && index->type.dtype == i32)
+        if (const std::optional<Slid> slid = as_slid(b, index, loop->body()))
+          index = b.binary(Opcode::add, slid->tile, slid->by);
     }
     if (window != access.window())
       op.operands[0] = b.partition(access.view().value(), access.tile().shape, window);

@@ -284,12 +284,27 @@ private:
   const Uses uses_;
 };
 
+void mark_waits_after_work(const Block& block) {
+  // With two trips in view, the assembler finds work to fill the wait by itself.
+  const Pipelined* pipelined = block.parent ? block.parent->annotations.find<Pipelined>() : nullptr;
+  const bool is_unrolled = pipelined && pipelined->unrolled > 1;
+  bool has_worked = false;
+  for (Op* op : block.ops) {
+    if (op->opcode == Opcode::mma_wait && has_worked && !is_unrolled)
+      op->annotations.set(AfterWork{});
+    if (op->opcode == Opcode::mma_wait || op->opcode == Opcode::wgmma) has_worked = false;
+    has_worked |= op->kind() == OpKind::elementwise && op->result()->type.is_distributed();
+    for (const Block* region : op->regions) mark_waits_after_work(*region);
+  }
+}
+
 } // namespace
 
 void insert_waits(Function& function, Waits waits) {
   if (!ir::contains_op(*function.body, Opcode::mma)) return;
   const Inserter inserter(function, waits);
   drop_dead(function);
+  mark_waits_after_work(*function.body);
 }
 
 } // namespace tilejit::codegen

@@ -90,17 +90,19 @@ void for_own_tiles(Builder& b, Value* total, Value* first, Value* step, Value* r
 
 } // namespace
 
+Value* length_of(Builder& b, const GridPlan::Retiled& along, DType dtype) {
+  const ir::Input& which = along.length;
+  Value* length = b.function.find_input(which.kind, which.argument, which.axis);
+  return b.with_number(Opcode::mul, b.cast(length, dtype), along.scale);
+}
+
 Value* logical_blocks(Builder& b, const GridPlan& grid, int axis, DType dtype) {
-  const auto input = [&](const ir::Input& which) {
-    return b.cast(b.function.find_input(which.kind, which.argument, which.axis), dtype);
-  };
   const GridPlan::Retiled along =
       grid.retiled[axis].value_or(GridPlan::Retiled{{ir::Input::Kind::num_blocks, 0, axis}, 1, 1});
-  Value* blocks = b.with_number(
-      Opcode::cdiv, b.with_number(Opcode::mul, input(along.length), along.scale), along.extent);
-  return axis == 2 && grid.has_shares
-             ? b.binary(Opcode::mul, blocks, input({ir::Input::Kind::shares}))
-             : blocks;
+  Value* blocks = b.with_number(Opcode::cdiv, length_of(b, along, dtype), along.extent);
+  if (axis != 2 || !grid.has_shares) return blocks;
+  return b.binary(Opcode::mul, blocks,
+                  b.cast(b.function.find_input(ir::Input::Kind::shares, 0, 0), dtype));
 }
 
 std::array<Value*, 3> gather_block_ids(Function& function) {

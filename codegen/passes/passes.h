@@ -32,8 +32,12 @@ std::array<Value*, 3> gather_block_ids(Function& function);
 
 /// Gives free axes the extents that schedule/tiler.h has chosen.
 void retile(Function& function, const Tiling& tiling, GridPlan& grid);
+/// For each value that the main loop accumulates, where it has each axis of the grid, or -1.
+using PartialPlaces = SmallVector<std::array<int, 3>, 2>;
+PartialPlaces partial_places(const Function& function);
 /// Leaves one of the two kernels by which blocks share the main loop's trips.
-void share_trips(Function& function, const Request& request, GridPlan& grid);
+void share_trips(Function& function, const Request& request, const PartialPlaces& places,
+                 GridPlan& grid);
 
 /// Applies a mask that is made from indices only on the trips where it can hide something.
 void guard_masks(Function& function, Remarks& remarks);
@@ -71,6 +75,8 @@ bool can_walk_parts(Function& function, const Facts& facts);
 /// Packs and splits as schedule/regroup.h chooses.
 void regroup(Function& function, const Request& request, GridPlan& grid, Remarks& remarks);
 
+/// Has a maximum, and the sum of powers relative to it, cross a cluster as one pair.
+void merge_exchanges(Function& function, Remarks& remarks);
 /// Makes a cluster of each two blocks along `axis`, unless that is -1 or they have been regrouped.
 void pair_blocks(Function& function, int axis, GridPlan& grid);
 
@@ -107,6 +113,9 @@ enum class Waits : std::uint8_t {
 void insert_waits(Function& function, Waits waits);
 /// Writes the places of buffers and rings, and each team's registers, into the IR.
 void assign_resources(Function& function, const SharedMap& shared, const RegisterPlan& registers);
+/// Has warpgroups take turns on the tensor cores: with alternate tiles if the schedule says so, and
+/// else, if `within_loops`, with each trip's products.
+void take_turns(Function& function, bool within_loops, Remarks& remarks);
 /// Orders accesses to the same shared bytes or global elements by different threads.
 void insert_barriers(Function& function, const Facts& facts);
 /// Marks where a kernel that starts early waits for those before it.
@@ -117,6 +126,8 @@ void cut_into_sections(Function& function, Remarks& remarks);
 inline Value* is_positive(Builder& b, Value* count) {
   return b.binary(Opcode::lt, b.integer(count->type.dtype, 0), count);
 }
+/// The elements along an axis that has a new tile.
+Value* length_of(Builder& b, const GridPlan::Retiled& along, DType dtype);
 /// How many there are along an axis of the grid, before any are packed.
 Value* logical_blocks(Builder& b, const GridPlan& grid, int axis, DType dtype);
 

@@ -33,6 +33,8 @@ public:
         grid.retiled[i] = {{ir::Input::Kind::num_blocks, 0, i}, int(free.extent), axis.extent};
       } else {
         grid.retiled[i] = {free.limits[0], 1, axis.extent};
+        for (const auto& [load, extent] : free.sources)
+          if (tiling.has_whole_sources) load->annotations.set(Unpadded{extent.axis});
       }
     }
     ir::walk(*function.body, [&](const Op& op) {
@@ -104,6 +106,8 @@ private:
     if (&op == found_.loop && axes_.back().number == loop_axis) {
       Value* length = b.with_number(Opcode::mul, b.with_number(Opcode::max, op.control(), 0),
                                     axes_.back().free.extent);
+      if (!axes_.back().is_masked)
+        length = b.binary(Opcode::min, length, farthest_limit(b, length->type.dtype));
       op.operands.back() = b.with_number(Opcode::cdiv, length, axes_.back().extent);
     }
     if (MemoryOp::matches(op)) return visit_access(b, op);
@@ -114,6 +118,15 @@ private:
     for (Value*& operand : op.operands)
       if (is_stale(operand))
         operand = for_each_element(b, operand, op.result(), op.result()->type.shape);
+  }
+
+  /// Where the last of the loop's operands ends.
+  Value* farthest_limit(Builder& b, DType dtype) const {
+    Value* end = b.integer(dtype, 0);
+    for (const ir::Input& limit : axes_.back().free.limits)
+      end = b.binary(Opcode::max, end,
+                     b.cast(function_.find_input(limit.kind, limit.argument, limit.axis), dtype));
+    return end;
   }
 
   void move_bits(uint32_t& mask, const Value* tile) const {
@@ -182,7 +195,8 @@ private:
     for (Value*& operand : llvm::drop_begin(op.operands, 1 + count_of(steppers)))
       if (is_stale(operand)) operand = for_each_element(b, operand, &op, tile.shape);
     for (const Axis& axis : axes_)
-      if (access.writes() && axis.is_masked && axis.free.extent % axis.extent)
+      if (access.writes() && axis.is_masked && axis.number != loop_axis &&
+          axis.free.extent % axis.extent)
         add_mask(b, op, exists(b, axis, axis.free.place_in(&op), tile.shape));
   }
 

@@ -6,6 +6,7 @@
 // No block waits for another, and the order of combining is fixed.
 #include "analysis/associative.h"
 #include "analysis/free_axes.h"
+#include "analysis/products.h"
 #include "passes/passes.h"
 
 namespace tilejit::codegen {
@@ -15,10 +16,10 @@ using Kind = ir::Input::Kind;
 
 class Sharer {
 public:
-  Sharer(Function& function, const GridPlan& grid, int first_argument)
-      : function_(function), grid_(grid), first_argument_(first_argument), uses_(function),
-        loop_(*FreeAxes::main_loop(function)), partials_(partials_of(loop_, uses_)),
-        shares_(function.add_input({Kind::shares}, {i32})) {}
+  Sharer(Function& function, const GridPlan& grid, const PartialPlaces& places, int first_argument)
+      : function_(function), grid_(grid), places_(places), first_argument_(first_argument),
+        uses_(function), loop_(*FreeAxes::main_loop(function)),
+        partials_(partials_of(loop_, uses_)), shares_(function.add_input({Kind::shares}, {i32})) {}
 
   void keep_partial() {
     const std::vector<Op*> ops = std::exchange(function_.body->ops, {});
@@ -68,7 +69,10 @@ public:
       Value* id = b.value(Opcode::block_id, function_.find_input(Kind::num_blocks, 0, 2)->type, {},
                           ir::GridAxis{2});
       for (int i = 0; i < count_of(partials_); ++i) {
-        Value* initial = reduced(b, i, loop_.operands[i]);
+        // A reduction of nothing but the identity could still take a cluster.
+        Value* initial = starts_from_identity(b, i)
+                             ? identity(b, partials_[i], partials_[i].value->type)
+                             : reduced(b, i, loop_.operands[i]);
         partials_[i].value->replacement = combined(b, i, initial, total(b, i, id));
       }
       b.erase();
@@ -83,6 +87,14 @@ private:
                        type.shape);
   }
 
+  bool starts_from_identity(Builder& b, int i) const {
+    const Value* start = loop_.operands[i];
+    const auto known = look_through_rearranges(start).source->constant();
+    return known &&
+           known ==
+               look_through_rearranges(identity(b, partials_[i], start->type)).source->constant();
+  }
+
   Value* combined(Builder& b, int i, Value* x, Value* y) const {
     return b.elementwise(partials_[i].combiner.opcode, {x, y}, partials_[i].combiner.mode);
   }
@@ -95,26 +107,37 @@ private:
     return reduce ? b.clone(*reduce, map).result() : x;
   }
 
-  /// The partition and indices of `count` partials in a row, of one block.
+  /// The partition and indices of `count` partials in a row, of one block. Along an axis with a new
+  /// tile, the blocks' partials lie end to end. Those that lack the axis are all the same.
   Values address(Builder& b, int i, int64_t count, Value* id_2, Value* index) const {
     const Type& type = partials_[i].value->type;
-    Value* block = b.cast(id_2, i32);
-    for (const int axis : {1, 0}) {
-      Value* id = b.value(Opcode::block_id, id_2->type, {}, ir::GridAxis{axis});
-      block =
-          b.binary(Opcode::add, b.binary(Opcode::mul, block, logical_blocks(b, grid_, axis, i32)),
-                   b.cast(id, i32));
-    }
-
     const int argument = first_argument_ + i, rank = 2 + type.rank();
+    Values extents = {b.integer(i32, INT32_MAX), shares_}, indices(rank, b.integer(i32, 0));
+    for (const int64_t extent : type.shape) extents.push_back(b.integer(i32, padded(extent)));
+    indices[1] = index;
+    for (const int axis : {2, 1, 0}) {
+      Value* id = b.cast(
+          axis == 2 ? id_2 : b.value(Opcode::block_id, id_2->type, {}, ir::GridAxis{axis}), i32);
+      const int place = places_[i][axis];
+      if (const auto& along = grid_.retiled[axis]; !along) {
+        indices[0] =
+            b.binary(Opcode::add, id,
+                     b.binary(Opcode::mul, indices[0], logical_blocks(b, grid_, axis, i32)));
+      } else if (place >= 0) {
+        const int run = place == type.rank() - 1 ? Tiling::workspace_run : 1;
+        extents[2 + place] = b.with_number(
+            Opcode::mul, b.with_number(Opcode::cdiv, length_of(b, *along, i32), run), run);
+        indices[2 + place] = id;
+      }
+    }
+    Values strides(rank, b.integer(i32, 1));
+    for (int axis = rank - 1; axis > 0; --axis)
+      strides[axis - 1] = b.binary(Opcode::mul, strides[axis], extents[axis]);
     Value* pointer =
         function_.add_input({Kind::pointer, argument}, {type.dtype, {}, Type::Kind::pointer});
-    Values parts = {b.value(Opcode::assume_div_by, pointer->type, pointer, ir::Divisor{16}),
-                    b.integer(i32, INT32_MAX), shares_};
-    for (const int64_t extent : type.shape) parts.push_back(b.integer(i32, padded(extent)));
-    parts.append({b.with_number(Opcode::mul, shares_, type.size()), b.integer(i32, type.size())});
-    for (int axis = 0; axis < type.rank(); ++axis)
-      parts.push_back(b.integer(i32, int64_t{1} << type.first_bit(axis)));
+    Values parts = {b.value(Opcode::assume_div_by, pointer->type, pointer, ir::Divisor{16})};
+    parts.append(extents);
+    parts.append(strides);
     Value* view =
         b.value(Opcode::make_tensor_view, {type.dtype, Dims(rank, -1), Type::Kind::tensor_view},
                 parts, ir::Parameter{argument});
@@ -125,9 +148,8 @@ private:
     for (int axis = rank - 1; axis >= 0; --axis)
       for (int64_t distance = 1; distance < shape[axis]; distance *= 2)
         window.moves.push_back({axis, distance});
-    Values operands = {b.partition(view, shape, window), block, index};
-    operands.resize(1 + rank, b.integer(i32, 0));
-    return operands;
+    indices.insert(indices.begin(), b.partition(view, shape, window));
+    return indices;
   }
 
   /// Small partials are loaded many at a time.
@@ -150,6 +172,7 @@ private:
 
   Function& function_;
   const GridPlan& grid_;
+  const PartialPlaces& places_;
   int first_argument_;
   const Uses uses_;
   Op& loop_;
@@ -159,10 +182,24 @@ private:
 
 } // namespace
 
-void share_trips(Function& function, const Request& request, GridPlan& grid) {
+PartialPlaces partial_places(const Function& function) {
+  const Uses uses(function);
+  const FreeAxes free(function, uses);
+  PartialPlaces places;
+  for (const Partial& partial : partials_of(*free.loop, uses)) {
+    places.emplace_back();
+    for (int axis = 0; axis < 3; ++axis)
+      places.back()[axis] = free.axes[axis].place_in(partial.value);
+  }
+  return places;
+}
+
+void share_trips(Function& function, const Request& request, const PartialPlaces& places,
+                 GridPlan& grid) {
   if (request.tiling.phase == Tiling::Phase::whole) return;
   const int arguments = count_of(request.facts.arguments);
-  Sharer sharer(function, grid, arguments - count_of(FreeAxes::main_loop(function)->results));
+  Sharer sharer(function, grid, places,
+                arguments - count_of(FreeAxes::main_loop(function)->results));
   request.tiling.phase == Tiling::Phase::partial ? sharer.keep_partial() : sharer.keep_combine();
   grid.has_shares = request.tiling.phase == Tiling::Phase::partial;
   drop_dead(function);

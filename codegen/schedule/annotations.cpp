@@ -25,6 +25,8 @@ void Team::fields(ir::Fields& field) {
   field("registers", registers);
   field("blocks_per_sm", blocks_per_sm);
   field("most_unrolled", most_unrolled);
+  field("alternates", alternates);
+  field("scratch_bytes", scratch_bytes);
 }
 
 void Access::fields(ir::Fields& field) {
@@ -37,6 +39,12 @@ void Access::fields(ir::Fields& field) {
   field("aligned_axes", aligned_axes);
   field("dense_axes", dense_axes);
   field("limit", limit);
+}
+
+TensorMapPlan Boxes::last_map() const {
+  TensorMapPlan last = map;
+  last.remainder = trimmed;
+  return last;
 }
 
 LinearMap Boxes::corners() const {
@@ -72,6 +80,8 @@ void Boxes::fields(ir::Fields& field) {
   field("first", first);
   field("multicasts", multicasts);
   field("slots", slots);
+  field("trimmed", trimmed);
+  field("shrinks", shrinks);
 }
 
 void Product::fields(ir::Fields& field) {
@@ -109,9 +119,9 @@ void Pipelined::fields(ir::Fields& field) {
 }
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
-  return kinds<Layout, SharedLayout, Team, Access, Boxes, Product, Scratch, Ring, Pipelined,
-               Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager,
-               ir::CacheHint>;
+  return kinds<Layout, SharedLayout, Team, Access, Unpadded, Boxes, Product, Scratch, Ring,
+               Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager,
+               AfterWork, ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {
@@ -132,7 +142,7 @@ Block& consumers_of(const Function& function) {
 
 int threads_launched(const Function& function) {
   const Block* producer = producer_of(function);
-  return team_of(*function.body).threads +
+  return team_of(*function.body).all_threads() +
          (producer ? team_of(*producer).threads + team_of(*producer).idle : 0);
 }
 

@@ -19,7 +19,12 @@ struct Team {
   /// The assembler may use all the registers that leave room for this many; 0 lets it choose.
   int blocks_per_sm = 0;
   int most_unrolled = 0; ///< tiles with more elements a thread get real loops
+  /// Two teams of consumers take alternate tiles. Each has `scratch_bytes` of its own.
+  bool alternates = false;
+  int scratch_bytes = 0;
+
   int thread_bits() const { return log2_of(padded(threads)); }
+  int all_threads() const { return threads * (1 + alternates); }
   void fields(ir::Fields& field);
 };
 
@@ -40,6 +45,13 @@ struct Access {
   void fields(ir::Fields& field);
 };
 
+/// On a load: what it gives past the end of this axis of its view reaches no result.
+struct Unpadded {
+  static constexpr char name[] = "unpadded";
+  int axis = 0;
+  void fields(ir::Fields& field) { field("axis", axis); }
+};
+
 /// On a copy, store or atomic sum that TMA does.
 struct Boxes {
   static constexpr char name[] = "boxes";
@@ -50,6 +62,12 @@ struct Boxes {
   bool multicasts = false; ///< the two blocks of a cluster take turns to fetch it for both
   int slots = 1;           ///< the boxes that each warp of a store can have on their way out
 
+  /// TMA takes several times as long to pad as to fetch. Along this one of the map's axes, boxes
+  /// past the end are left out, and if it is their outermost, the last one `shrinks`.
+  int trimmed = -1;
+  bool shrinks = false;
+
+  TensorMapPlan last_map() const;
   /// From a box's number to the index of its first element.
   LinearMap corners() const;
   /// The indices of the first elements of the boxes that are live.
@@ -139,6 +157,11 @@ struct AwaitsEarlier : Flag {
 /// A to_fragments that must happen where it stands, to free the registers of its operand.
 struct Eager : Flag {
   static constexpr char name[] = "eager";
+};
+
+/// An mma_wait that the assembler must leave below the arithmetic that runs beside its product.
+struct AfterWork : Flag {
+  static constexpr char name[] = "after_work";
 };
 
 /// All of them, for the parser.

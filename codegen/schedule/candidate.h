@@ -29,6 +29,8 @@ struct Candidate {
   /// Lays tiles out for four, and starts no threads for the last, whose elements must all be dead.
   bool three_warpgroups = false;
 
+  /// Two warpgroups take alternate tiles, where the tiling asks for that.
+  bool may_alternate = true;
   Overlap overlap = Overlap::as_written;
   /// Two trips in one, so that each has registers and buffers of its own.
   bool unrolls = false;

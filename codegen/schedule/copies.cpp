@@ -41,6 +41,17 @@ bool is_only_rounded(const Survey& survey, const Value* value) {
          });
 }
 
+void trim(Boxes& boxes, const MemoryOp& load) {
+  const Unpadded* unpadded = load.op.annotations.find<Unpadded>();
+  if (!unpadded || boxes.map.sliced) return;
+  const int side =
+      static_cast<int>(llvm::find(boxes.map.axes, unpadded->axis) - boxes.map.axes.begin());
+  boxes.trimmed = side;
+  boxes.shrinks =
+      side > 0 && load.window().steps[unpadded->axis] % boxes.map.box[side] == 0 &&
+      llvm::all_of(llvm::drop_begin(boxes.map.box, side + 1), [](int n) { return n == 1; });
+}
+
 Copy plan_copy(const Survey& survey, Copy copy) {
   const MemoryOp load(*copy.load);
   const Addressing addressing = survey.memory.addressing(load);
@@ -67,6 +78,7 @@ Copy plan_copy(const Survey& survey, Copy copy) {
   if (!boxes.obstacle.empty()) return copy;
   copy.engine = CopyEngine::tma;
   copy.boxes = boxes.boxes;
+  trim(*copy.boxes, load);
   copy.boxes->map.rounds_to_tf32 = is_only_rounded(survey, load.op.result());
   return copy;
 }

@@ -302,6 +302,8 @@ Estimate estimate(const Function& function, const Request& request, const Regist
   const double issuing = walk.issue * registers.consumers.threads / warpgroup_size;
   const double busiest =
       norm(8, {issuing, walk.tensor_cores, walk.shared_memory, walk.loads, fetching / resident});
+  found.is_balanced =
+      resident < 2 && issuing > 1.07 * walk.tensor_cores && issuing < 1.35 * walk.tensor_cores;
   const int excess = std::max(registers.least - registers.available, 0);
   found.spills = excess > 0;
   found.cycles =

@@ -20,6 +20,8 @@ struct Estimate {
   bool waits_for_loads = false;
   /// Whether a loop's ring has so few stages that a late fill stalls the loop.
   bool has_shallow_ring = false;
+  /// Whether a block has an SM to itself, and about as much to do for threads as for tensor cores.
+  bool is_balanced = false;
 };
 
 Estimate estimate(const Function& function, const Request& request, const RegisterPlan& registers,

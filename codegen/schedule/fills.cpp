@@ -75,8 +75,9 @@ private:
   }
 
   bool is_worth_staging(const Op& load) const {
+    // An epilogue that waited for a stage would keep the other team from its turn.
     return load.enclosing_loop() || first_.count(load.result()) ||
-           load.result()->type.bytes() >= worth_a_stage;
+           (load.result()->type.bytes() >= worth_a_stage && !survey_.alternates());
   }
 
   const char* obstacle(const MemoryOp& load) const {
@@ -84,6 +85,9 @@ private:
     if (!survey_.memory.is_read_only(load)) return "the kernel writes to memory that it may read";
     if (!survey_.target.has_cp_async()) return "the target has no asynchronous copies";
     if (survey_.options.warps > most_warps) return "so many warps leave no room for a producer";
+    if (schedule_.grid.paired_axis < 0 && schedule_.grid.pack != GridPlan().pack &&
+        !survey_.options.stages && survey_.facts.grid.total_bits >= 13)
+      return "small products keep memory busy by their number";
     if (is_steered_by(load.op, beyond_))
       return "a loop or branch around it depends on a product, a large tile or written memory";
     if (beyond_.contains(load.partition()) ||

@@ -172,6 +172,10 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
   const Layout given = layout_of(&access.op, block), preferred = preferred_.lookup(&access.op);
   if (access.op.opcode == Opcode::copy_async) return in(preferred);
   const int64_t size = access.tile().size();
+  // Every warp would walk the same far-apart elements, and each takes a line of the L1.
+  if (!multiplies_ && !access.writes() && !found.contiguous_bits && access.has_scalar_indices() &&
+      given.size() >= 8 * preferred.size() && given.lanes().reach() && !access.op.enclosing_loop())
+    return in(preferred);
   if (size <= team_of(block).threads || (size * 8 <= largest_ && !access.writes()))
     return in(given);
   if (!access.writes() && holds_whole_vectors(found, given, size_of(access.tile().dtype)))
@@ -180,6 +184,10 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
   if (const Layout wider = with_whole_vectors(found, given);
       multiplies_ && swaps_lanes_with_registers(given, wider))
     return in(wider);
+  // stmatrix makes a large result into whole vectors for less than its narrow stores would cost.
+  if (multiplies_ && access.writes() && target_.has_stmatrix() && found.vector_bits == 3 &&
+      given.size() >= 64 && given.leading_in_registers(found.order) < 3)
+    return in(preferred);
   return in(coalesces_poorly(found, given, preferred, size_of(access.tile().dtype)) ? preferred
                                                                                     : given);
 }

@@ -4,7 +4,7 @@
 
 namespace tilejit::codegen {
 
-/// Greedily: each turn takes the shade that gains most for each kernel that it costs.
+/// Greedily: each turn takes the shade that gains most.
 ArrayRef<Shade> Palette::fixed(function_ref<std::vector<Times>()> sample) {
   if (!fixed_.empty()) return fixed_;
   const std::vector<Times> samples = sample();
@@ -20,19 +20,19 @@ ArrayRef<Shade> Palette::fixed(function_ref<std::vector<Times>()> sample) {
     for (const auto& time : ArrayRef<Times::value_type>(times).take_front(close_ones))
       if (!llvm::is_contained(offered, time.first)) offered.push_back(time.first);
 
-  for (int left = most_fixed; left > 0;) {
+  while (count_of(fixed_) < most_fixed) {
     const Shade* best = nullptr;
     double most_gain = 0;
     for (const Shade& shade : offered) {
       double gain = 0;
       for (auto [loss, times] : llvm::zip(losses, samples))
-        gain += std::max(loss - loss_with(shade, times), 0.0) / shade.kernels();
-      if (gain > most_gain && shade.kernels() <= left) best = &shade, most_gain = gain;
+        gain += std::max(loss - loss_with(shade, times), 0.0);
+      if (gain > most_gain) best = &shade, most_gain = gain;
     }
     if (!best) break;
     for (auto [loss, times] : llvm::zip(losses, samples))
       loss = std::min(loss, loss_with(*best, times));
-    left -= fixed_.emplace_back(*best).kernels();
+    fixed_.push_back(*best);
   }
   return fixed_;
 }

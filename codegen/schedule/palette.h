@@ -15,15 +15,15 @@ namespace tilejit::codegen {
 struct Shade {
   ForAxes<int> extents;
   int paired_axis;
-  bool has_shares, has_many_rounds;
+  bool alternates, has_shares, has_many_rounds;
 
-  int kernels() const { return 1 + has_shares; }
   bool operator==(const Shade&) const = default;
 };
 
 class Palette {
 public:
-  static constexpr int most_fixed = 9, most_extra = 3;
+  /// One more kernel combines the partial results of any that has shares.
+  static constexpr int most_fixed = 8, most_extra = 3;
 
   /// For one number of rows, the cycles that each shade takes.
   using Times = std::vector<std::pair<Shade, double>>;

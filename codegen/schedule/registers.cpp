@@ -110,7 +110,7 @@ int producer_wants(const Block& producer) {
   const bool holds_tiles = ir::contains_op(producer, [](const Op& op) {
     return !op.results.empty() && op.results[0]->type.is_distributed();
   });
-  return holds_tiles ? 104 : 56;
+  return holds_tiles ? 120 : 56;
 }
 
 } // namespace
@@ -149,13 +149,14 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
   }
 
   plan.needed = std::max(plan.needed, plan.least);
-  const int threads = plan.consumers.threads;
+  const int threads = plan.consumers.all_threads();
   plan.launched = threads + plan.producer.threads;
   const int groups = static_cast<int>(round_up(plan.launched, warpgroup_size)),
             even = initial_registers(groups);
   plan.available = initial_registers(plan.launched * blocks_per_sm);
   if (blocks_per_sm > 1) {
-    plan.least = plan.needed += ir::contains_op(consumers, Opcode::wgmma) ? 4 : 12;
+    if (!ir::contains_op(consumers, Opcode::wgmma))
+      plan.least = (plan.needed + plan.least) / 2 + 12;
     plan.consumers.blocks_per_sm = blocks_per_sm;
     return plan;
   }

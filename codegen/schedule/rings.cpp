@@ -63,12 +63,18 @@ private:
                                                 other << type.first_bit(last - 1 + position));
   }
 
-  /// TMA and wgmma leave out what is dead, where threads would not.
+  /// Copies and wgmma leave out what is dead, where threads would not.
   int dead_bytes(const Copy& copy) const {
     const Type& type = copy.load->result()->type;
-    if (!copy.boxes || !type.has_dead() || is_read_by_threads(copy.load->result())) return 0;
-    int64_t end = 0;
-    for (const uint32_t corner : copy.boxes->live_corners(type))
+    if (copy.engine == CopyEngine::stores || !type.has_dead() ||
+        is_read_by_threads(copy.load->result()))
+      return 0;
+    uint32_t last = 0;
+    for (int axis = 0; axis < type.rank(); ++axis)
+      last |= (type.shape[axis] - 1) << type.first_bit(axis);
+    int64_t end = copy.layout.plain(last) + 1;
+    for (const uint32_t corner :
+         copy.boxes ? copy.boxes->live_corners(type) : SmallVector<uint32_t>())
       end = std::max<int64_t>(end, copy.layout.plain(corner) + copy.boxes->bytes_each(type.dtype));
     for (const LoadedOperand& operand : survey_.operands_from(*copy.load))
       end = std::max(end, last_read(*operand.product, operand.position) + 1);

@@ -57,6 +57,7 @@ struct ProductPlan {
 
 struct Schedule {
   int threads = 0, producer_threads = 0;
+  bool alternates = false; ///< two teams of `threads` take tiles in turn
   std::vector<Ring> rings;
   std::vector<Fill> fills;
   DenseMap<const Op*, std::string> unstaged; ///< loads, and why

@@ -23,7 +23,7 @@ public:
     for (const Value* operand : product_operands(*function.body)) {
       uses_tensor_cores_ |= request.target.has_tensor_cores(operand->type.dtype);
       computes_operands_ |= !look_through_rearranges(operand).source->defined_by(Opcode::tile_load);
-      has_192_rows_ |= request.target.has_wgmma(operand->type.dtype) && !request.options.warps &&
+      has_192_rows_ |= request.target.has_wgmma(operand->type.dtype) &&
                        llvm::any_of(operand->type.shape,
                                     [](int64_t extent) { return round_up(extent, 64) == 192; });
       may_need_turning_ |=
@@ -32,7 +32,22 @@ public:
   }
 
   Winner run() {
-    Scored start = fitted();
+    const Scored best = best_from({});
+    // One warpgroup may lack the registers for a whole tile.
+    return alternates(best) && best.estimate.spills ? best_from({.may_alternate = false}) : best;
+  }
+
+private:
+  struct Scored : Winner {
+    Estimate estimate;
+  };
+
+  bool alternates(const Scored& scored) const {
+    return request_.tiling.alternates && scored.candidate.may_alternate;
+  }
+
+  Scored best_from(const Candidate& first) {
+    Scored start = fitted(first);
     Scored best = refined(start);
     if (uses_tensor_cores_ && tries_left_ > 0) {
       start.candidate.exchanges = true;
@@ -48,20 +63,14 @@ public:
     return best;
   }
 
-private:
-  struct Scored : Winner {
-    Estimate estimate;
-  };
-
   Scored scored(const Candidate& c) {
     --tries_left_;
     return {{c}, evaluate_(c)};
   }
 
   /// Gives up what takes shared memory, until there is enough.
-  Scored fitted() {
-    Scored best = scored({});
-    Candidate smaller;
+  Scored fitted(Candidate smaller) {
+    Scored best = scored(smaller);
     const auto give_up = [&](auto& choice, auto value) {
       choice = value;
       if (!best.estimate.lacks_shared_memory) return;
@@ -91,15 +100,15 @@ private:
   Scored refined(Scored best) {
     if (uses_tensor_cores_ && may_need_turning_)
       consider(best, [](Candidate& c) { c.turns_operands = true; });
-    if (uses_tensor_cores_ && has_192_rows_)
+    const bool chooses_threads = !request_.options.warps && !alternates(best);
+    if (uses_tensor_cores_ && has_192_rows_ && chooses_threads)
       consider(best, [](Candidate& c) { c.three_warpgroups = true; });
     if (uses_tensor_cores_ && computes_operands_) {
       consider(best, [](Candidate& c) { c.splits_rows = true; });
       for (const auto registers : {Candidate::Registers::left, Candidate::Registers::chained})
         consider(best, [&](Candidate& c) { c.in_registers = registers; });
     }
-    if (!request_.options.warps &&
-        (best.estimate.spills || (uses_tensor_cores_ && computes_operands_)))
+    if (chooses_threads && (best.estimate.spills || (uses_tensor_cores_ && computes_operands_)))
       consider(best, [](Candidate& c) { c.doubles_threads = true; });
     if (!request_.options.regroup) {
       best.why_no_overlap = "regrouping is off";
@@ -108,7 +117,8 @@ private:
     if (best.estimate.waits_for_loads && request_.options.stages != 1)
       consider(best, [](Candidate& c) { c.overlap = Overlap::early_loads; });
     if (!best.estimate.stalled_products.empty()) overlap_products(best);
-    if (int64_t{2} << request_.facts.grid.total_bits <= request_.target.sms) return best;
+    if (alternates(best) || int64_t{2} << request_.facts.grid.total_bits <= request_.target.sms)
+      return best;
     const bool was_overlapped = best.candidate.overlap != Overlap::as_written;
     consider(best, [](Candidate& c) { c.blocks_per_sm = 2; });
     // A second block fills the same gaps as overlap does, and needs fewer registers for it.
@@ -124,9 +134,9 @@ private:
   void overlap_products(Scored& best) {
     const size_t stalls = best.estimate.stalled_products.size();
     const char* why_not = best.why_no_overlap;
-    constexpr std::pair<Overlap, bool> orders[] = {{Overlap::products_first, false},
+    constexpr std::pair<Overlap, bool> orders[] = {{Overlap::as_written, true},
+                                                   {Overlap::products_first, false},
                                                    {Overlap::late_products, false},
-                                                   {Overlap::as_written, true},
                                                    {Overlap::late_results, true}};
     for (const auto& order : orders) {
       const std::optional<Estimate> tried =

@@ -150,11 +150,7 @@ int trips_ahead(const Function& function, const Request& request, ArrayRef<RingD
   const int64_t blocks = int64_t{4} << request.facts.grid.total_bits;
   const int bytes = request.target.shared_per_block /
                     static_cast<int>(std::min<int64_t>(cdiv(blocks, 2 * request.target.sms), 6));
-  // A great batch of small products does better with more blocks on an SM than with more stages.
-  const bool is_batch = blocks >= 1 << 15 && ir::contains_op(*function.body, [](const Op& op) {
-                          return op.opcode == Opcode::mma && op.result()->type.rank() > 2;
-                        });
-  const int least = ir::contains_op(*function.body, Opcode::wgmma) ? 6 : is_batch ? 2 : 4;
+  const int least = ir::contains_op(*function.body, Opcode::wgmma) ? 6 : 4;
   constexpr int most = 16;
   return std::clamp((bytes - taken - 2 * request.target.shared_reserved()) / trip_bytes, least,
                     most);
@@ -162,7 +158,7 @@ int trips_ahead(const Function& function, const Request& request, ArrayRef<RingD
 
 } // namespace
 
-Scratch scratch_for(const Op& op, bool beside_rings, int cluster) {
+Scratch scratch_for(const Op& op, const Target& target, bool beside_rings, int cluster) {
   if (op.operands.empty() || op.results.empty() || op.operands[0]->type.kind != Type::Kind::tile)
     return {};
   const int budget = beside_rings ? 16384 : 32768;
@@ -184,7 +180,9 @@ Scratch scratch_for(const Op& op, bool beside_rings, int cluster) {
     if (!op.annotations.has<FromOwners>() &&
         (register_map(layout, wanted) || swaps_lanes_with_registers(layout, wanted)))
       return {};
-    return {.bytes = tile_bytes, .offsets = exchange_layout(layout, wanted, element_bytes, budget)};
+    return {.bytes = tile_bytes,
+            .offsets =
+                exchange_layout(layout, wanted, element_bytes, budget, target.has_stmatrix())};
   }
   case Opcode::take: {
     LinearMap offsets = LinearMap::identity(type.bits());
@@ -213,7 +211,11 @@ SharedMap map_shared_memory(const Function& function, const Request& request, in
   if (rings.empty()) return map;
 
   constexpr int barrier_bytes = 16, most_stages = 16;
-  const int start = aligned(map.bytes), asked = request.options.stages;
+  const bool alternates = team_of(*function.body).alternates;
+  map.scratch_bytes = aligned(map.bytes);
+  // After its barriers, a ring has room for the teams to leave each other their place in it.
+  const int place_bytes = alternates ? barrier_bytes : 0;
+  const int start = map.scratch_bytes * (1 + alternates), asked = request.options.stages;
   const int trips = asked ? asked : trips_ahead(function, request, rings, start);
   const bool has_loops =
       llvm::any_of(rings, [](const RingDemand& ring) { return ring.is_in_loop; });
@@ -225,7 +227,7 @@ SharedMap map_shared_memory(const Function& function, const Request& request, in
                                   : std::min(trips, 2) * ring.fills;
     if (!asked) ring.wanted = std::min(ring.wanted, most_stages);
     ring.ring.stages = std::max(ring.held, asked && ring.is_in_loop ? ring.wanted : 1);
-    total += ring.ring.stages * (ring.ring.stage_bytes + barrier_bytes);
+    total += ring.ring.stages * (ring.ring.stage_bytes + barrier_bytes) + place_bytes;
   }
   // Each further stage goes to the ring that is the fewest trips deep.
   for (;;) {
@@ -245,7 +247,8 @@ SharedMap map_shared_memory(const Function& function, const Request& request, in
     ring.ring.offset =
         std::exchange(map.bytes, map.bytes + ring.ring.stages * ring.ring.stage_bytes);
   for (RingDemand& ring : rings) {
-    ring.ring.barriers = std::exchange(map.bytes, map.bytes + ring.ring.stages * barrier_bytes);
+    ring.ring.barriers =
+        std::exchange(map.bytes, map.bytes + ring.ring.stages * barrier_bytes + place_bytes);
     map.rings[ring.op] = {ring.ring, ring.held};
   }
   return map;

@@ -8,10 +8,11 @@
 namespace tilejit::codegen {
 
 /// What an op needs in order to move elements between threads; no bytes if it needs none.
-Scratch scratch_for(const Op& op, bool beside_rings, int cluster);
+Scratch scratch_for(const Op& op, const Target& target, bool beside_rings, int cluster);
 
 struct SharedMap {
   DenseMap<const Op*, int> scratch_offsets;
+  int scratch_bytes = 0; ///< of one team
   struct Placed {
     Ring ring;
     int held; ///< the stages that the consumers hold at once; the producer works on the others

@@ -254,10 +254,11 @@ find_overhang(const Function& function, const SplitChooser& chooser, const Memor
     lowest = move;
     parts /= 2;
   }
-  // It costs each block a division, which is not worth it for short tiles.
+  // It costs each block a division, which is not worth it for short tiles that may be whole.
   constexpr int64_t long_tile = 4096;
   if (!lowest.distance || !write.view().is_whole_argument() ||
-      write.window().span(lowest.axis) < long_tile || memory.may_straddle_start(write, lowest.axis))
+      (write.window().span(lowest.axis) < long_tile && !write.tile().has_dead()) ||
+      memory.may_straddle_start(write, lowest.axis))
     return std::nullopt;
   return GridPlan::Overhang{
       {ir::Input::Kind::extent, write.view().argument(), lowest.axis}, lowest.distance, parts};

@@ -21,6 +21,8 @@ struct Survey : Request {
   /// The operands that `load` is, in program order.
   ArrayRef<LoadedOperand> operands_from(const Op& load) const;
 
+  bool alternates() const { return tiling.alternates && candidate.may_alternate; }
+
   const Function& function;
   Candidate candidate;
   MemoryAnalysis memory;

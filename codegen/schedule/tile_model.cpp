@@ -8,15 +8,26 @@
 namespace tilejit::codegen {
 namespace {
 
-// In cycles, and bytes a cycle for one SM. They were fitted to an H100's times for many tiles on
-// random shapes.
-constexpr double a_trip = 40, a_tile = 500, a_kernel = 3200, a_share = 130, a_pair = 500,
-                 a_box = 70;
-constexpr double store_rate = 30, streaming_rate = 30;
+// These were fitted to an H100's times for many tiles on random shapes. The first are cycles.
+constexpr double a_trip = 41, a_tile = 300, a_turn = 170, a_kernel = 4100, a_share = 63,
+                 a_pair = 360;
+constexpr double a_box = 46, a_dead_line = 1.4, shortest_paired_trip = 230,
+                 shortest_turned_step = 30;
+/// Bytes a cycle, for one SM.
+constexpr double store_rate = 36, streaming_rate = 16;
 /// Partial results go out and come back at this part of the rate of loads.
-constexpr double partial_rate = 0.2;
-/// Beyond this many sums, registers are short, and so are the ring and the store's buffer.
-constexpr double roomy_tile = 128 * 256;
+constexpr double partial_rate = 0.091;
+/// Of a load's time at the target's rate: the least, and the L2's share when idle and when crowded.
+constexpr double arriving_part = 0.56, idle_part = 0.44, crowded_part = 0.61;
+/// What the L2 is spared by multicast, and by merging requests for the same line.
+constexpr double multicast_gain = 1.7, merged_crowding = 0.76;
+/// How much longer some things take: rows that straddle lines, or are shorter than one; products
+/// and stores of uneven extents; the store of a tile that leaves few registers; and one
+/// warpgroup's.
+constexpr double if_straddling = 1.6, if_short = 1.11, if_uneven = 1.08, if_uneven_store = 1.6,
+                 if_huge_store = 1.2, if_alone = 1.2;
+/// Memory gives its most only when this part of the SMs ask, and loses this for each that does not.
+constexpr double enough_sms = 0.93, loss_by_sms = 0.24;
 /// mma.sync starts each trip with its first operands still to read.
 constexpr double a_synchronous_trip = 120;
 
@@ -27,6 +38,8 @@ double overlapped(double a, double b) {
 
 /// The same, where one runs far ahead of the other.
 double decoupled(double a, double b) { return std::sqrt(overlapped(a * a, b * b)); }
+
+bool is_uneven(int64_t extent) { return extent % 64 && !is_power_of_two(extent); }
 
 double real(int64_t count) { return static_cast<double>(count); }
 
@@ -101,9 +114,10 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
       const Rearranged operand = look_through_rearranges(op.operands[i]);
       const Op* load = operand.source->defined_by(Opcode::tile_load);
       const Type& type = op.operands[i]->type;
-      products_.back().is_computed[i] = !load && sum.is_in_loop && type.dtype != tf32 &&
-                                        operand.source->def &&
-                                        operand.source->def->is_inside(*free.loop);
+      const bool is_fresh =
+          sum.is_in_loop && operand.source->def && operand.source->def->is_inside(*free.loop);
+      products_.back().is_invariant[i] = !is_fresh;
+      products_.back().is_computed[i] = !load && is_fresh && type.dtype != tf32;
       products_.back().lies_across[i] =
           load && operand.source->type.bits() &&
           operand.to_source.inputs_reaching(memory.addressing(MemoryOp(*load)).order[0]) &
@@ -155,9 +169,32 @@ uint64_t TileModel::straddling(function_ref<ir::Bits(const ir::Input&)> input) c
   return arguments;
 }
 
-int64_t TileModel::partial_size(int partial, const Cut& cut) const {
+uint64_t TileModel::whatever_the_rows(uint64_t straddling) const {
+  for (const Tile& access : llvm::concat<const Tile>(loads_, stores_))
+    if (access.pitch && access.contiguous_side >= 0 &&
+        access.sides[access.contiguous_side].axis == row_axis())
+      straddling &= ~(uint64_t{1} << access.pitch->argument);
+  return straddling;
+}
+
+bool TileModel::may_alternate(const Cut& cut) const {
+  constexpr double most_sums = 128 * 192 * 4;
+  double sums = 0;
+  for (const Tile& sum : accumulators_) sums += sum.in(cut);
+  // A loop that works on each trip's results needs two warpgroups at a time.
+  if (llvm::any_of(accumulators_, [](const Tile& sum) { return sum.is_in_loop; })) return false;
+  return uses_wgmma() && !has_narrow_stores_ &&
+         sums <= (accumulators_.size() == 1 ? most_sums : most_sums * 2 / 3) &&
+         llvm::all_of(products_, [&](const Product& p) {
+           return p.is_in_loop && !p.is_computed[0] && !p.is_computed[1] &&
+                  (p.m.in(cut) % 64 == 0 || p.n.in(cut) % 64 == 0);
+         });
+}
+
+int64_t TileModel::partial_size(int partial, const ForAxes<int64_t>& lengths) const {
   int64_t size = 1;
-  for (const Side& side : partials_[partial].sides) size *= padded(side.in(cut));
+  for (const Side& side : partials_[partial].sides)
+    size *= side.axis < 0 ? padded(side.fixed) : lengths[side.axis];
   return size;
 }
 
@@ -170,15 +207,15 @@ double TileModel::fetched(const Tile& load, const Cut& cut) const {
 }
 
 /// The L2 takes as long over part of a line as over all of it.
-double TileModel::lines(const Tile& load, const Cut& cut) const {
-  if (load.contiguous_side < 0) return load.in(cut) / line_bytes;
+TileModel::Lines TileModel::lines(const Tile& load, const Cut& cut) const {
+  if (load.contiguous_side < 0) return {load.in(cut) / line_bytes, 0, 0};
   const double row = real(load.sides[load.contiguous_side].in(cut)) * load.weight;
-  const double whole = std::ceil(row / line_bytes);
+  const double whole = std::ceil(row / line_bytes), all = load.in(cut) / row * whole;
   const bool straddles = load.straddles(cut) || (whole > 1 && whole * line_bytes > row);
-  double rows = load.in(cut) / row;
+  double live = all;
   for (const Side& side : load.sides)
-    if (side.axis >= 0 && side.axis != loop_axis) rows *= cut.filled[side.axis];
-  return rows * whole * (straddles ? 1.8 : 1);
+    if (side.axis >= 0 && side.axis != loop_axis) live *= cut.filled[side.axis];
+  return {live * (straddles ? if_straddling : 1), all - live, whole};
 }
 
 double TileModel::stage_bytes(const Cut& cut) const {
@@ -188,7 +225,7 @@ double TileModel::stage_bytes(const Cut& cut) const {
 }
 
 bool TileModel::fits(const Cut& cut) const {
-  double sums = 0, operands = 0;
+  double sums = 0, operands = 0, in_registers = 0;
   int matrices = 0;
   for (const Tile& sum : accumulators_)
     if (llvm::count_if(sum.sides, [&](const Side& side) { return side.in(cut) > 1; }) > 1)
@@ -197,22 +234,29 @@ bool TileModel::fits(const Cut& cut) const {
     const int64_t m = product.m.in(cut), n = product.n.in(cut);
     if (!is_power_of_two(m) && !is_power_of_two(n) && product.m.axis >= 0 && product.n.axis >= 0)
       return false;
-    // What is not fetched anew on each trip stays in shared memory.
-    for (const Side& side : {product.m, product.n})
-      if (!product.is_in_loop || (product.k.axis < 0 && side.axis >= 0))
-        operands += product.batches * real(side.in(cut)*product.k.in(cut)*size_of(product.dtype));
+    double made = 0;
+    for (const int i : {0, 1}) {
+      const double bytes =
+          product.batches * real((i ? n : m) * product.k.in(cut)*size_of(product.dtype));
+      // What is not fetched anew on each trip stays in shared memory.
+      if (product.is_invariant[i]) operands += bytes;
+      if (product.is_computed[i]) made = made ? std::min(made, bytes) : bytes;
+    }
+    in_registers = std::max(in_registers, made);
   }
   constexpr double KiB = 1024;
   double most = (widens() ? 32 : 64) * KiB;
-  if (target_.has_tensor_cores(products_[0].dtype) && target_.has_cp_async() &&
-      !has_narrow_stores_ &&
-      (uses_wgmma() || (products_.size() == 1 && !target_.emulates_mma_sync(products_[0].dtype))))
+  if (target_.has_tensor_cores(products_[0].dtype) && !has_narrow_stores_ &&
+      (uses_wgmma() || ((target_.has_cp_async() ? matrices : count_of(products_)) == 1 &&
+                        !target_.emulates_mma_sync(products_[0].dtype))))
     most = uses_wgmma() && matrices == 1 && !products_[0].is_computed[0] &&
                    !products_[0].is_computed[1]
                ? 160 * KiB
                : 128 * KiB;
+  if (sums + in_registers > 160 * KiB) return false;
   // With no asynchronous copies, the next trip's operands wait in registers.
-  if (!target_.has_cp_async() && stage_bytes(cut) > std::max(sums / 3, (96 * KiB - sums) / 2))
+  if (!target_.has_cp_async() &&
+      stage_bytes(cut) > std::max(sums > 64 * KiB ? sums * 3 / 8 : sums / 3, (96 * KiB - sums) / 2))
     return false;
   // A trip that is deep, and cannot be cut, is long enough to hide one fill.
   const bool is_deep =
@@ -245,16 +289,33 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     const double reading =
                      (std::max(width, 32.0) + (product.is_computed[!right] ? 0 : 64)) / shared_rate,
                  writing = product.is_computed[right] ? 4 * width * bytes / shared_rate : 0;
-    const double unevenness = (rows > 64 && rows % 64) || (columns > 64 && columns % 64) ? 1.03 : 1;
-    least = std::min(least, unevenness * real(cdiv(rows, 64)) * bytes *
-                                    std::max(width * 32 / wgmma_rate, reading) +
-                                writing);
+    const double unevenness =
+        (rows > 64 && rows % 64) || (columns > 64 && columns % 64) ? if_uneven : 1;
+    const double step = product.lies_across[!right] && rows <= 64 ? shortest_turned_step : 0;
+    least = std::min(
+        least, unevenness * real(cdiv(rows, 64)) * bytes *
+                       std::max({width * 32 / wgmma_rate, reading, step / product_step_bytes}) +
+                   writing);
   }
-  return m * n > roomy_tile ? 1.05 * least : least;
+  return least;
 }
 
-/// For one trip, or for what a tile does outside the loop. `crowding` is 1 when all SMs ask the L2.
-double TileModel::part_cycles(const Cut& cut, bool is_in_loop, double crowding) const {
+double TileModel::store_cycles(const Tile& store, const Cut& cut) const {
+  constexpr double roomy_tile = 128 * 256;
+  const bool suits_tma =
+      llvm::none_of(store.sides, [&](const Side& side) { return is_uneven(side.in(cut)); });
+  return store.in(cut) / store_rate * (suits_tma ? 1 : if_uneven_store) *
+         (store.in(cut) / store.weight > roomy_tile ? if_huge_store : 1);
+}
+
+/// For one trip, or for what a tile does outside the loop.
+double TileModel::part_cycles(const Cut& cut, bool is_in_loop) const {
+  // Blocks that start together ask for the same lines at once, and the L2 merges such requests.
+  const int64_t blocks = cut.blocks() * cut.shares;
+  const bool is_merged = blocks <= target_.sms && !cut.straddling;
+  const double crowding =
+      real(blocks) / real(round_up(blocks, target_.sms)) * (is_merged ? merged_crowding : 1);
+
   double multiplying = 0, arriving = 0, requested = 0, issuing = 0, computing = 0;
   for (const Product& product : products_)
     if (product.is_in_loop == is_in_loop) multiplying += product_cycles(product, cut);
@@ -262,29 +323,38 @@ double TileModel::part_cycles(const Cut& cut, bool is_in_loop, double crowding) 
     if (load.is_in_loop != is_in_loop) continue;
     const bool is_shared =
         cut.paired_axis >= 0 && load.suits_tma && !(load.varies >> cut.paired_axis & 1);
+    const Lines found = lines(load, cut);
     arriving += fetched(load, cut);
-    requested += lines(load, cut) * line_bytes / (1 + is_shared);
-    if (load.suits_tma && load.contiguous_side >= 0 && target_.has_tma())
-      issuing += a_box * std::ceil(real(load.sides[load.contiguous_side].in(cut)) * load.weight /
-                                   line_bytes);
+    requested += found.live * line_bytes / (is_shared && !is_merged ? multicast_gain : 1);
+    if (load.suits_tma && target_.has_tma())
+      issuing += a_box * found.a_row + a_dead_line * found.dead;
   }
   for (const Tile& work : arithmetic_)
     if (work.is_in_loop == is_in_loop) computing += work.in(cut) / warpgroup_size;
   for (const Tile& store : stores_)
-    if (store.is_in_loop == is_in_loop && cut.shares == 1)
-      computing +=
-          store.in(cut) / store_rate * (store.in(cut) / store.weight > roomy_tile ? 1.3 : 1);
-  const double loading = std::max(
-      std::max(0.65 * arriving, requested * (0.35 + 0.5 * crowding)) / target_.load_rate, issuing);
+    if (store.is_in_loop == is_in_loop && cut.shares == 1) computing += store_cycles(store, cut);
+  const double loading =
+      std::max({arriving_part * arriving / target_.load_rate,
+                requested * (idle_part + crowded_part * crowding) / target_.load_rate, issuing,
+                is_in_loop && cut.paired_axis >= 0 ? shortest_paired_trip : 0});
   // Threads that make operands or use results are not starting products meanwhile.
-  return overlapped(std::hypot(multiplying, computing), loading) + (is_in_loop ? a_trip : a_tile);
+  const bool is_one_warpgroup = cut.alternates || llvm::any_of(products_, [&](const Product& p) {
+                                  return uses_wgmma() && (p.is_computed[0] || p.is_computed[1]) &&
+                                         std::min(p.m.in(cut), p.n.in(cut)) > 32 &&
+                                         (p.is_computed[0] ? p.m : p.n).in(cut) <= 64;
+                                });
+  const double working =
+      is_one_warpgroup ? multiplying + computing : std::hypot(multiplying, computing);
+  return overlapped(working, loading) + (is_in_loop ? a_trip : a_tile);
 }
 
 /// Each distinct tile comes from memory once.
 double TileModel::memory_cycles(const Cut& cut) const {
   double bytes = 0;
   for (const Tile& tile : llvm::concat<const Tile>(loads_, stores_)) {
-    double total = tile.in(cut);
+    const bool is_short = multiplies() && tile.is_in_loop && tile.contiguous_side >= 0 &&
+                          real(tile.sides[tile.contiguous_side].in(cut)) * tile.weight < line_bytes;
+    double total = tile.in(cut) * (is_short ? if_short : 1);
     for (int axis = 0; axis < stepped_axes; ++axis)
       if (tile.varies >> axis & 1 && (axis != loop_axis || tile.is_in_loop))
         total *= real(cut.tiles[axis]) * cut.filled[axis];
@@ -297,17 +367,19 @@ double TileModel::cycles(const Cut& cut) const {
   const int64_t blocks = cut.blocks() * cut.shares;
   const double trips = real(cdiv(cut.tiles[loop_axis], cut.shares));
   double partial_bytes = 0, total = 0;
-  for (const Tile& partial : partials_) partial_bytes += cut.shares > 1 ? partial.in(cut) : 0;
+  for (const Tile& partial : partials_)
+    partial_bytes += cut.shares > 1 ? partial.in(cut)*cut.filled[0] * cut.filled[1] : 0;
   if (multiplies()) {
     const double rounds = real(cdiv(blocks, target_.sms));
-    // Blocks that start together ask for the same lines at once, and the L2 merges such requests.
-    const double crowding =
-        real(blocks) / rounds / target_.sms * (rounds == 1 && !cut.straddling ? 0.6 : 1);
-    const double tile = trips * part_cycles(cut, true, crowding) +
-                        part_cycles(cut, false, crowding) + partial_bytes / store_rate;
-    // Memory gives its most only when some three quarters of the SMs ask.
-    const double lacking = std::max(0.75 - real(blocks) / target_.sms, 0.0);
-    total = decoupled(rounds * tile, memory_cycles(cut) * (1 + 0.3 * lacking)) +
+    const double loop = trips * part_cycles(cut, true),
+                 rest = part_cycles(cut, false) + partial_bytes / store_rate;
+    // One warpgroup takes longer over an epilogue than two, but only the last is not hidden.
+    const double busy =
+        cut.alternates
+            ? rounds * std::max(loop + a_turn, (loop + if_alone * rest) / 2) + if_alone * rest
+            : rounds * (loop + rest);
+    const double lacking = std::max(enough_sms - real(blocks) / target_.sms, 0.0);
+    total = decoupled(busy, memory_cycles(cut) * (1 + loss_by_sms * lacking)) +
             (cut.paired_axis < 0 ? 0 : a_pair);
   } else {
     // A block that streams has only so much in flight, though a cluster can share its tile.

@@ -25,6 +25,7 @@ struct Cut {
   uint64_t straddling = 0;
   int shares = 1;
   int paired_axis = -1;
+  bool alternates = false; ///< as in Tiling
 
   /// With the partner of an odd one out.
   int64_t blocks() const {
@@ -54,12 +55,16 @@ public:
   int row_axis() const { return products_[0].m.axis; }
   /// Whether neighbours along the axis could take turns to fetch an operand.
   bool may_pair(int axis) const;
+  /// Whether one warpgroup could hold the tile.
+  bool may_alternate(const Cut& cut) const;
   /// Those for `Cut::straddling`.
   uint64_t straddling(function_ref<ir::Bits(const ir::Input&)> input) const;
+  /// Those of them that would straddle with any number of rows.
+  uint64_t whatever_the_rows(uint64_t straddling) const;
   /// What one trip stages in shared memory.
   double stage_bytes(const Cut& cut) const;
-  /// The elements of a partial result, dead ones too.
-  int64_t partial_size(int partial, const Cut& cut) const;
+  /// The elements that a partial result takes in the workspace, where the free axes are this long.
+  int64_t partial_size(int partial, const ForAxes<int64_t>& lengths) const;
 
   /// Whether registers and shared memory hold it well.
   bool fits(const Cut& cut) const;
@@ -90,6 +95,7 @@ private:
     bool is_in_loop;
     /// For each operand, whether threads make it, and else whether it lies along M or N.
     std::array<bool, 2> is_computed = {}, lies_across = {};
+    std::array<bool, 2> is_invariant = {};
   };
 
   Tile tile_of(const FreeAxes& free, const void* node, const Type& type, double weight,
@@ -97,8 +103,12 @@ private:
   void add(const FreeAxes& free, const MemoryAnalysis& memory, const Op& op);
   double product_cycles(const Product& product, const Cut& cut) const;
   double fetched(const Tile& load, const Cut& cut) const;
-  double lines(const Tile& load, const Cut& cut) const;
-  double part_cycles(const Cut& cut, bool is_in_loop, double crowding) const;
+  struct Lines {
+    double live, dead, a_row;
+  };
+  Lines lines(const Tile& load, const Cut& cut) const;
+  double store_cycles(const Tile& store, const Cut& cut) const;
+  double part_cycles(const Cut& cut, bool is_in_loop) const;
   double memory_cycles(const Cut& cut) const;
 
   Target target_;

@@ -7,6 +7,8 @@
 namespace tilejit::codegen {
 namespace {
 
+constexpr int assumed_trips = 32;
+
 /// A scalar that follows from the inputs, as the first block has it.
 std::optional<ir::Bits> evaluated(const Function& function, const Value* value,
                                   function_ref<ir::Bits(const ir::Input&)> input, int depth = 10) {
@@ -78,6 +80,12 @@ Tiler::Sizes Tiler::measure(function_ref<ir::Bits(const ir::Input&)> input) cons
         }))
       sizes.ends[axis] = end;
   }
+  sizes.has_whole_sources =
+      target_.has_tma() && llvm::all_of(sides_, [&](int axis) {
+        return llvm::all_of(free_.axes[axis].sources, [&](const auto& source) {
+          return number(source.second) >= sizes.ends[axis];
+        });
+      });
   if (!options_.batch_invariant) sizes.straddling = model_.straddling(input);
   return sizes;
 }
@@ -110,6 +118,12 @@ SmallVector<int> Tiler::extents_to_try(const Sizes& sizes, int axis) const {
   // wgmma takes any multiple of 8 on one side, and the product can be turned to put either there.
   if (model_.uses_wgmma() && sides_.size() == 2)
     extents.append({48, 80, 96, 112, 144, 160, 176, 192, 208, 224});
+  // Those between are worth trying only where they need no more tiles.
+  for (const int extent : SmallVector<int>(extents))
+    if (const int64_t length = length_of(sizes, axis);
+        extents.size() > 6 && extent > 64 && extent < 256 &&
+        cdiv(length, extent - 8) == cdiv(length, extent))
+      extents.push_back(extent - 8);
   // wgmma's 64 rows may pay even where most are dead.
   const int64_t longest = std::max<int64_t>(2 * sizes.tiles[axis] * written_[axis], 64);
   llvm::erase_if(extents, [&](int extent) { return extent > longest; });
@@ -120,14 +134,17 @@ SmallVector<int> Tiler::extents_to_try(const Sizes& sizes, int axis) const {
   return extents;
 }
 
+int64_t Tiler::length_of(const Sizes& sizes, int axis) const {
+  if (sizes.ends[axis] > 0) return sizes.ends[axis];
+  return (sizes.tiles[axis] < 0 ? assumed_trips : sizes.tiles[axis]) * written_[axis];
+}
+
 Cut Tiler::cut_with(const Sizes& sizes, ForAxes<int> extents) const {
-  constexpr int typical_trips = 32;
   Cut cut{.extents = extents, .tiles = sizes.tiles, .straddling = sizes.straddling};
-  if (cut.tiles[loop_axis] < 0) cut.tiles[loop_axis] = typical_trips;
+  if (cut.tiles[loop_axis] < 0) cut.tiles[loop_axis] = assumed_trips;
   for (int axis = 0; axis < stepped_axes; ++axis) {
     if (!extents[axis]) continue;
-    const int64_t length =
-        sizes.ends[axis] > 0 ? sizes.ends[axis] : cut.tiles[axis] * written_[axis];
+    const int64_t length = length_of(sizes, axis);
     if (axis == loop_axis || llvm::is_contained(sides_, axis))
       cut.tiles[axis] = cdiv(length, extents[axis]);
     cut.filled[axis] = static_cast<double>(length) /
@@ -156,24 +173,44 @@ Cut Tiler::deepened(const Sizes& sizes, ForAxes<int> extents) const {
   return cut_with(sizes, extents);
 }
 
-/// With and without pairs, and with and without shares.
+/// With and without pairs, shares and alternating warpgroups.
 void Tiler::add_ways(Cut cut, bool may_share, std::vector<Scored>& found) const {
+  const auto add_best = [&](ArrayRef<int64_t> shares) {
+    for (const bool alternates : {false, true}) {
+      Scored best{cut, INFINITY};
+      for (const int64_t count : shares) {
+        cut.shares = static_cast<int>(count), cut.alternates = alternates;
+        if (alternates && (options_.warps || !model_.may_alternate(cut))) continue;
+        if (const double cycles = model_.cycles(cut); cycles < best.cycles) best = {cut, cycles};
+      }
+      if (!std::isinf(best.cycles)) found.push_back(best);
+    }
+  };
   for (const int axis : {-1, 0, 1}) {
     if (axis >= 0 && (!model_.may_pair(axis) || cut.tiles[axis] < 2 || !model_.fits(cut))) continue;
     cut.paired_axis = axis;
-    cut.shares = 1;
-    found.push_back({cut, model_.cycles(cut)});
-    // A product's block takes a whole SM. One that streams does best with several beside it.
-    const int64_t room = target_.sms * (model_.multiplies() ? 1 : 8) / cut.blocks(),
-                  most = std::min(room, cut.tiles[loop_axis] / 2);
-    Scored best{cut, INFINITY};
-    for (int64_t shares = most; may_share && shares > 1; shares = shares * 2 / 3) {
-      cut.shares = static_cast<int>(shares);
-      if (const double cycles = model_.cycles(cut); cycles < best.cycles) best = {cut, cycles};
-      if (!model_.multiplies()) break;
-    }
-    if (best.cut.shares > 1) found.push_back(best);
+    add_best(1);
+    if (may_share) add_best(shares_to_try(cut));
   }
+}
+
+/// As many as fill whole waves. A product's block takes an SM, and one that streams does best with
+/// several beside it.
+SmallVector<int64_t> Tiler::shares_to_try(const Cut& cut) const {
+  constexpr int most_waves = 6;
+  SmallVector<int64_t> found;
+  const auto add = [&](int64_t shares) {
+    shares = std::min(shares, cut.tiles[loop_axis] / 2);
+    if (shares > 1 && !llvm::is_contained(found, shares)) found.push_back(shares);
+  };
+  if (!model_.multiplies()) {
+    add(8 * int64_t{target_.sms} / cut.blocks());
+    return found;
+  }
+  for (int64_t shares = target_.sms / cut.blocks(); shares > 1; shares = shares * 2 / 3)
+    add(shares);
+  for (int64_t waves = 2; waves <= most_waves; ++waves) add(waves * target_.sms / cut.blocks());
+  return found;
 }
 
 /// The best first.
@@ -198,20 +235,22 @@ std::vector<Tiler::Scored> Tiler::candidates(const Sizes& sizes, bool may_share)
 Shade Tiler::shade_of(const Cut& cut) const {
   const bool has_many_rounds = cut.blocks() * cut.shares > 2 * int64_t{target_.sms} ||
                                6 * model_.stage_bytes(cut) > target_.shared_per_block;
-  return {cut.extents, cut.paired_axis, cut.shares > 1, has_many_rounds};
+  return {cut.extents, cut.paired_axis, cut.alternates, cut.shares > 1, has_many_rounds};
 }
 
 std::vector<Palette::Times> Tiler::sample_rows(Sizes sizes, bool may_share) const {
   std::vector<Palette::Times> samples;
-  sizes.straddling = 0;
+  sizes.straddling = model_.whatever_the_rows(sizes.straddling);
   const int axis = model_.row_axis();
   for (const int rows : {8, 16, 32, 64, 128, 256, 328, 520, 840, 1360, 2200, 8192}) {
     sizes.tiles[axis] = cdiv(rows, written_[axis]);
     sizes.ends[axis] = rows;
     const std::vector<Scored> ranked = candidates(sizes, may_share);
     Palette::Times& times = samples.emplace_back();
+    // Shares fill the waves for any tile, so one that suits only some row counts gains nothing.
     for (const Scored& way : ranked)
-      if (way.cut.shares == 1 || ranked[0].cut.shares > 1)
+      if (const int extent = way.cut.extents[axis];
+          way.cut.shares == 1 || (ranked[0].cut.shares > 1 && (extent < 64 || extent % 64 == 0)))
         times.emplace_back(shade_of(way.cut), way.cycles);
   }
   return samples;
@@ -222,7 +261,8 @@ std::vector<Palette::Times> Tiler::sample_rows(Sizes sizes, bool may_share) cons
 Cut Tiler::from_palette(const Sizes& sizes, bool may_share, Palettes& palettes) const {
   const std::vector<Scored> ranked = candidates(sizes, may_share);
   const Cut& best = ranked[0].cut;
-  std::vector<int64_t> key = {target_.newest(), target_.sms, may_share};
+  std::vector<int64_t> key = {target_.newest(), target_.sms, may_share,
+                              static_cast<int64_t>(model_.whatever_the_rows(sizes.straddling))};
   for (int axis = 0; axis < stepped_axes; ++axis)
     if (axis != model_.row_axis()) key.insert(key.end(), {sizes.tiles[axis], sizes.ends[axis]});
   for (const ArgumentFacts& argument : facts_.arguments) {
@@ -269,20 +309,22 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palette
   };
   const Cut best = pick(), cut = cut_with(sizes, best.extents);
 
-  Choice choice{.tiling = {.paired_axis = best.paired_axis}, .shares = best.shares};
+  Choice choice{.shares = best.shares};
+  Tiling& tiling = choice.tilings[0] = {.paired_axis = best.paired_axis,
+                                        .alternates = best.alternates,
+                                        .has_whole_sources = !portable && sizes.has_whole_sources};
   std::array<int64_t, 3> grid = {given.tiles[0], given.tiles[1], given.tiles[2]};
   for (const int axis : sides_) {
     if (sides_.size() == 1 && cut.extents[axis] == written_[axis]) continue;
-    choice.tiling.extents[axis] = cut.extents[axis];
-    choice.tiling.masked |= !sizes.ends[axis] << axis;
+    tiling.extents[axis] = cut.extents[axis];
+    tiling.masked |= !sizes.ends[axis] << axis;
     grid[axis] = cut.tiles[axis];
   }
   if (cut.extents[loop_axis] != written_[loop_axis])
-    choice.tiling.extents[loop_axis] = cut.extents[loop_axis];
-  for (int i = 0; i < count_of(partials_) && best.shares > 1; ++i)
-    choice.partial_bytes.push_back(grid[0] * grid[1] * grid[2] * best.shares *
-                                   model_.partial_size(i, cut) *
-                                   size_of(partials_[i].value->type.dtype));
+    tiling.extents[loop_axis] = cut.extents[loop_axis];
+  // Only shallower trips can lie wholly past the end.
+  if (sizes.ends[loop_axis] <= 0 || cut.extents[loop_axis] >= written_[loop_axis])
+    tiling.masked |= 1 << loop_axis;
 
   choice.grids = {GridFacts::of({grid[0], grid[1], grid[2] * best.shares}), GridFacts::of(grid)};
   for (GridFacts& facts : choice.grids) {
@@ -291,13 +333,40 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palette
     for (const int axis : sides_) facts.axis_bits[axis] = GridFacts::max_axis_bits;
     if (best.paired_axis >= 0) facts.axis_bits[best.paired_axis] = GridFacts::max_axis_bits;
     // Only a batch of tiny products cares how many more than that there are.
-    const bool is_batch = facts.axis_bits[2] == GridFacts::max_axis_bits;
+    const bool is_batch = GridFacts::of(grid).axis_bits[2] == GridFacts::max_axis_bits;
     if (sides_.size() == 2 && !is_batch && facts.total_bits < GridFacts::max_total_bits - 1)
       facts.total_bits = shade_of(best).has_many_rounds ? 9 : 5;
   }
-  if (sides_.size() == 2 && best.shares > 1)
-    choice.grids[0].axis_bits[2] = GridFacts::max_axis_bits;
+  if (best.shares > 1) add_combine(sizes, cut, choice);
   return choice;
+}
+
+/// The workspace runs along the whole of each axis that has a new tile, so the second kernel need
+/// not have the first one's. It takes a small tile, which is the same for all sizes.
+void Tiler::add_combine(const Sizes& sizes, const Cut& cut, Choice& choice) const {
+  Tiling &partial = choice.tilings[0], &combine = choice.tilings[1];
+  partial.phase = Tiling::Phase::partial;
+  combine = {.extents = partial.extents, .masked = partial.masked, .phase = Tiling::Phase::combine};
+  if (sides_.size() == 2) {
+    for (const int axis : sides_) combine.extents[axis] = axis == model_.row_axis() ? 8 : 64;
+    if (llvm::all_of(free_.loop->results,
+                     [&](const Value* x) { return free_.axes[loop_axis].place_in(x) < 0; }))
+      combine.extents[loop_axis] = 0, combine.masked |= 1 << loop_axis;
+    choice.grids[0].axis_bits[2] = GridFacts::max_axis_bits;
+    choice.grids[1].total_bits = 7;
+  }
+
+  int64_t copies = choice.shares;
+  ForAxes<int64_t> lengths;
+  for (int axis = 0; axis < stepped_axes; ++axis) {
+    const bool is_whole = axis != loop_axis && partial.extents[axis];
+    lengths[axis] = is_whole ? round_up(length_of(sizes, axis), Tiling::workspace_run)
+                             : padded(std::max(cut.extents[axis], 1));
+    if (axis != loop_axis && !is_whole) copies *= sizes.tiles[axis];
+  }
+  for (int i = 0; i < count_of(partials_); ++i)
+    choice.partial_bytes.push_back(copies * model_.partial_size(i, lengths) *
+                                   size_of(partials_[i].value->type.dtype));
 }
 
 SmallVector<ArgumentFacts, 2> Tiler::workspace_facts() const {

@@ -19,14 +19,15 @@ public:
     /// Where a free axis ends, if a tensor's edge ends it; else 0.
     ForAxes<int64_t> ends = {};
     uint64_t straddling = 0;                        ///< as in Cut
+    bool has_whole_sources = false;                 ///< as in Tiling
     auto operator<=>(const Sizes&) const = default; // NOLINT(modernize-use-nullptr)
   };
   Sizes measure(function_ref<ir::Bits(const ir::Input&)> input) const;
 
   struct Choice {
-    Tiling tiling = {};
     int shares = 1;
     /// For the one kernel, or for each of the two.
+    std::array<Tiling, 2> tilings = {};
     std::array<GridFacts, 2> grids = {};
     /// The bytes of each partial result in the workspace.
     SmallVector<size_t, 2> partial_bytes = {};
@@ -48,13 +49,17 @@ private:
     double cycles;
   };
   SmallVector<int> extents_to_try(const Sizes& sizes, int axis) const;
+  int64_t length_of(const Sizes& sizes, int axis) const;
   Cut cut_with(const Sizes& sizes, ForAxes<int> extents) const;
   Cut deepened(const Sizes& sizes, ForAxes<int> extents) const;
   void add_ways(Cut cut, bool may_share, std::vector<Scored>& found) const;
+  SmallVector<int64_t> shares_to_try(const Cut& cut) const;
   std::vector<Scored> candidates(const Sizes& sizes, bool may_share) const;
   Shade shade_of(const Cut& cut) const;
   std::vector<Palette::Times> sample_rows(Sizes sizes, bool may_share) const;
   Cut from_palette(const Sizes& sizes, bool may_share, Palettes& palettes) const;
+
+  void add_combine(const Sizes& sizes, const Cut& cut, Choice& choice) const;
 
   std::unique_ptr<Function> function_;
   Target target_;

@@ -77,8 +77,8 @@ TEST_CASE("product loops assemble") {
 
 TEST_CASE("the default product loops take every path") {
   fuzz::Record record;
-  std::set<std::string> unseen = {"wgmma(",     "mma_sync<",   "tma_load(",
-                                  "tma_store(", "copy_async<", "claim_registers<"};
+  std::set<std::string> unseen = {"wgmma(",      "mma_sync<",        "tma_load(", "tma_store(",
+                                  "copy_async<", "claim_registers<", "take_over("};
   int overlapped = 0, overlapped_chains = 0;
   for (uint64_t seed = 0; seed < default_products; ++seed) {
     const fuzz::Trial trial = fuzz::product_trial({seed, {}, 1, false}, tj::Device::cpu(), &record);

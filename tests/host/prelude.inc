@@ -89,13 +89,17 @@ APPROXIMATE(sqrt, sqrtf(x)) APPROXIMATE(rsqrt, rsqrtf(x)) APPROXIMATE(reciprocal
 static float widen_half(u16 x) { return machine->widen_half(x); }
 static u16 round_to_half(float x) { return machine->round_to_half(x); }
 
+static void end_basic_block() {}
 static int opaque(int x) { return x; }
+template <class T> T anchored(T x) { return x; }
 template <class T> T* unhoisted(T* at) { return at; }
 static long long add_product(long long sum, int a, int b) { return u64(sum) + u64(1ll * a * b); }
 template <class Section> void run_apart(const Section& section) { section(); }
 static u32 shared_base() { return 1024; }
 static void __syncthreads() { machine->sync_threads(0, 0); }
-template <int Threads, int Barrier> void sync_threads() { machine->sync_threads(Barrier, Threads); }
+template <int Threads, int Barrier> void sync_threads() { machine->sync_threads(Barrier < 0 ? 3 + threadIdx.x / 128 : Barrier, Threads); }
+static void await_turn() { machine->sync_threads(5 + threadIdx.x / 128, 256); }
+static void pass_turn() { machine->arrive_threads(6 - threadIdx.x / 128, 256); }
 static u32 __shfl_sync(u32, u32 word, int lane) { return machine->shuffle(word, lane); }
 static u32 __shfl_xor_sync(u32, u32 word, int lanes) { return machine->shuffle(word, threadIdx.x % 32 ^ lanes); }
 static void __syncwarp() { machine->sync_warp(); }
@@ -151,7 +155,7 @@ static void barrier_arrive(u32 barrier) { machine->barrier_arrive(barrier); }
 static void barrier_arrive_in(u32 block, u32 barrier) { machine->barrier_arrive_in(block, barrier); }
 static void barrier_expect(u32 barrier, u32 bytes) { machine->barrier_expect(barrier, bytes), machine->barrier_arrive(barrier); }
 static u32 barrier_test(u32 barrier, u32 parity) { return machine->barrier_test(barrier, parity); }
-static void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrier, parity); }
+template <int = 0> void barrier_wait(u32 barrier, u32 parity) { machine->barrier_wait(barrier, parity); }
 template <int Bytes> void copy_async(u32 to, const void* from, u32 valid) { machine->copy_async(to, from, Bytes, valid); }
 static void arrive_after_copies(u32 barrier) { machine->arrive_after_copies(barrier, true); }
 static void wait_for_copies() { machine->commit_copies(), machine->wait_for_copies(0); }
@@ -191,6 +195,7 @@ template <class T> u32 widen_fp8_pair(u16 pair) {
   };
   return widen(pair & 0xff) | widen(pair >> 8) << 16;
 }
+template <class T> void widen_fp8(u32* halves, u32 word) { halves[0] = widen_fp8_pair<T>(word), halves[1] = widen_fp8_pair<T>(word >> 16); }
 template <class A, class B> void mma_sync(void* d, const u32* a, const u32* b) { machine->mma_sync(element_of<A>, element_of<B>, d, a, b); }
 template <int N, class T, class U, bool A, bool B> void wgmma(Wgmma<N, T, U, A, B>, void* d, u64 a, u64 b, bool accumulate) {
   machine->wgmma({element_of<T>, element_of<U>, N, A, B, accumulate, d, nullptr, a, b});

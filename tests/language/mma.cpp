@@ -316,4 +316,33 @@ TEST_CASE("f32 is true f32") {
                numbers(x));
 }
 
+TEST_CASE("an operand of bytes is widened in registers, on either side and in either order") {
+  for (const tj::DType stored : {tj::i8, tj::f8e4m3})
+    for (const bool is_left : {false, true})
+      for (const bool is_turned : {false, true}) {
+        CAPTURE(is_left);
+        CAPTURE(is_turned);
+        const int64_t m = is_left ? 64 : 16, n = is_left ? 16 : 64;
+        const auto operand = [&](int64_t rows, int64_t columns, bool is_bytes) {
+          if (!is_bytes) return matrix(rows, columns, tj::f16);
+          return is_turned ? random({columns, rows}, stored, -4, 4).permute({1, 0})
+                           : random({rows, columns}, stored, -4, 4);
+        };
+        const Tensor a = operand(m, 192, is_left), b = operand(192, n, !is_left),
+                     c = poisoned({m, n});
+        const tj::Kernel kernel("widened",
+                                [=](View a, View b, View c) {
+                                  Tile acc = tj::zeros({m, n}, tj::f32);
+                                  for (const Tile k : tj::range(tj::num_tiles(a, 1, 64)))
+                                    acc = tj::mma(tj::astype(tj::load(a, {0, k}, {m, 64}), tj::f16),
+                                                  tj::astype(tj::load(b, {k, 0}, {64, n}), tj::f16),
+                                                  acc);
+                                  tj::store(c, {0, 0}, acc);
+                                },
+                                {.max_sm = 89, .keeps_tile = true});
+        kernel.launch(stream(), {1}, a, b, c);
+        CHECK_VALUES(c, product(a, b), 1e-4);
+      }
+}
+
 } // namespace

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <numeric>
+
 namespace {
 
 using namespace test;
@@ -222,6 +224,62 @@ TEST_CASE("chunks keep the order of a store and a later sum, and find an argmax"
     CHECK_VALUES(total, Numbers{2 * width + 2 + 2 * (width + 8)});
     CHECK(contains(report_of(call), "chunks") == !reloads);
   }
+}
+
+TEST_CASE("a long row's maximum and sum cross the cluster together, whatever its parts hold") {
+  constexpr int64_t width = 50257;
+  const tj::Kernel kernel("softmax",
+                          [](View x, View out) {
+                            const Tile row = tj::load(x, {tj::bid(0), 0}, {1, width}),
+                                       powers = tj::exp(row - tj::max(row));
+                            tj::store(out, {tj::bid(0), 0}, powers / tj::sum(powers));
+                          },
+                          {.fast_math = true});
+  // Rows that rise, that are masked but for their end, that are far from 0, and that are all
+  // masked.
+  Numbers values = numbers(random({4, width}));
+  for (int64_t i = 0; i < width; ++i) {
+    values[i] += static_cast<double>(i) / 256;
+    if (i < width - 100) values[width + i] = -INFINITY;
+    values[2 * width + i] -= 1e4;
+    values[3 * width + i] = -INFINITY;
+  }
+  const Tensor x = tensor(values, {4, width}), out = poisoned({4, width});
+  kernel.launch(stream(), {4}, x, out);
+
+  Numbers expected = numbers(x);
+  for (auto row = expected.begin(); row != expected.end(); row += width) {
+    const double top = *std::max_element(row, row + width);
+    std::for_each(row, row + width, [&](double& y) { y = std::exp(y - top); });
+    const double total = std::accumulate(row, row + width, 0.0);
+    std::for_each(row, row + width, [&](double& y) { y /= total; });
+  }
+  CHECK_VALUES(out, expected, 2e-5);
+  CHECK_CONTAINS(kernel.compile("sm_90a", x, out).report().text(), "together with the sum");
+}
+
+TEST_CASE("a gather that slides along with the loop stays inside its tensor") {
+  const tj::Kernel kernel("slide", [](View x, View places, View out) {
+    const Tile starts = tj::load(places, {0}, {256});
+    Tile total = tj::zeros({256}, tj::f32);
+    for (const Tile step : tj::range(x.shape(0) / 100))
+      total += tj::gather(x, tj::reshape(tj::reshape(starts, {16, 16}) + step * 40, {256}) - 100);
+    tj::store(out, {0}, total);
+  });
+  const Tensor x = random({700}), places = random({256}, tj::i32, -200, 900), out = poisoned({256});
+  kernel.launch(stream(), {1}, x, places, out);
+  const Numbers values = numbers(x), starts = numbers(places);
+  CHECK_VALUES(out,
+               generate(256,
+                        [&](int64_t i) {
+                          double total = 0;
+                          for (int step = 0; step < 7; ++step)
+                            if (const int at = static_cast<int>(starts[i]) + step * 40 - 100;
+                                at >= 0 && at < 700)
+                              total += values[at];
+                          return total;
+                        }),
+               1e-5);
 }
 
 } // namespace

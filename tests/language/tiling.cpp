@@ -56,6 +56,37 @@ TEST_CASE("neighbours that multicast an operand give the product, an odd one out
   CHECK_CONTAINS(blank_call(4096, 4096, 4104, 64).compile("sm_90a").report().text(), "multicast");
 }
 
+TEST_CASE("warpgroups that take alternate tiles have scratch of their own, and any trips") {
+  const tj::Kernel ragged("ragged", [](View a, View b, View c, View tops) {
+    const Tile i = tj::bid(0), j = tj::bid(1);
+    const Tile acc = plain_product(a, b, 64, 64, 64, (i + 2 * j) % 4);
+    tj::store(c, {i, j}, tj::astype(acc - tj::max(acc, 0, {.keepdims = true}), c.dtype()));
+    tj::store(tops, {i, j}, tj::max(acc));
+  });
+  const auto copy_on = [](tj::Device on, const Tensor& x) {
+    return Tensor::from_host(on, numbers(x), x.shape(), x.dtype());
+  };
+  const auto calls_on = [&](tj::Device on, const Tensor& a, const Tensor& b, int64_t rows) {
+    std::array outputs = {Tensor::zeros(on, {rows, 192}, tj::f16),
+                          Tensor::zeros(on, {rows / 64, 3}, tj::f32)};
+    return std::pair(
+        tj::Call(ragged, {rows / 64, 3}, copy_on(on, a), copy_on(on, b), outputs[0], outputs[1]),
+        outputs);
+  };
+  const int64_t rows = device().name().starts_with("cuda") ? 64 * 203 : 64 * 5;
+  const Tensor a = matrix(rows, 192, tj::f16), b = matrix(192, 192, tj::f16);
+  const auto [reference, expected] = calls_on(tj::Device::cpu(), a, b, rows);
+  reference.launch(tj::Device::cpu().stream());
+  int alternating = 0;
+  for (int place = 0; place < 4; ++place) {
+    const auto [call, outputs] = calls_on(device(), a, b, rows);
+    alternating += contains(call.with({.runner_up = place}).compile("sm_90a").cuda(), "take_over(");
+    call.with({.runner_up = place}).launch(stream());
+    for (const int i : {0, 1}) CHECK_VALUES(outputs[i], numbers(expected[i]), 1e-2);
+  }
+  CHECK(alternating > 0);
+}
+
 TEST_CASE("a new tile does no more than the grid and the loop that were written") {
   const Tensor a = matrix(100, 96, tj::f16), b = matrix(96, 80, tj::f16), c = poisoned({100, 80});
   const tj::Kernel kernel("part", [](View a, View b, View c) {
@@ -161,6 +192,28 @@ TEST_CASE("the report says why a tile stays") {
   CHECK_CONTAINS(
       tj::Call(kernel, {4, 4}, a, a, poisoned({128, 4})).compile("sm_90a").report().text(),
       "the tile stays as it is along grid axis 1");
+}
+
+TEST_CASE("rows past the end of an operand are not fetched, and reach no result") {
+  const Tensor b = matrix(200, 136, tj::f16).permute({1, 0});
+  int trimmed = 0;
+  for (const int64_t rows : {3, 77, 136})
+    for (const int place : {0, 5, 20}) {
+      const Tensor a = matrix(rows, 136, tj::f16), c = poisoned({rows, 200});
+      const tj::Call call = plain_call(a, b, c, 64, 64, 64).with({.runner_up = place});
+      trimmed += contains(call.compile("sm_90a").cuda(), "if (!left) continue;");
+      call.launch(stream());
+      CHECK_VALUES(c, product(a, b), 1e-4);
+    }
+  CHECK(trimmed > 0);
+}
+
+TEST_CASE("trips are shared out where the tiles would leave most of a wave idle") {
+  const auto is_shared = [](int64_t m, int64_t n) {
+    return contains(blank_call(m, n, 1 << 15, 64).compile("sm_90a").report().text(), "share each");
+  };
+  CHECK(is_shared(768, 3072));
+  CHECK(!is_shared(4096, 4096));
 }
 
 } // namespace

@@ -146,29 +146,44 @@ TEST_CASE("outside a graph, a small grid starts early, and a large one without p
   }
 }
 
+/// The loads, stores and waits of the kernel `name`, in a graph that first clears `written`.
+std::string order_in(const std::string& name, const tj::Call& call, const Tensor& written) {
+  const ScopedVariable what("TILEJIT_DUMP", "cuda");
+  Capture capture(STDERR_FILENO);
+  call.preceded_by({clear, {1}, written}).capture(device());
+  const std::string text = capture.finish();
+  std::vector<std::string> order;
+  for (const llvm::StringRef line : llvm::split(
+           llvm::StringRef(text).split("\ntj_" + name + "(").second.split("\n}").first, '\n')) {
+    if (line.contains("await_earlier_kernels")) order.emplace_back("wait");
+    if (line.contains(" load<")) order.emplace_back(line.contains("true>") ? "constant" : "load");
+    if (line.contains(" store<")) order.emplace_back("store");
+  }
+  return llvm::join(order, " ");
+}
+
 TEST_CASE("a kernel that starts early reads only what no earlier one writes, until it has waited") {
   const Tensor both = counting({512}), w = both.slice(0, 0, 256), x = both.slice(0, 256, 512),
                out = poisoned({256});
   int tries = 0;
   const auto order_after = [&](const Tensor& written) {
-    const ScopedVariable what("TILEJIT_DUMP", "cuda");
-    const tj::Call second(weigh.with({.stages = ++tries}), {1}, w, x, out);
-    Capture capture(STDERR_FILENO);
-    second.preceded_by({clear, {1}, written}).capture(device());
-    const std::string text = capture.finish();
-    std::string order;
-    for (const llvm::StringRef line :
-         llvm::split(llvm::StringRef(text).split("\ntj_weigh(").second.split("\n}").first, '\n')) {
-      if (line.contains("await_earlier_kernels")) order += "wait ";
-      if (line.contains(" load<")) order += line.contains("true>") ? "constant " : "load ";
-      if (line.contains(" store<")) order += "store";
-    }
-    return order;
+    return order_in("weigh", {weigh.with({.stages = ++tries}), {1}, w, x, out}, written);
   };
-  CHECK(order_after(x) == "constant wait load store");
+  // The assembler would move the wait above a load that is constant.
+  CHECK(order_after(x) == "load wait load store");
   CHECK(order_after(w) == "wait load constant store");
   CHECK(order_after(both.slice(0, 255, 257)) == "wait load load store");
-  CHECK(order_after(out) == "constant constant wait store");
+  CHECK(order_after(out) == "load load wait store");
+}
+
+TEST_CASE("the wait goes inside a loop of loops, and is made even if that has no trips") {
+  const tj::Kernel kernel("nested", [](View counts, View x) {
+    for (const Tile i : tj::range(counts.shape(0)))
+      for (const Tile j : tj::range(tj::load(counts, {i}, {})))
+        tj::store(x, {j}, tj::load(x, {j}, {64}) + 1);
+  });
+  const Tensor counts = counting({4}, tj::i32), x = counting({256});
+  CHECK(order_in("nested", tj::Call(kernel, {1}, counts, x), x) == "load wait load store wait");
 }
 
 } // namespace

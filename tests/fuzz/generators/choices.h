@@ -24,7 +24,8 @@ public:
     // Some programs must be plain enough for the compiler's fastest paths.
     const bool is_calm = recipe_.seed % 4 == 0 && name != "form";
     const bool is_plain = own.below(100) < plain_percent || (is_calm && !own.one_in(3)) ||
-                          paths.size() == 1 || recipe_.plain.contains(scope_ + name);
+                          paths.size() == 1 || kept_plain_.contains(name) ||
+                          recipe_.plain.contains(scope_ + name);
     const std::string& path = paths[is_plain ? 0 : 1 + own.below(std::ssize(paths) - 1)];
     if (!is_plain) record_.fancy.push_back(scope_ + name);
     const std::string label = name + ": ";
@@ -48,6 +49,9 @@ public:
     return among(name, 100 - percent, {"no", "yes"}) == "yes";
   }
 
+  /// From now on, in every scope.
+  void keep_plain(std::set<std::string> names) { kept_plain_ = std::move(names); }
+
   /// While it lives, choices are apart from those of the same name elsewhere.
   class Scope {
   public:
@@ -66,6 +70,7 @@ private:
   const Recipe& recipe_;
   Record& record_;
   std::string scope_;
+  std::set<std::string> kept_plain_;
 };
 
 inline std::string only_if(bool is_possible, const char* path) { return is_possible ? path : ""; }

@@ -26,7 +26,7 @@ public:
     }
     epilogue();
     // Stages that were asked for must fit.
-    const int stages = choose_.number("stages", 55, {0, 1, 2, 3, 5});
+    const int stages = choose_.number("stages", is_free_ ? 30 : 55, {0, 1, 2, 3, 5});
     options_.stages = stages * operands_.bytes <= 128 << 10 ? stages : 0;
   }
 
@@ -59,12 +59,19 @@ private:
   }
 
   void choose_sizes() {
+    // The compiler has many ways to cut only a product that little else constrains.
+    is_free_ = choose_.chance("free to cut", 16);
+    if (is_free_)
+      choose_.keep_plain({"max_sm", "no regrouping", "warps", "bytes of K", "loops", "form",
+                          "source", "type", "unaligned output", "store on each trip"});
     options_.max_sm = choose_.number("max_sm", 65, {0, 89, 80, 75});
     options_.regroup = !choose_.chance("no regrouping", 10);
     const std::string tile =
-        choose_.among("tile", 45, {"kept", "the best", "the best", "a runner-up"});
+        is_free_ ? "a runner-up"
+                 : choose_.among("tile", 45, {"kept", "the best", "the best", "a runner-up"});
     options_.keeps_tile = tile == "kept";
-    options_.runner_up = tile == "a runner-up" ? 1 + choose_.dice("place").below(40) : 0;
+    options_.runner_up =
+        tile == "a runner-up" ? 1 + choose_.dice("place").below(is_free_ ? 6 : 40) : 0;
     a_ = b_ = choose_.dtype("type", 20,
                             {tj::f16, tj::bf16, tj::bf16, tj::bf16, tj::tf32, tj::f8e4m3,
                              tj::f8e5m2, tj::i8, tj::u8, tj::f32, tj::f64, tj::i16});
@@ -75,7 +82,8 @@ private:
                               : tj::f8e4m3;
     sum_ = !is_float(a_) ? tj::i32 : std::max(a_, tj::f32);
 
-    int64_t m = choose_.number("rows", 30, {64, 128, 128, 128, 256, 32, 16, 16, 8, 4, 2, 1}),
+    int64_t m = choose_.number("rows", is_free_ ? 60 : 30,
+                               {64, 128, 128, 128, 256, 32, 16, 16, 8, 4, 2, 1}),
             n = choose_.number("columns", 35, {64, 128, 128, 256, 32, 16, 8});
     depth_ =
         std::max(choose_.number("bytes of K", 45, {128, 64, 256, 32, 16}) / tj::size_of(a_), 4);
@@ -324,6 +332,7 @@ private:
 
   const Recipe& recipe_;
   Choices choose_;
+  bool is_free_ = false;
   Script script_;
   Operands operands_;
   tj::KernelOptions options_;
