@@ -41,8 +41,8 @@ void attend(View all_q, View all_k, View all_v, View out, View lse, View query_s
 std::pair<int64_t, int64_t> tile_for(const std::string& arch, int64_t size, bool has_few_edges) {
   if (arch != "sm_90a") return {64, size > 128 ? 32 : 64};
   if (size > 128) return {128, 64};
-  if (!has_few_edges) return {128, 128};
-  return size <= 64 ? std::pair(256, 64) : std::pair(128, 160);
+  if (size > 64) return {128, 128};
+  return has_few_edges ? std::pair(256, 64) : std::pair(64, 128);
 }
 
 } // namespace

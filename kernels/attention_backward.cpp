@@ -30,29 +30,29 @@ void walk_queries(View all_q, View all_k, View all_v, View all_grad, View all_ls
   const Tile b = place.batch, j = place.tile, key_head = bid(1), group = q.shape(1) / k.shape(1);
   const Band band{q.shape(2), k.shape(2), causal, window};
   const Tile first = band.first_query(j * tn) / tm,
-             end = where(j * tn < band.keys, cdiv(band.end_query(j * tn + tn - 1), tm), 0),
-             steps = maximum(end - first, 0);
+             end = where(j * tn < band.keys, cdiv(band.end_query(j * tn + tn - 1), tm), 0);
 
   const Tile keys = load(k, {b, key_head, j, 0}, {tn, size}),
              values = load(place.of(all_v, key_starts), {b, key_head, j, 0}, {tn, value_size});
   Tile for_keys = zeros({tn, size}, f32), for_values = zeros({tn, value_size}, f32);
-  for (const Tile trip : range(group * steps)) {
-    const Tile head = key_head * group + trip / steps, i = first + trip % steps;
-    const Tile queries = load(q, {b, head, i, 0}, {tm, size}),
-               grads = load(grad, {b, head, i, 0}, {tm, value_size});
-    const auto [weights, slopes] =
-        weigh(mma(keys, tilejit::transpose(queries)), load(lse, {b, head, i}, {1, tm}), inner,
-              outer, has_cap, band.cuts(i * tm, tm, j * tn, tn),
-              [&] { return band.sees(i * tm + arange(tm), j * tn, column(arange(tn))); });
-    const Tile for_weights = mma(values, tilejit::transpose(grads));
-    for_values = mma(astype(weights, q.dtype()), grads, for_values);
-    const Tile for_scores =
-        astype(slopes * (for_weights - load(delta, {b, head, i}, {1, tm})), q.dtype());
-    for_keys = mma(for_scores, queries, for_keys);
-    if (has_sums)
-      atomic_add(place.of(sums, query_starts), {b, head, i * tm + column(arange(tm)), arange(size)},
-                 mma(tilejit::transpose(for_scores), keys), {.order = MemoryOrder::relaxed});
-  }
+  for (const Tile head : range(key_head * group, (key_head + 1) * group))
+    for (const Tile i : range(first, end)) {
+      const Tile queries = load(q, {b, head, i, 0}, {tm, size}),
+                 grads = load(grad, {b, head, i, 0}, {tm, value_size});
+      const auto [weights, slopes] =
+          weigh(mma(keys, tilejit::transpose(queries)), load(lse, {b, head, i}, {1, tm}), inner,
+                outer, has_cap, band.cuts(i * tm, tm, j * tn, tn),
+                [&] { return band.sees(i * tm + arange(tm), j * tn, column(arange(tn))); });
+      const Tile for_weights = mma(values, tilejit::transpose(grads));
+      for_values = mma(astype(weights, q.dtype()), grads, for_values);
+      const Tile for_scores =
+          astype(slopes * (for_weights - load(delta, {b, head, i}, {1, tm})), q.dtype());
+      for_keys = mma(for_scores, queries, for_keys);
+      if (has_sums)
+        atomic_add(place.of(sums, query_starts),
+                   {b, head, i * tm + column(arange(tm)), arange(size)},
+                   mma(tilejit::transpose(for_scores), keys), {.order = MemoryOrder::relaxed});
+    }
   store(place.of(grad_k, key_starts), {b, key_head, j, 0},
         astype(for_keys * (inner * outer / log2e), grad_k.dtype()));
   store(place.of(grad_v, key_starts), {b, key_head, j, 0}, astype(for_values, grad_v.dtype()));
@@ -134,7 +134,7 @@ Call attention_backward(const Tensor& q, const Tensor& k, const Tensor& v, const
     const int64_t widest = std::max(p.size, p.value_size);
     // A block keeps `owned` rows of its gradients, and takes `walked` rows of the others at a time.
     const int64_t owned = (is_hopper ? 128 : 64) / (widest > 128 ? 2 : 1),
-                  walked = (is_hopper ? 64 : 32) * (widest <= 64 ? 2 : 1) / (widest > 128 ? 2 : 1);
+                  walked = (is_hopper ? 64 : 32) / (widest > 128 ? 2 : 1) + (widest <= 64 ? 32 : 0);
     const Tensor queries = p.by_head(q), keys = p.by_head(k), values = p.by_head(v),
                  grad = p.by_head(grad_out), lse = p.by_head(*options.lse);
     const Temporary deltas(q.device(), lse.shape(), f32, at);
