@@ -8,6 +8,9 @@
 namespace tilejit::kernels {
 namespace {
 
+/// What a sequence costs besides its tiles.
+constexpr int setup_tokens = 32;
+
 /// Every block works the shares out anew, which is quicker than a launch to do it once.
 class Shares {
 public:
@@ -40,8 +43,7 @@ public:
   }
 
 private:
-  /// What a sequence costs besides its tiles, in tiles.
-  int setup() const { return std::max(32 / tn_, 1); }
+  int setup() const { return std::max(setup_tokens / tn_, 1); }
   Tile tiles(const Tile& length) const { return cdiv(length, tn_) - first_token(length) / tn_; }
   Tile start(const Tile& b) const { return sum(where(numbers_ < b, costs_, 0)); }
 
@@ -139,7 +141,7 @@ struct Tiling {
 Call decode_and_merge(const Checks& check, const Tensor& q, const PagedCache& cache,
                       const Tensor& table, const Tensor& lengths, const Tensor& out,
                       const DecodeOptions& options, bool is_latent, Tiling tile, Location at) {
-  static const Kernel first("decode", decode), second("decode_merge", merge);
+  static const Kernel first("decode", decode, {.keeps_tile = true}), second("decode_merge", merge);
   const int64_t batch = q.shape(0), heads = q.shape(1), page_size = cache.keys.shape(1),
                 key_heads = cache.keys.shape(2), group = heads / key_heads,
                 window = checked_window(check, options.window);
@@ -157,20 +159,28 @@ Call decode_and_merge(const Checks& check, const Tensor& q, const PagedCache& ca
 
   const int64_t across = cdiv(group, tile.group), down = cdiv(key_heads, tile.heads),
                 room =
-                    sm_count(q.device()) * tile.blocks_per_sm / std::max<int64_t>(across * down, 1),
-                shares = options.shares ? options.shares : std::max<int64_t>(room, 1),
+                    sm_count(q.device()) * tile.blocks_per_sm / std::max<int64_t>(across * down, 1);
+  // Blocks with nothing to do would only keep the next kernel's from starting.
+  const int64_t most = batch * cdiv(table.shape(1) * page_size + setup_tokens, 2 * setup_tokens),
+                shares =
+                    options.shares ? options.shares : std::max<int64_t>(std::min(room, most), 1),
                 bound = std::max<int64_t>(covering(batch), 32);
+  // A small merge is all latency, which splitting it over a cluster would add to.
+  const int64_t at_once = shares > 16 * batch ? 64 : 8,
+                warps = cdiv(at_once * covering(tile.size), 512);
+  const Kernel merger =
+      warps > 16 ? second : second.with({.regroup = false, .warps = static_cast<int>(warps)});
   const Temporary parts(q.device(), {shares + batch, key_heads, group, out.shape(2)}, f32, at),
       totals(q.device(), {shares + batch, key_heads, group}, f32, at);
   return Call(first, {across, down, shares, at}, q.reshape({batch, key_heads, group, q.shape(2)}),
               cache.keys.permute({0, 2, 1, 3}), cache.values.permute({0, 2, 1, 3}), table, lengths,
               parts, totals, scales.inner, scales.outer, window, options.soft_cap > 0, is_latent,
               bound, page_size, tile.heads, tile.group, tile.tokens, tile.size, tile.rest)
-      .followed_by(Call(second, {heads, batch, 1, at},
+      .followed_by(Call(merger, {heads, batch, 1, at},
                         parts.reshape({shares + batch, heads, out.shape(2)}).permute({1, 0, 2}),
                         totals.reshape({shares + batch, heads}).permute({1, 0}), table, lengths,
                         out, shares, cache.value_scale, window, bound, page_size, tile.tokens,
-                        tile.size, shares > 16 * batch ? 64 : 8));
+                        tile.size, at_once));
 }
 
 } // namespace
@@ -188,8 +198,9 @@ Call paged_decode(const Tensor& q, const PagedCache& cache, const Tensor& table,
 
   // Each warp has a head to itself, and so none waits for another.
   const int64_t heads = std::min<int64_t>(covering(key_heads), size > 128 ? 2 : 4);
+  const int64_t tokens = size_of(cache.keys.dtype()) == 1 && size <= 128 ? 32 : 16;
   return decode_and_merge(check, q, cache, table, lengths, out, options, false,
-                          {heads, 16, 16, size, 0, 8 / heads}, at);
+                          {heads, 16, tokens, size, 0, 8 / heads}, at);
 }
 
 Call latent_decode(const Tensor& q, const Tensor& cache, const Tensor& table, const Tensor& lengths,
