@@ -15,47 +15,50 @@ void choose(View scores, View chosen, View weights, int width, int top, bool ren
         astype(powers / sum(renormalize ? powers : exp(row - max(row))), weights.dtype()));
 }
 
-/// A counting sort, with a block for each expert and a last one for choices that are none. Expert e
-/// has the tiles from (choices of earlier experts) / tm + e, which are always enough. `owners` gets
-/// each tile's expert, and `places` each choice's row; -1 stands for none.
-void sort_choices(View chosen, View owners, View places, int tm, int tokens, int top) {
+/// A counting sort, with a block for each expert and a last one for choices that are none. `owners`
+/// gets each tile's expert, `sources` each row's token, and `places` each choice's row; -1 stands
+/// for none. No empty tile lies between the others, so those of one expert run at the same time.
+void sort_choices(View chosen, View owners, View sources, View places, int tm, int tokens, int top,
+                  int bins) {
   const Tile expert = bid(0), none = num_blocks(0) - 1, steps = num_tiles(chosen, 0, tokens);
   const auto read = [&](const Tile& i) {
     const Tile numbers = load(chosen, {i, 0}, {tokens, top}, {.padding = -1});
-    return where(numbers >= 0 && numbers < none, numbers, none);
+    return reshape(astype(where(numbers >= 0 && numbers < none, numbers, none), i32), {-1});
   };
-  Tile earlier = zeros({tokens, top}, i32), own = earlier;
-  for (const Tile i : range(steps)) {
-    earlier += astype(read(i) < expert, i32);
-    own += astype(read(i) == expert, i32);
+  Tile first = 0, count = 0;
+  for (const Tile lowest : range(0, expert + 1, bins)) {
+    Tile counts = zeros({bins}, i32);
+    for (const Tile i : range(steps)) counts += histogram(read(i) - lowest, bins);
+    first += sum(where(lowest + arange(bins) < expert, cdiv(counts, tm), 0));
+    count += sum(where(lowest + arange(bins) == expert, counts, 0));
   }
-  const Tile before = sum(earlier), count = sum(own), first = before / tm + expert;
-  const View tiles = owners.slice(0, first, (before + count) / tm + expert + 1);
+  const View tiles =
+      owners.slice(0, first, where(expert < none, first + cdiv(count, tm), owners.shape(0)));
   for (const Tile i : range(num_tiles(tiles, 0, 128)))
-    store(tiles, {i}, where(expert < none && (i * 128 + arange(128)) * tm < count, expert, -1));
+    store(tiles, {i}, full({128}, where(expert < none, expert, -1), i32));
 
   Tile next = first * tm;
   for (const Tile i : range(steps)) {
-    const Tile is_own = reshape(read(i) == expert, {-1}), marks = astype(is_own, i32);
-    scatter(places, {i * tokens * top + arange(tokens * top)},
-            where(expert < none, next + cumsum(marks, 0) - 1, -1), {.mask = is_own});
+    const Tile is_own = read(i) == expert, marks = astype(is_own, i32),
+               choices = i * tokens * top + arange(tokens * top),
+               rows = where(expert < none, next + cumsum(marks, 0) - 1, -1);
+    scatter(places, {choices}, rows, {.mask = is_own});
+    scatter(sources, {rows}, choices / top, {.mask = is_own});
     next += sum(marks);
   }
+  store(sources.slice(0, next, cdiv(next, tm) * tm), {0}, full({tm}, -1, i32));
 }
 
-void spread(View x, View places, View sorted, int top, int width) {
-  scatter(sorted, {expand_dims(load(places, {bid(1)}, {top}), 1), bid(0) * width + arange(width)},
-          load(x, {bid(1), bid(0)}, {1, width}));
-}
-
-/// out = x·wᵀ, or if `is_gated` swiglu(x·gateᵀ, x·wᵀ).
-void multiply_rows(View x, View gate, View w, View owners, View out, bool is_gated, int tm, int tn,
-                   int tk) {
+/// out = x·wᵀ, or if `is_gated` swiglu(y·gateᵀ, y·wᵀ), where y has the rows `sources` of x.
+void multiply_rows(View x, View gate, View w, View owners, View sources, View out, bool is_gated,
+                   int tm, int tn, int tk) {
   const Tile j = bid(0), i = bid(1), expert = load(owners, {i}, {});
   return_if(expert < 0);
+  const Tile tokens = expand_dims(load(sources, {i}, {tm}), 1);
   Tile acc = zeros({tm, tn}, f32), gates = acc;
   for (const Tile k : range(num_tiles(x, 1, tk))) {
-    const Tile rows = load(x, {i, k}, {tm, tk});
+    const Tile rows =
+        is_gated ? gather(x, {tokens, k * tk + arange(tk)}) : load(x, {i, k}, {tm, tk});
     if (is_gated)
       gates = mma(rows, tilejit::transpose(load(gate, {expert, j, k}, {tn, tk})), gates);
     acc = mma(rows, tilejit::transpose(load(w, {expert, j, k}, {tn, tk})), acc);
@@ -77,7 +80,7 @@ void collect(View sorted, View places, View weights, View out, int top, int widt
 int64_t rows_for(int64_t choices, int64_t experts, int64_t most) {
   const double mean = static_cast<double>(choices) / static_cast<double>(experts);
   const auto many = std::max<int64_t>(std::llround(mean + 2 * std::sqrt(mean)), 1);
-  return many > 4 * most ? most : cdiv(cdiv(many, cdiv(many, most)), 16) * 16;
+  return many > 4 * most ? most : cdiv(cdiv(many, cdiv(many, most)), 8) * 8;
 }
 
 Call routed(const Checks& check, const Tensor& scores, const Tensor& chosen, const Tensor& weights,
@@ -98,7 +101,7 @@ Call routed(const Checks& check, const Tensor& scores, const Tensor& chosen, con
 
 Call applied(const Checks& check, const Tensor& x, const Experts& experts, const Tensor& chosen,
              const Tensor& weights, const Tensor& out, Location at) {
-  static const Kernel sorter("experts_sort", sort_choices), spreader("experts_spread", spread),
+  static const Kernel sorter("experts_sort", sort_choices),
       product("experts_product", multiply_rows, {.fast_math = true}),
       collector("experts_collect", collect);
   const Tensor gate = experts.gate, up = experts.up, down = experts.down;
@@ -123,22 +126,24 @@ Call applied(const Checks& check, const Tensor& x, const Experts& experts, const
 
   return Call::by_target(x.device(), [=](const std::string& arch) {
     const bool is_hopper = arch == "sm_90a";
-    const int64_t tm = rows_for(choices, count, is_hopper ? 160 : 64), tk = 64,
-                  tn = is_hopper && tm > 64 ? 128 : 64, tiles = choices / tm + count + 1,
+    const int64_t tm = rows_for(choices, count, is_hopper ? 160 : 64),
+                  tk = is_hopper && tm <= 32 ? 128 : 64, tn = is_hopper && tm > 64 ? 128 : 64,
+                  tiles = choices / tm + count + 1,
                   width = std::min<int64_t>(covering(hidden), 1024),
                   at_once = (choices > 1024 ? 8192 : 1024) / covering(top);
     const Device device = x.device();
-    const Temporary owners(device, {tiles}, i32, at), places(device, {choices}, i32, at),
-        sorted(device, {tiles * tm, hidden}, x.dtype(), at),
-        middle(device, {tiles * tm, inner}, x.dtype(), at);
-    const Grid by_token(cdiv(hidden, width), tokens, 1, at);
-    return Call(product, {cdiv(inner, tn), tiles, 1, at}, sorted, gate, up, owners, middle, true,
-                tm, tn, tk)
-        .preceded_by(Call(spreader, by_token, x, places, sorted, top, width))
-        .preceded_by(Call(sorter, {count + 1, 1, 1, at}, chosen, owners, places, tm, at_once, top))
+    const Temporary owners(device, {tiles}, i32, at), sources(device, {tiles * tm}, i32, at),
+        places(device, {choices}, i32, at), middle(device, {tiles * tm, inner}, x.dtype(), at),
+        results(device, {tiles * tm, hidden}, x.dtype(), at);
+    return Call(product, {cdiv(inner, tn), tiles, 1, at}, x, gate, up, owners, sources, middle,
+                true, tm, tn, tk)
+        .preceded_by(Call(sorter.with({.warps = choices > 1024 ? 32 : 0}), {count + 1, 1, 1, at},
+                          chosen, owners, sources, places, tm, at_once, top,
+                          std::min<int64_t>(covering(count), 1024)))
         .followed_by(Call(product, {cdiv(hidden, 2 * tn), tiles, 1, at}, middle, down, down, owners,
-                          sorted, false, tm, 2 * tn, tk))
-        .followed_by(Call(collector, by_token, sorted, places, weights, out, top, width));
+                          sources, results, false, tm, 2 * tn, tk))
+        .followed_by(Call(collector, {cdiv(hidden, width), tokens, 1, at}, results, places, weights,
+                          out, top, width));
   });
 }
 
