@@ -11,6 +11,9 @@ using tj::bid;
 using tj::Tile;
 using tj::View;
 
+/// Weights are read once a token, so the caches had better keep the rest.
+constexpr tj::Eviction once = tj::Eviction::first;
+
 Tile wide(const Tile& x) { return tj::astype(x, tj::f32); }
 
 /// The products of whole rows of weights with the one row of x. The caller has loaded the weights
@@ -27,9 +30,15 @@ void multiply(View x, View w, View gains, View addend, View out, tj::Scalar<floa
               bool normalises, bool adds, int count, int tm, int tn, int tk) {
   const Tile i = bid(0), j = bid(1);
   tj::Tiles parts(count, tj::zeros({tm, tn}, tj::f32));
+  const auto load_addend = [&] {
+    if (!adds) return Tile();
+    return addend.rank() == 1 ? tj::load(addend, {j}, {tn}) : tj::load(addend, {i, j}, {tm, tn});
+  };
+  Tile more;
   if (tm == 1) {
-    const Tile all =
-        times_row(tj::load(w, {0, j, 0}, {count, tn, tk}), x, gains, epsilon, normalises);
+    const Tile weights = tj::load(w, {0, j, 0}, {count, tn, tk}, {.eviction = once});
+    more = load_addend();
+    const Tile all = times_row(weights, x, gains, epsilon, normalises);
     for (int part = 0; part < count; ++part) parts[part] = tj::extract(all, {part, 0}, {1, tn});
   } else {
     for (const Tile k : tj::range(tj::num_tiles(x, 1, tk))) {
@@ -38,10 +47,10 @@ void multiply(View x, View w, View gains, View addend, View out, tj::Scalar<floa
         parts[part] =
             tj::mma(rows, tj::transpose(tj::load(w, {part, j, k}, {tn, tk})), parts[part]);
     }
+    more = load_addend();
   }
   Tile y = count == 2 ? tj::silu(parts[0]) * parts[1] : parts[0];
-  if (adds)
-    y += addend.rank() == 1 ? tj::load(addend, {j}, {tn}) : tj::load(addend, {i, j}, {tm, tn});
+  if (adds) y += more;
   tj::store(out, {i, j}, tj::astype(y, out.dtype()));
 }
 
@@ -51,7 +60,7 @@ void project_one_token(View x, View w, View gains, View bias, View angles, View 
                        View slots, View q, View keys, View values, tj::Scalar<float> epsilon,
                        bool has_bias, int tn, int depth) {
   const Tile j = bid(0), head = bid(1);
-  const Tile weights = tj::load(w, {head, 0, j, 0}, {2, tn, depth}),
+  const Tile weights = tj::load(w, {head, 0, j, 0}, {2, tn, depth}, {.eviction = once}),
              slot = tj::load(slots, {0}, {});
   const Tile turn = tj::load(angles, {tj::load(positions, {0}, {}), 0, j}, {2, tn});
   Tile y = times_row(weights, x, gains, epsilon, true);
