@@ -3,6 +3,7 @@
 // the very code that would be emitted.
 #include "lower.h"
 
+#include "analysis/flat_grid.h"
 #include "analysis/stages.h"
 #include "emit/emit.h"
 #include "ir/printer.h"
@@ -29,15 +30,37 @@ struct Program {
   RegisterPlan registers = {};
 };
 
+void unobserved(const char*, const Function&) {}
+
+bool may_retile(const Function& function, const Request& request) {
+  const bool has_choice = ir::contains_op(*function.body, [](const Op& op) {
+    return op.opcode == Opcode::mma || (op.opcode == Opcode::for_loop && !op.results.empty());
+  });
+  return has_choice && request.options.regroup && !request.options.keeps_tile &&
+         !blocks_may_wait(function);
+}
+
 /// The form in which the Tiler sees a program, and `retile` finds it again.
-std::unique_ptr<Function> normalised(const Function& with_facts, Observer done) {
+std::unique_ptr<Function> normalised(const Function& with_facts, const Request& request,
+                                     Observer done = unobserved) {
   std::unique_ptr<Function> function = ir::clone(with_facts);
   simplify(*function);
   done("simplify", *function);
+  if (request.options.regroup) accumulate_products(*function);
+  done("accumulate_products", *function);
+  if (request.options.regroup) defer_reductions(*function);
+  done("defer_reductions", *function);
+  // While a mask and an index are still the same tile.
+  drop_edge_masks(*function);
+  done("drop_edge_masks", *function);
   // Retiling and regrouping read windows, so gathers become windows first.
   fold_indices(*function);
-  gather_block_ids(*function);
   done("fold_indices", *function);
+  if (request.tiling.unflattens) unflatten_grid(*function);
+  gather_block_ids(*function);
+  done("unflatten_grid", *function);
+  if (may_retile(*function, request)) copy_index_tiles(*function);
+  done("copy_index_tiles", *function);
   return function;
 }
 
@@ -48,8 +71,13 @@ void remark_on_tiling(const Function& function, const Request& request, Remarks&
   if (request.tiling.phase == Tiling::Phase::partial)
     remarks.add("several blocks share each tile's trips of the loop at {}",
                 location_text(FreeAxes::main_loop(function)->at));
-  if (!request.options.regroup || !ir::contains_op(*function.body, Opcode::mma)) return;
+  if (!may_retile(function, request) || !ir::contains_op(*function.body, Opcode::mma)) return;
+  if (request.tiling.unflattens)
+    remarks.add("the grid's axes are now the coordinates of the tile that a block stores");
   const FreeAxes free(function, Uses(function));
+  if (llvm::all_of(ArrayRef<FreeAxis>(free.axes).drop_back(),
+                   [](const FreeAxis& axis) { return !axis.extent && axis.obstacle.empty(); }))
+    remarks.add("the tile stays as it is: no access steps by its own extent along the grid");
   for (int i = 0; i < stepped_axes; ++i) {
     const std::string axis = i == loop_axis ? "the loop" : fmt::format("grid axis {}", i);
     if (const int extent = request.tiling.extents[i]; extent && extent != free.axes[i].extent)
@@ -60,7 +88,7 @@ void remark_on_tiling(const Function& function, const Request& request, Remarks&
 }
 
 Program prepare(const Function& with_facts, const Request& request, Observer done) {
-  Program program{normalised(with_facts, done)};
+  Program program{normalised(with_facts, request, done)};
   Function& function = *program.function;
   remark_on_tiling(function, request, program.remarks);
   const PartialPlaces places =
@@ -173,13 +201,17 @@ Estimate estimate(const Program& program, const Request& request) {
 } // namespace
 
 std::unique_ptr<Tiler> tiler_for(const Function& with_facts, const Request& request) {
-  const bool has_choice = ir::contains_op(*with_facts.body, [](const Op& op) {
-    return op.opcode == Opcode::mma || (op.opcode == Opcode::for_loop && !op.results.empty());
-  });
-  if (!has_choice || !request.options.regroup || request.options.keeps_tile ||
-      blocks_may_wait(with_facts))
+  return may_retile(with_facts, request) ? Tiler::of(normalised(with_facts, request), request)
+                                         : nullptr;
+}
+
+std::unique_ptr<FlatGrid> flat_grid_of(const Function& with_facts, const Request& request) {
+  // Whether a launch is unflattened depends on its grid.
+  if (!ir::contains_op(*with_facts.body, Opcode::mma) || request.options.batch_invariant ||
+      !may_retile(with_facts, request))
     return nullptr;
-  return Tiler::of(normalised(with_facts, [](const char*, const Function&) {}), request);
+  auto flat = std::make_unique<FlatGrid>(normalised(with_facts, request));
+  return flat->coordinates().empty() ? nullptr : std::move(flat);
 }
 
 Lowered lower(const Function& with_facts, const Request& request,
@@ -191,8 +223,7 @@ Lowered lower(const Function& with_facts, const Request& request,
   };
   Program prepared = prepare(with_facts, request, check);
   const Winner winner = search(*prepared.function, request, [&](const Candidate& candidate) {
-    return estimate(build(prepared.copy(), request, candidate, [](const char*, const Function&) {}),
-                    request);
+    return estimate(build(prepared.copy(), request, candidate, unobserved), request);
   });
   Program program = build(std::move(prepared), request, winner.candidate, check);
   refuse_if_too_large(program, request);

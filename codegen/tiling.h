@@ -19,6 +19,8 @@ struct Tiling {
   bool alternates = false;
   /// Whether no source of a new tile ends before what is stored does.
   bool has_whole_sources = false;
+  /// Whether the grid's axes are the coordinates that the source works out from its block ids.
+  bool unflattens = false;
   /// Where blocks share the main loop's trips, one kernel leaves their partial results in a
   /// workspace, and a second combines them and does all that follows the loop.
   enum class Phase : std::uint8_t { whole, partial, combine } phase = Phase::whole;

@@ -24,6 +24,8 @@ struct Launch {
   std::optional<uint64_t> settled = {};
   /// A kernel with settled tensors must follow one of the same graph to do so.
   bool may_start_early = true;
+  /// The caller's grid, where `grid` has been unflattened.
+  std::optional<std::array<int64_t, 3>> flat_grid = {};
 
   /// For a list, its first tensor.
   const Tensor& tensor(int position) const {

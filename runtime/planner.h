@@ -27,6 +27,8 @@ struct Plan {
   SmallVector<size_t, 3> offsets = {};
   /// A mask of arguments. Unless it is empty, the launch should be made on aligned copies of those.
   uint64_t misaligned = 0;
+  /// The grid of the kernels, where that is not the launch's.
+  std::optional<std::array<int64_t, 3>> unflattened = {};
 
   void launch(detail::Backend& backend, void* stream, Launch launch) const;
 };
@@ -46,11 +48,13 @@ public:
 
 private:
   struct Choices;
-  Plan plan(const Launch& launch, bool portable);
+  struct Flat;
+  Plan plan(Choices& choices, const Launch& launch, bool portable);
 
   Runnable as_written_;
   std::shared_ptr<codegen::Palettes> palettes_;
   std::unique_ptr<Choices> choices_;
+  std::unique_ptr<Flat> flat_;
 };
 
 } // namespace tilejit::runtime

@@ -48,6 +48,7 @@ std::optional<Combiner> Combiner::of(const Op& loop, int carried, const Uses& us
 
 SmallVector<Partial> partials_of(const Op& loop, const Uses& uses) {
   const auto has_effect = [](const Op& op) { return op.kind() == OpKind::effect; };
+  if (loop.parent->parent) return {};
   for (const Op* op : loop.parent->ops) {
     if (has_effect(*op) || llvm::any_of(op->regions, [&](const Block* region) {
           return ir::contains_op(*region, has_effect);

@@ -1,6 +1,7 @@
 #include "analysis/free_axes.h"
 
 #include "analysis/associative.h"
+#include "analysis/lockstep.h"
 
 namespace tilejit::codegen {
 namespace {
@@ -19,6 +20,19 @@ const Op* load_behind(const Value* tile) {
   return tile->defined_by(Opcode::tile_load);
 }
 
+bool is_guard(const Op& op) {
+  return op.opcode == Opcode::if_else && op.results.empty() && op.regions[1]->ops.empty() &&
+         (!op.parent->parent || is_guard(*op.parent->parent));
+}
+
+Op* first_loop(const Block& block) {
+  for (Op* op : block.ops) {
+    if (op->opcode == Opcode::for_loop && !op->results.empty()) return op;
+    if (Op* inner = is_guard(*op) ? first_loop(op->body()) : nullptr) return inner;
+  }
+  return nullptr;
+}
+
 class Follower {
 public:
   /// `loop` is null for an axis of the grid.
@@ -29,12 +43,16 @@ public:
     ir::walk(*function.body, [&](const Op& op) { find_classes(op); });
     if (!axis.extent) return;
     ir::walk(*function.body, [&](const Op& op) { find_places(op); });
+    if (!loop) ir::walk(*function.body, [&](const Op& op) { find_reduction(op, uses); });
     for (int i = 0; loop && i < count_of(loop->results); ++i) {
       if (Combiner::of(*loop, i, uses) != Combiner{Opcode::add})
         refuse(*loop, "more than sums are carried by the loop");
     }
     ir::walk(*function.body, [&](const Op& op) { check(op); });
     if (!loop) ir::walk(*function.body, [&](Op& op) { add_source(op); });
+    // What follows the loop is the same for any trips.
+    for (const Value* x : DenseSet<const Value*>(axis.dependents))
+      if (loop && !loop->body().contains(x->block())) axis.dependents.erase(x);
     if (!is_limited_) axis.limits.clear();
     if (!axis.obstacle.empty()) axis.extent = 0;
   }
@@ -46,12 +64,69 @@ private:
   bool depends(const Value* value) const { return axis_.dependents.contains(value); }
   bool has(const void* node) const { return axis_.places.count(node); }
 
+  std::optional<int64_t> slope_of(const Value* value) const {
+    return slope(
+        value, [&](const Value* x) { return x == axis_.variable; },
+        [&](const Value* x) { return !depends(x); });
+  }
+
+  /// 1 if `test` can only become true as the variable grows, and -1 if only false.
+  std::optional<int> leaning(const Value* test, int depth = 8) const {
+    if (!depends(test)) return 0;
+    const Op* op = test->def;
+    if (!op || op->operands.size() != 2 || depth == 0) return std::nullopt;
+    if (op->opcode == Opcode::lt || op->opcode == Opcode::le) {
+      const auto x = slope_of(op->operands[0]), y = slope_of(op->operands[1]);
+      // Counts of tiles or of elements do not wrap.
+      const auto is_tame = [&](auto side) { return side && std::abs(*side) <= axis_.extent; };
+      if (!is_tame(x) || !is_tame(y) || !ir::is_signed(op->operands[0]->type.dtype) ||
+          size_of(op->operands[0]->type.dtype) < 4)
+        return std::nullopt;
+      return int{*y > *x} - int{*y < *x};
+    }
+    const auto x = leaning(op->operands[0], depth - 1), y = leaning(op->operands[1], depth - 1);
+    if (x && op->opcode == Opcode::bit_xor && op->operands[1]->constant() == 1) return -*x;
+    if (!x || !y || *x * *y < 0 || (op->opcode != Opcode::bit_and && op->opcode != Opcode::bit_or))
+      return std::nullopt;
+    return *x ? x : y;
+  }
+
+  /// A new tile runs if any block in it would have, and the others' writes are masked.
+  void check_steering(const Op& op) {
+    const std::optional<int> leans =
+        is_guard(op) && may_run_idly(op) && !ir::contains_op(op.body(), Opcode::assert_true)
+            ? leaning(op.control())
+            : std::nullopt;
+    leans ? void(axis_.guards[&op] = *leans > 0) : refuse(op, "it steers the loop or branch");
+  }
+
+  /// To an atomic that sums the blocks' sums, it is all the same where each block ends.
+  void find_reduction(const Op& op, const Uses& uses) {
+    if (op.opcode != Opcode::atomic || has(&op) || !uses.of(op.result()).empty() ||
+        op.get<ir::Atomic>().kind >= ir::Atomic::Kind::xchg || is_steered_by(op, axis_.dependents))
+      return;
+    Values between = {MemoryOp(op).value()};
+    while (between.back()->defined_by(Opcode::reshape))
+      between.push_back(between.back()->def->operands[0]);
+    const Op* reduce = between.back()->defined_by(Opcode::reduce);
+    if (!reduce || !has(reduce->operands[0]) ||
+        Combiner::of(*reduce) != Combiner{op.get<ir::Atomic>().combiner()} ||
+        !llvm::all_of(between, [&](const Value* x) { return uses.is_single(x) && !has(x); }) ||
+        llvm::count_if(op.operands, [&](const Value* x) { return depends(x); }) > 1)
+      return;
+    axis_.reductions.insert(reduce);
+    atomics_.insert(&op);
+    for (const Value* x : between) axis_.dependents.erase(x);
+    axis_.dependents.erase(op.result());
+    // What lies past a tensor's edge counts too.
+    is_limited_ = false;
+  }
+
   /// Whether each step of the variable takes the access just past its tile along `tile_axis`.
   bool steps_along(const MemoryOp& access, int tile_axis) const {
     const std::optional<ir::Window::Move> move = move_along(access, tile_axis);
     if (!move || !move->distance || !access.indices()[move->axis]->type.is_scalar()) return false;
-    const std::optional<int64_t> tiles =
-        slope(access.indices()[move->axis], [&](const Value* x) { return x == axis_.variable; });
+    const std::optional<int64_t> tiles = slope_of(access.indices()[move->axis]);
     return tiles && *tiles > 0 && *tiles <= IntegerFacts::max_divisor &&
            *tiles * access.window().steps[move->axis] ==
                move->distance * access.tile().shape[tile_axis];
@@ -95,7 +170,7 @@ private:
   void check_access(const MemoryOp& access) {
     const Op& op = access.op;
     if (!has(&op)) {
-      if (access.writes() && (!loop_ || op.is_inside(*loop_)))
+      if (access.writes() && !atomics_.contains(&op) && (!loop_ || op.is_inside(*loop_)))
         refuse(op, "it is no axis of what is written");
       return;
     }
@@ -113,7 +188,7 @@ private:
   const ir::Input* extent_walked(const MemoryOp& access) {
     const std::optional<ir::Window::Move> move =
         has(&access.op) ? move_along(access, axis_.places[&access.op]) : std::nullopt;
-    return move && move->distance == 1 && access.indices()[move->axis] == axis_.variable
+    return move && move->distance == 1 && unscaled(access.indices()[move->axis]) == axis_.variable
                ? extent_input(function_, access.view(), move->axis)
                : nullptr;
   }
@@ -153,11 +228,12 @@ private:
     if (op.opcode == Opcode::print) refuse(op, "it prints");
     if (MemoryOp::matches(op)) check_access(MemoryOp(op));
     if (op.opcode == Opcode::mma) check_product(op);
-    if (const Value* x = crossed_by(op) ? op.operands[0] : nullptr;
+    if (const Value* x =
+            crossed_by(op) && !axis_.reductions.contains(&op) ? op.operands[0] : nullptr;
         x && (has(x) ? x->type.axis_mask(axis_.places[x]) & crossed_by(op)
                      : op.opcode == Opcode::assert_true && depends(x)))
       refuse(op, "elements meet along it");
-    if (depends(op.control())) refuse(op, "it steers the loop or branch");
+    if (depends(op.control())) check_steering(op);
     if (op.opcode == Opcode::iota && has(op.result())) check_iota(op);
     if (loop_) check_in_loop(op);
     if (op.has_combiner() && llvm::any_of(op.body().yields, [&](Value* x) { return depends(x); }))
@@ -195,6 +271,7 @@ private:
   const Op* loop_;
   FreeAxis& axis_;
   DenseMap<int, int> bit_of_class_;
+  DenseSet<const Op*> atomics_; ///< those that take the axis's `reductions`
   bool is_limited_ = true;
 };
 
@@ -210,11 +287,7 @@ std::optional<ir::Window::Move> move_along(const MemoryOp& access, int tile_axis
   return moves.empty() ? std::nullopt : std::optional(moves[0]);
 }
 
-Op* FreeAxes::main_loop(const Function& function) {
-  for (Op* op : function.body->ops)
-    if (op->opcode == Opcode::for_loop && !op->results.empty()) return op;
-  return nullptr;
-}
+Op* FreeAxes::main_loop(const Function& function) { return first_loop(*function.body); }
 
 FreeAxes::FreeAxes(const Function& function, const Uses& uses) : loop(main_loop(function)) {
   for (const Op* op : function.body->ops)

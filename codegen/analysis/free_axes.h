@@ -4,6 +4,9 @@
 // combines or moves elements along those rows, the program says the same of each row of the whole
 // grid, and where one block ends is of no account. The same goes for a loop's counter, if nothing
 // but products cross its axis, and those only add.
+//
+// A *guard* is a branch outside all loops that has no other side and no results, as `return_if`
+// makes.
 #pragma once
 
 #include "analysis/addressing.h"
@@ -26,6 +29,10 @@ struct FreeAxis {
   SmallVector<ir::Input> limits;
   /// The loads in loops that step along it, each with the extent that it walks from the start.
   SmallVector<std::pair<Op*, ir::Input>, 2> sources;
+  /// For each guard that it steers, whether that lets later blocks through rather than earlier.
+  DenseMap<const Op*, bool> guards;
+  /// The reductions across it whose results an atomic only goes on combining.
+  DenseSet<const Op*> reductions;
   std::string obstacle;
 
   int place_in(const void* node) const {
@@ -38,7 +45,7 @@ struct FreeAxes {
   /// The function must have one `block_id` for each axis, as its first ops.
   FreeAxes(const Function& function, const Uses& uses);
 
-  /// The first loop that carries values and lies in no other region, or null.
+  /// The first loop that carries values and lies in no region but those of guards, or null.
   static Op* main_loop(const Function& function);
 
   Op* loop;

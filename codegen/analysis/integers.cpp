@@ -6,14 +6,15 @@ namespace tilejit::codegen {
 namespace {
 
 std::optional<int64_t> slope_within(const Value* value,
-                                    function_ref<bool(const Value*)> is_variable, int depth) {
+                                    function_ref<bool(const Value*)> is_variable,
+                                    function_ref<bool(const Value*)> is_fixed, int depth) {
   if (is_variable(value)) return 1;
   const Op* op = value->def;
-  if (!op || op->operands.empty()) return 0;
+  if (!op || op->operands.empty() || (is_fixed && is_fixed(value))) return 0;
   if (depth == 0 || !op->is_pure() || !op->regions.empty()) return std::nullopt;
   SmallVector<int64_t, 3> slopes;
   for (const Value* operand : op->operands) {
-    const std::optional<int64_t> known = slope_within(operand, is_variable, depth - 1);
+    const std::optional<int64_t> known = slope_within(operand, is_variable, is_fixed, depth - 1);
     if (!known || std::abs(*known) > IntegerFacts::max_divisor) return std::nullopt;
     slopes.push_back(*known);
   }
@@ -170,6 +171,11 @@ std::optional<Bounds> bounds_of(const Value* value, int depth) {
   return bits < most_bits ? std::optional(whole) : std::nullopt;
 }
 
+Value* unscaled(Value* index) {
+  const Op* op = index->defined_by(Opcode::mul);
+  return op && op->operands[1]->constant() ? op->operands[0] : index;
+}
+
 bool is_long_division(const Op& op) {
   using enum Opcode;
   return llvm::is_contained(ArrayRef<Opcode>({div, rem, floordiv, mod, cdiv}), op.opcode) &&
@@ -200,8 +206,9 @@ std::optional<int> trend(const Value* value, function_ref<bool(const Value*)> is
   return found;
 }
 
-std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable) {
-  return slope_within(value, is_variable, 8);
+std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable,
+                             function_ref<bool(const Value*)> is_fixed) {
+  return slope_within(value, is_variable, is_fixed, 8);
 }
 
 } // namespace tilejit::codegen

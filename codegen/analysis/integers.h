@@ -29,6 +29,9 @@ struct Bounds {
 };
 std::optional<Bounds> bounds_of(const Value* value, int depth = 8);
 
+/// Without a constant factor: the count of tiles behind an index that counts elements.
+Value* unscaled(Value* index);
+
 /// A division by what is no constant, which takes dozens of instructions.
 bool is_long_division(const Op& op);
 
@@ -38,6 +41,7 @@ std::optional<int> trend(const Value* value, function_ref<bool(const Value*)> is
                          int depth = 16);
 
 /// How much the scalar `value` grows when `variable` grows by one, if that is a known constant.
-std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable);
+std::optional<int64_t> slope(const Value* value, function_ref<bool(const Value*)> is_variable,
+                             function_ref<bool(const Value*)> is_fixed = {});
 
 } // namespace tilejit::codegen

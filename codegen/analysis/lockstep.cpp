@@ -12,6 +12,13 @@ DenseSet<const Value*> varying_values(const Function& function, const Block& blo
   return Uses(function).dependents(sources);
 }
 
+bool may_run_idly(const Op& op) {
+  return llvm::none_of(op.regions, [](const Block* region) {
+    return ir::contains_op(*region, Opcode::do_while) ||
+           ir::contains_op(*region, Opcode::assume_div_by);
+  });
+}
+
 std::string why_not_lockstep(const Function& function, const Block& block,
                              ArrayRef<Value*> variables) {
   const DenseSet<const Value*> varying = varying_values(function, block, variables);

@@ -10,6 +10,9 @@ namespace tilejit::codegen {
 DenseSet<const Value*> varying_values(const Function& function, const Block& block,
                                       ArrayRef<Value*> variables);
 
+/// On values that it was not meant for, a `while` may never end, and an assumption be false.
+bool may_run_idly(const Op& op);
+
 /// Empty if they can.
 std::string why_not_lockstep(const Function& function, const Block& block,
                              ArrayRef<Value*> variables);

@@ -24,9 +24,19 @@ void drop_dead(Function& function);
 /// All four.
 void simplify(Function& function);
 
+/// Has a loop's products add to the sum that their results were added to.
+void accumulate_products(Function& function);
+/// Has a loop that totals its trips' reductions reduce once, at its end.
+void defer_reductions(Function& function);
+/// Drops the parts of masks that only keep an access inside its view.
+void drop_edge_masks(Function& function);
 /// Turns the regular part of a tile of indices into a window, so that a gather can use vectors.
 void fold_indices(Function& function);
 
+/// Puts block ids in place of the coordinates that analysis/flat_grid.h finds.
+void unflatten_grid(Function& function);
+/// Gives each user of a tile that is made from scalars alone a copy of its own.
+void copy_index_tiles(Function& function);
 /// Makes one op of each axis's `block_id`, at the very start. Returns them.
 std::array<Value*, 3> gather_block_ids(Function& function);
 

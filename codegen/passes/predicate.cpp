@@ -116,13 +116,6 @@ private:
     loops.push_back({&loop, goes_on->def});
   }
 
-  /// On values that it was not meant for, a `while` may never end, and an assumption be false.
-  static bool may_run_idly(const Op& op) {
-    return llvm::none_of(op.regions, [](const Block* region) {
-      return ir::contains_op(*region, Opcode::do_while) ||
-             ir::contains_op(*region, Opcode::assume_div_by);
-    });
-  }
   bool varies(const Op& op) const {
     return llvm::any_of(op.operands, [&](const Value* x) { return varying_.contains(x); });
   }

@@ -1,6 +1,7 @@
 // Gives free axes other extents. Position i of new tile v is element g = v * new + i of the whole
 // axis, which the source calls position g % old of tile g / old. An access that steps along the
 // axis needs neither of those, and only gets a new window.
+#include "analysis/associative.h"
 #include "analysis/free_axes.h"
 #include "passes/passes.h"
 
@@ -51,6 +52,9 @@ private:
     int number, extent;
     bool is_masked;
     Value* variable = nullptr; ///< counts the new tiles
+
+    /// So many elements always lie in one old tile and in one new one.
+    int64_t run() const { return power_of_two_in(free.extent, extent); }
   };
 
   void resize(Value* value) {
@@ -71,6 +75,15 @@ private:
     return b.binary(Opcode::add,
                     b.iota({axis.variable->type.dtype, shape}, axis.free.place_in(node)),
                     b.with_number(Opcode::mul, axis.variable, axis.extent));
+  }
+
+  /// The same, counted in runs, which shows that vectors stay whole.
+  static Value* in_runs(Builder& b, const Axis& axis, const void* node, const Dims& shape) {
+    const Type type = {axis.variable->type.dtype, shape};
+    const int place = axis.free.place_in(node);
+    const uint32_t bits = type.axis_mask(place) & ~((axis.run() - 1) << type.first_bit(place));
+    return b.binary(Opcode::add, b.iota_over(type, bits),
+                    b.with_number(Opcode::mul, axis.variable, axis.extent / axis.run()));
   }
 
   /// Computes a scalar again, with `substitute` in place of the old variables.
@@ -95,7 +108,8 @@ private:
   Value* for_each_element(Builder& b, Value* x, const void* node, const Dims& shape) const {
     ir::ValueMap made;
     return recomputed(b, x, made, [&](const Axis& axis) {
-      return b.with_number(Opcode::div, coordinates(b, axis, node, shape), axis.free.extent);
+      return b.with_number(Opcode::div, in_runs(b, axis, node, shape),
+                           axis.free.extent / axis.run());
     });
   }
 
@@ -114,6 +128,8 @@ private:
     if (op.opcode == Opcode::iota) return visit_iota(b, op);
     if (auto* bits = std::get_if<ir::IndexBits>(&op.attribute))
       move_bits(bits->mask, op.operands[0]);
+    if (op.opcode == Opcode::reduce) visit_reduce(b, op);
+    if (op.opcode == Opcode::if_else) visit_guard(b, op);
     if (op.results.size() != 1 || !op.result()->type.is_distributed()) return;
     for (Value*& operand : op.operands)
       if (is_stale(operand))
@@ -134,7 +150,10 @@ private:
     if (old == old_types_.end()) return;
     const uint32_t before = std::exchange(mask, 0);
     for (int axis = 0; axis < tile->type.rank(); ++axis)
-      mask |= old->second.coordinate(before, axis) << tile->type.first_bit(axis);
+      if (const int64_t bits = old->second.coordinate(before, axis))
+        mask |= old->second.shape[axis] == tile->type.shape[axis]
+                    ? bits << tile->type.first_bit(axis)
+                    : tile->type.axis_mask(axis);
   }
 
   void visit_iota(Rewriter& b, Op& op) {
@@ -161,16 +180,32 @@ private:
   }
 
   /// The elements that the source's blocks had.
-  Value* exists(Builder& b, const Axis& axis, int place, const Dims& shape) const {
+  Value* exists(Builder& b, const Axis& axis, const void* node, const Dims& shape) const {
     Value* blocks = function_.find_input(ir::Input::Kind::num_blocks, 0, axis.number);
-    const Type type = {blocks->type.dtype, shape};
-    // Counted in runs, so that vectors stay whole.
-    const int64_t run = power_of_two_in(axis.free.extent, axis.extent);
-    Value* own = b.iota_over(type, type.axis_mask(place) & ~((run - 1) << type.first_bit(place)));
-    return b.binary(
-        Opcode::lt,
-        b.binary(Opcode::add, own, b.with_number(Opcode::mul, axis.variable, axis.extent / run)),
-        b.with_number(Opcode::mul, blocks, axis.free.extent / run));
+    Value* place = in_runs(b, axis, node, shape);
+    return b.binary(Opcode::lt, place,
+                    b.with_number(Opcode::mul, blocks, axis.free.extent / axis.run()));
+  }
+
+  /// Lets a new tile through if the likeliest of its old ones would pass.
+  void visit_guard(Builder& b, Op& guard) const {
+    ir::ValueMap made;
+    guard.operands[0] = recomputed(b, guard.control(), made, [&](const Axis& axis) {
+      Value* element =
+          b.with_number(Opcode::add, b.with_number(Opcode::mul, axis.variable, axis.extent),
+                        axis.free.guards.lookup(&guard) ? axis.extent - 1 : 0);
+      return b.with_number(Opcode::div, element, axis.free.extent);
+    });
+  }
+
+  void visit_reduce(Builder& b, Op& reduce) {
+    const Value* tile = reduce.operands[0];
+    const Type& type = tile->type;
+    for (const Axis& axis : axes_)
+      if (axis.free.reductions.contains(&reduce) && axis.free.extent % axis.extent)
+        reduce.operands[0] =
+            b.select(exists(b, axis, tile, type.shape), reduce.operands[0],
+                     b.constant(type.dtype, Combiner::of(reduce)->identity(type.dtype)));
   }
 
   void visit_access(Builder& b, Op& op) const {
@@ -194,15 +229,20 @@ private:
     op.operands[0] = b.partition(access.view().value(), tile.shape, window);
     for (Value*& operand : llvm::drop_begin(op.operands, 1 + count_of(steppers)))
       if (is_stale(operand)) operand = for_each_element(b, operand, &op, tile.shape);
+    if (!access.writes()) return;
     for (const Axis& axis : axes_)
-      if (access.writes() && axis.is_masked && axis.number != loop_axis &&
-          axis.free.extent % axis.extent)
-        add_mask(b, op, exists(b, axis, axis.free.place_in(&op), tile.shape));
+      if (axis.is_masked && axis.free.place_in(&op) >= 0 && axis.free.extent % axis.extent)
+        add_mask(b, op, exists(b, axis, &op, tile.shape));
+    for (const Op* around = op.parent->parent; around; around = around->parent->parent)
+      if (llvm::any_of(axes_, [&](const Axis& axis) {
+            return axis.free.guards.count(around) && axis.free.extent % axis.extent;
+          }))
+        add_mask(b, op, for_each_element(b, around->control(), &op, tile.shape));
   }
 
   void step(Builder& b, Value*& index, int64_t& unit,
             ArrayRef<std::pair<const Axis*, int64_t>> steppers) const {
-    if (index == steppers[0].first->free.variable) {
+    if (unscaled(index) == steppers[0].first->free.variable) {
       std::tie(index, unit) = std::pair(steppers[0].first->variable, steppers[0].second);
       return;
     }
@@ -229,7 +269,7 @@ private:
 } // namespace
 
 void retile(Function& function, const Tiling& tiling, GridPlan& grid) {
-  if (tiling.extents == Tiling().extents) return;
+  if (tiling.extents == Tiling().extents) return cse(function);
   const Retiler retiler(function, tiling, grid);
   // First, since what is dead still speaks of the old variables.
   drop_dead(function);

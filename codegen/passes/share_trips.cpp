@@ -70,7 +70,7 @@ public:
                           ir::GridAxis{2});
       for (int i = 0; i < count_of(partials_); ++i) {
         // A reduction of nothing but the identity could still take a cluster.
-        Value* initial = starts_from_identity(b, i)
+        Value* initial = starts_from_identity(i)
                              ? identity(b, partials_[i], partials_[i].value->type)
                              : reduced(b, i, loop_.operands[i]);
         partials_[i].value->replacement = combined(b, i, initial, total(b, i, id));
@@ -87,12 +87,12 @@ private:
                        type.shape);
   }
 
-  bool starts_from_identity(Builder& b, int i) const {
+  bool starts_from_identity(int i) const {
     const Value* start = loop_.operands[i];
     const auto known = look_through_rearranges(start).source->constant();
-    return known &&
-           known ==
-               look_through_rearranges(identity(b, partials_[i], start->type)).source->constant();
+    const Combiner& combiner = partials_[i].combiner;
+    return known == combiner.identity(start->type.dtype) ||
+           (known == 0 && combiner.opcode == Opcode::add);
   }
 
   Value* combined(Builder& b, int i, Value* x, Value* y) const {

@@ -92,6 +92,15 @@ int instructions_an_element(const Op& op) {
   return is_long ? 10 : 1;
 }
 
+int64_t threads_to_unroll(const Function& function) {
+  int64_t total = 1;
+  ir::walk(*function.body, [&](const Op& op) {
+    total += int64_t{instructions_an_element(op)} << working_bits(op);
+  });
+  // Near the limit, the assembler overlaps so many elements that it spills.
+  return padded(cdiv(2 * total, most_instructions));
+}
+
 bool should_roll_elementwise(const Function& function) {
   return unrolled_instructions(*function.body, most_in_registers(function)) > most_instructions;
 }

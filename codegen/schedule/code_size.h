@@ -10,6 +10,8 @@ namespace tilejit::codegen {
 /// A rough count.
 int instructions_an_element(const Op& op);
 
+/// The fewest threads that can share the work of tiles, and still run straight through it.
+int64_t threads_to_unroll(const Function& function);
 bool should_roll_elementwise(const Function& function);
 /// How many times as long the kernel could be, and still keep its tiles in registers.
 int64_t room_to_grow(const Function& function);

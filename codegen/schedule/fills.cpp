@@ -105,6 +105,18 @@ private:
            ops_to_hoist(inputs_of(copy), anchor);
   }
 
+  /// A product that reads an earlier one's stage holds it as long as its own. Where threads do the
+  /// reading, one stage for both saves them a wait.
+  const Op* stage_owner(const Op* product) const {
+    if (!product || survey_.target.has_wgmma(product->operands[0]->type.dtype)) return product;
+    for (const Value* operand : ArrayRef<Value*>(product->operands).take_front(2))
+      if (const Value* source = look_through_rearranges(operand).source;
+          source->defined_by(Opcode::tile_load) && source->block() == product->parent &&
+          first_.lookup(source) != product)
+        return first_.lookup(source);
+    return product;
+  }
+
   /// `copies` lie in one block.
   void group(ArrayRef<Copy> copies) {
     std::vector<Fill>& fills = schedule_.fills;
@@ -115,7 +127,7 @@ private:
     DenseMap<const Op*, size_t> for_product;
     std::vector<Copy> riders;
     for (const Copy& copy : copies) {
-      const Op* product = first_.lookup(copy.load->result());
+      const Op* product = stage_owner(first_.lookup(copy.load->result()));
       if (bytes(copy) <= small_bytes &&
           (!product || (has_large && survey_.operands_from(*copy.load).empty()))) {
         riders.push_back(copy);

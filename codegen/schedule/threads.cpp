@@ -1,3 +1,4 @@
+#include "schedule/code_size.h"
 #include "schedule/regroup.h"
 #include "schedule/steps.h"
 
@@ -156,7 +157,12 @@ void choose_threads(const Survey& survey, Schedule& schedule) {
   for (const Op* op : survey.products) results.push_back(op->result());
   const DenseSet<const Value*> chained = survey.uses.dependents(results);
   const bool whole_rows = !survey.candidate.splits_rows && chains_in_registers(schedule, chained);
-  int64_t threads = survey.products.empty() ? threads_for_streaming(survey, schedule.grid) : 0;
+  int64_t threads = 0;
+  // Much arithmetic for each element is better spread than held in local memory.
+  if (survey.products.empty())
+    threads = std::max(threads_for_streaming(survey, schedule.grid),
+                       std::min({threads_to_unroll(survey.function),
+                                 largest_tile(*survey.function.body) / 16, int64_t{512}}));
   for (const auto& [op, plan] : schedule.products)
     threads = std::max(threads, threads_for(ProductShape(*op, plan.product.exchanged),
                                             plan.product.engine, whole_rows, survey.target));

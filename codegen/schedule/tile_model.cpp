@@ -102,6 +102,7 @@ void TileModel::add(const FreeAxes& free, const MemoryAnalysis& memory, const Op
     tile.suits_tma = access.has_scalar_indices() && !access.mask() && memory.is_read_only(access) &&
                      size_of(type.dtype) << addressing.vector_bits == max_vector_bytes;
     (access.writes() ? stores_ : loads_).push_back(tile);
+    gathers_ |= !access.writes() && op.enclosing_loop() && !access.has_scalar_indices();
     has_narrow_stores_ |= access.writes() && addressing.vector_bits == 0 && type.size() > 256;
   } else if (op.opcode == Opcode::mma) {
     const Tile left = of(op.operands[0], 1),
@@ -183,7 +184,7 @@ bool TileModel::may_alternate(const Cut& cut) const {
   for (const Tile& sum : accumulators_) sums += sum.in(cut);
   // A loop that works on each trip's results needs two warpgroups at a time.
   if (llvm::any_of(accumulators_, [](const Tile& sum) { return sum.is_in_loop; })) return false;
-  return uses_wgmma() && !has_narrow_stores_ &&
+  return uses_wgmma() && !has_narrow_stores_ && !gathers_ &&
          sums <= (accumulators_.size() == 1 ? most_sums : most_sums * 2 / 3) &&
          llvm::all_of(products_, [&](const Product& p) {
            return p.is_in_loop && !p.is_computed[0] && !p.is_computed[1] &&

@@ -43,6 +43,8 @@ public:
 
   bool multiplies() const { return !products_.empty(); }
   bool uses_wgmma() const;
+  /// Whether a loop works out addresses element by element, at a cost that is not modelled.
+  bool gathers() const { return gathers_; }
   /// Where tensor cores take no fp8, threads widen it, and each element takes a register.
   bool widens() const {
     return size_of(products_[0].dtype) == 1 && !target_.has_tensor_cores(products_[0].dtype);
@@ -114,7 +116,7 @@ private:
   Target target_;
   std::vector<Product> products_;
   std::vector<Tile> loads_, stores_, arithmetic_, accumulators_, partials_;
-  bool has_narrow_stores_ = false;
+  bool has_narrow_stores_ = false, gathers_ = false;
   int unpaired_axes_ = 0; ///< a mask of those along which blocks take different steps
 };
 

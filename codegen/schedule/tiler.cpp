@@ -221,9 +221,7 @@ std::vector<Tiler::Scored> Tiler::candidates(const Sizes& sizes, bool may_share)
       for (const int z : extents_to_try(sizes, 2))
         if (const Cut cut = deepened(sizes, {x, y, z, 0}); model_.fits(cut))
           add_ways(cut, may_share, found);
-  if (found.empty() || sides_.size() == 1) {
-    // With one side fixed, the kernel does more than the model sees, and its author may know
-    // better.
+  if (found.empty() || favours_source()) {
     for (Scored& other : found) other.cycles /= 0.85;
     add_ways(cut_with(sizes, written_), may_share, found);
   }
@@ -301,8 +299,8 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palette
   }
   const bool may_share = !portable && !partials_.empty() && sizes.tiles[loop_axis] > 0;
   const auto pick = [&] {
-    if (sides_.size() == 2 && llvm::is_contained(sides_, model_.row_axis()) && !portable &&
-        !options_.runner_up && !options_.batch_invariant)
+    if (!sides_.empty() && !favours_source() && llvm::is_contained(sides_, model_.row_axis()) &&
+        !portable && !options_.runner_up && !options_.batch_invariant)
       return from_palette(sizes, may_share, palettes);
     const std::vector<Scored> ranked = candidates(judged, may_share);
     return ranked[std::min(options_.runner_up, count_of(ranked) - 1)].cut;
@@ -315,7 +313,7 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palette
                                         .has_whole_sources = !portable && sizes.has_whole_sources};
   std::array<int64_t, 3> grid = {given.tiles[0], given.tiles[1], given.tiles[2]};
   for (const int axis : sides_) {
-    if (sides_.size() == 1 && cut.extents[axis] == written_[axis]) continue;
+    if (favours_source() && cut.extents[axis] == written_[axis]) continue;
     tiling.extents[axis] = cut.extents[axis];
     tiling.masked |= !sizes.ends[axis] << axis;
     grid[axis] = cut.tiles[axis];

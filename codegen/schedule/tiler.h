@@ -13,6 +13,9 @@ public:
   /// Null if there is nothing to choose.
   static std::unique_ptr<Tiler> of(std::unique_ptr<Function> function, const Request& request);
 
+  /// How many sides of a product it may change.
+  int free_sides() const { return count_of(sides_); }
+
   /// All that a choice depends on.
   struct Sizes {
     ForAxes<int64_t> tiles; ///< as written; trips are -1 if they cannot be told
@@ -48,6 +51,9 @@ private:
     Cut cut;
     double cycles;
   };
+  /// With one side fixed, or gathers, the kernel does more than the model sees, and its author may
+  /// know better.
+  bool favours_source() const { return sides_.size() == 1 || model_.gathers(); }
   SmallVector<int> extents_to_try(const Sizes& sizes, int axis) const;
   int64_t length_of(const Sizes& sizes, int axis) const;
   Cut cut_with(const Sizes& sizes, ForAxes<int> extents) const;

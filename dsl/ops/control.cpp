@@ -83,6 +83,10 @@ Range::Iterator::Iterator(const Range& range) {
   Tracer& tracer = Tracer::current(b.at);
   ir::Op& loop = *tracer.function.new_op(Opcode::for_loop, b.at);
   loop.operands = {plain ? bounds[1] : trip_count(b, bounds[0], bounds[1], bounds[2])};
+  // Trips from 0 upwards fit the index's type, in which the compiler can follow the counter.
+  if (const auto& step = detail::Access::literal(range.step_);
+      is_literal(range.start_, 0) && step && step->bits <= INT32_MAX)
+    loop.operands[0] = b.cast(loop.operands[0], dtype);
   ir::Builder body = b.in(tracer.open(loop));
   Value* index = tracer.function.add_argument(body.block, loop.operands[0]->type);
   if (!plain)

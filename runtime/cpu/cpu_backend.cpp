@@ -38,7 +38,9 @@ public:
   void launch(void*, const Launch& launch) override {
     // It runs the program as written, all in the first kernel.
     if (variant_->request().tiling.phase == codegen::Tiling::Phase::combine) return;
-    interpret(variant_->function(), launch, variant_->options().check_races);
+    Launch written = launch;
+    written.grid = launch.flat_grid.value_or(launch.grid);
+    interpret(variant_->function(), written, variant_->options().check_races);
   }
 
 private:

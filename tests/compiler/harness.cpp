@@ -56,8 +56,8 @@ TEST_CASE("a missing wait, fence or release") {
 }
 
 TEST_CASE("a misaligned or stray access") {
-  CHECK_CONTAINS(fault("first = arg0", "first = arg0 + 1", false), "misaligned");
-  CHECK_CONTAINS(fault("first = arg0", "first = arg0 + 8", false), "outside every tensor");
+  CHECK_CONTAINS(fault(R"((first = \(arg0))", "$1 + 1", false), "misaligned");
+  CHECK_CONTAINS(fault(R"((first = \(arg0))", "$1 + 8", false), "outside every tensor");
 }
 
 TEST_CASE("a product's proxy fences are missed when they are taken out") {

@@ -61,7 +61,10 @@ TEST_CASE("product loops agree with the interpreter") {
 }
 
 TEST_CASE("product loops that ptxas 13.0 has assembled wrongly") {
-  for (const uint64_t seed : {836, 2145}) check_products(seed, run_products);
+  for (const uint64_t seed : {836, 2145})
+    CHECK(run_products({seed,
+                        {"grid", "guard", "totals", "loop 0/added afterwards",
+                         "loop 1/added afterwards", "loop 2/added afterwards"}}) == "");
 }
 
 TEST_CASE("product loops lower") {

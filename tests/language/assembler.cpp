@@ -100,19 +100,21 @@ TEST_CASE("a computed operand of a wgmma outlasts the loop's other products") {
                  "a computed operand of an mma, through 8192 bytes");
 }
 
-/// Attention that is never normalised. The exact `exp` takes about as long as the products.
+/// Attention that adds its total, and does not divide by it. The exact `exp` takes about as long as
+/// the products.
 tj::Call weighted_sums(const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& out) {
   static const tj::Kernel kernel("weighted", [](View q, View k, View v, View out) {
     const Tile queries = tj::load(q, {tj::bid(0), 0}, {128, 128});
-    Tile acc = tj::zeros({128, 128}, tj::f32), top = tj::zeros({128, 1}, tj::f32);
+    Tile acc = tj::zeros({128, 128}, tj::f32), top = tj::zeros({128, 1}, tj::f32), total = top;
     for (const Tile j : tj::range(tj::bid(0) % 5)) {
       const Tile scores = tj::mma(queries, tj::transpose(tj::load(k, {j, 0}, {128, 128}))) * 0.1F,
                  next = tj::maximum(top, tj::max(scores, 1, {.keepdims = true}));
-      acc = tj::mma(tj::astype(tj::exp(scores - next), tj::f16), tj::load(v, {j, 0}, {128, 128}),
-                    acc * tj::exp(top - next));
+      const Tile weights = tj::exp(scores - next), decay = tj::exp(top - next);
+      total = total * decay + tj::sum(weights, 1, {.keepdims = true});
+      acc = tj::mma(tj::astype(weights, tj::f16), tj::load(v, {j, 0}, {128, 128}), acc * decay);
       top = next;
     }
-    tj::store(out, {tj::bid(0), 0}, acc * tj::exp(top));
+    tj::store(out, {tj::bid(0), 0}, (acc + total) * tj::exp(top));
   });
   return {kernel, {q.shape(0) / 128}, q, k, v, out};
 }
@@ -125,7 +127,9 @@ TEST_CASE("warpgroups take turns in a loop of any trips, and wait below their ar
   Numbers weights = product(q, k.permute({1, 0}));
   for (int i = 0; i < 640 * 512; ++i)
     weights[i] = i % 512 / 128 < i / 512 / 128 ? std::exp(weights[i] * 0.1) : 0;
-  CHECK_VALUES(out, product(tensor(weights, {640, 512}), v), 2e-2);
+  Numbers raised = numbers(v);
+  for (double& value : raised) ++value;
+  CHECK_VALUES(out, product(tensor(weights, {640, 512}), tensor(raised, v.shape())), 2e-2);
 
   if (device() != tj::Device::cpu()) return;
   const tj::CompiledKernel built = call.compile("sm_90a");

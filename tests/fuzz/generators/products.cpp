@@ -16,15 +16,17 @@ public:
   ProductGenerator(const Recipe& recipe, tj::Device on, Record& record)
       : recipe_(recipe), choose_(recipe, record), operands_(recipe, on, choose_, script_) {
     choose_sizes();
-    acc_ = script_.let("acc", choose_.chance("loaded accumulator", 10)
-                                  ? operands_.factors(m_, n_, sum_) + zeros(m_, n_)
-                                  : zeros(m_, n_));
-    const int loops = choose_.number("loops", 80, {1, 2, 2, 3});
-    for (int i = 0; i < loops && operands_.arguments.size() < most_tensors / 3; ++i) {
-      const Choices::Scope scope(choose_, fmt::format("loop {}", i));
-      product_loop();
-    }
-    epilogue();
+    choose_grid();
+    const std::string guard =
+        choose_.among("guard", is_free_ ? 60 : 90, {"none", "first rows", "triangle", "corner"});
+    const Term one = variable("one"), &i = m_.index, &j = n_.index;
+    if (guard == "none")
+      program();
+    else
+      script_.if_then(guard == "first rows" ? m_.start() < one * (m_.extent / 2 + 1)
+                      : guard == "triangle" ? j < i + 1
+                                            : (i > one - 1) & (j < one),
+                      [&] { program(); });
     // Stages that were asked for must fit.
     const int stages = choose_.number("stages", is_free_ ? 30 : 55, {0, 1, 2, 3, 5});
     options_.stages = stages * operands_.bytes <= 128 << 10 ? stages : 0;
@@ -42,7 +44,8 @@ public:
     std::vector<tj::Tensor> tensors = operands_.arguments;
     if (tensors.size() > most_tensors) throw tj::Error("the generator made too many tensors");
     tensors.resize(most_tensors, tj::Tensor::empty(tensors[0].device(), {0}, tj::f32));
-    const tj::Grid grid(m_.tiles(), n_.tiles(), recipe_.replicas);
+    const tj::Grid grid(m_.tiles() * (is_flat_ ? n_.tiles() : 1), is_flat_ ? 1 : n_.tiles(),
+                        recipe_.replicas);
     return {tj::Call(kernel, grid, tensors[I]..., 1), operands_.outputs,
             std::make_shared<std::string>(fmt::format(
                 "// grid {}, one = 1, regroup {}, warps {}, stages {}, max_sm {}, "
@@ -107,6 +110,30 @@ private:
     const int tiles = choose_.number("tiles", m * n > 8192 ? 85 : 40, {3, 1, 4, 6});
     m_ = {m, CALL(bid, 0), extent("rows", m, tiles > 3 ? tiles / 2 : tiles)};
     n_ = {n, CALL(bid, 1), extent("columns", n, tiles > 3 ? 2 : 1)};
+  }
+
+  void choose_grid() {
+    const std::string how =
+        choose_.among("grid", is_free_ ? 60 : 90, {"two axes", "flat", "flat, and backward"});
+    is_flat_ = how != "two axes";
+    if (!is_flat_) return;
+    const Term across = variable("one") * n_.tiles(),
+               block = how == "flat" ? CALL(bid, 0) : CALL(num_blocks, 0) - 1 - CALL(bid, 0);
+    m_.index = script_.let("i", CALL(floordiv, block, across));
+    n_.index = script_.let("j", block % across);
+  }
+
+  void program() {
+    acc_ = script_.let("acc", choose_.chance("loaded accumulator", 10)
+                                  ? operands_.factors(m_, n_, sum_) + zeros(m_, n_)
+                                  : zeros(m_, n_));
+    const int loops = choose_.number("loops", 80, {1, 2, 2, 3});
+    for (int i = 0; i < loops && operands_.arguments.size() < most_tensors / 3; ++i) {
+      const Choices::Scope scope(choose_, fmt::format("loop {}", i));
+      product_loop();
+    }
+    totals();
+    epilogue();
   }
 
   Term zeros(const Side& rows, const Side& columns) const {
@@ -229,7 +256,10 @@ private:
                                         ? CALL(fma, part, scale, acc_)
                                         : acc_ + part * scale);
       }
-      script_.assign(acc_, mma(form == "carried" ? *extra : a, b, acc_));
+      const Term& left = form == "carried" ? *extra : a;
+      script_.assign(acc_, choose_.chance("added afterwards", 15)
+                               ? acc_ + mma(left, b, zeros(m_, n_))
+                               : mma(left, b, acc_));
       if (form == "carried") script_.assign(*extra, a);
       if (form == "side sum")
         script_.assign(*extra, *extra + along_rows(cast(a, sum_) * cast(a, sum_), true));
@@ -283,6 +313,22 @@ private:
     script_.add(CALL(store, out, Terms{CALL(bid, 2), i, j}, reshaped(tile, {1, rows, columns})));
   }
 
+  /// What lies past the tensors' edges counts too, so it is made to differ from zero.
+  void totals() {
+    const std::string how =
+        choose_.among("totals", is_free_ ? 60 : 92, {"none", "least of all", "sum of each row"});
+    if (how == "none") return;
+    const Choices::Scope scope(choose_, "totals");
+    const Term x = cast(acc_, tj::i32) - 3, replica = CALL(bid, 2), zero = constant(0);
+    const ViewTerm out = operands_.output(m_.extent, 1, tj::i32);
+    const Term atomic =
+        how == "least of all"
+            ? CALL(atomic_min, out, Terms{replica, zero, zero}, CALL(min, x))
+            : CALL(atomic_add, out, Terms{replica, m_.start() + column(m_.size), zero},
+                   along_rows(x, true));
+    script_.add({atomic.text, atomic.trace});
+  }
+
   void epilogue() {
     const int64_t m = m_.size, n = n_.size;
     const std::string how =
@@ -332,7 +378,7 @@ private:
 
   const Recipe& recipe_;
   Choices choose_;
-  bool is_free_ = false;
+  bool is_free_ = false, is_flat_ = false;
   Script script_;
   Operands operands_;
   tj::KernelOptions options_;
