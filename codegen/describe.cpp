@@ -130,6 +130,9 @@ std::vector<std::string> decisions_of(const Lowered& lowered) {
       remarks.add("the mma at {} {}", location_text(op.at), remark_on(op));
   });
   for (const std::string& line : lowered.remarks) remarks.add("{}", line);
+  if (const GridPlan& grid = lowered.config.grid; grid.band_rows && grid.order.end()[-3] != 0)
+    remarks.add("blocks run along grid axis {} first, since neighbours there share an operand",
+                grid.order.end()[-3]);
   if (lowered.config.grid.persistent)
     remarks.add("a persistent grid: each CUDA block loops over tiles{}",
                 lowered.config.grid.uneven_axis < 0 ? "" : ", long and short ones in turn");

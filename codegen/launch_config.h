@@ -35,8 +35,8 @@ struct GridPlan {
   SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
   /// Whether each CUDA block loops over the work, so that any number of blocks will do.
   bool persistent = false;
-  /// Blocks walk the first two axes in bands of this many rows, so that those that run at the same
-  /// time share operands in the L2.
+  /// Blocks walk the two fastest axes in bands of this many rows, so that those that run at the
+  /// same time share operands in the L2.
   int band_rows = 0;
   /// An axis along which tiles take ever more trips, as under a causal mask, or -1. A persistent
   /// block takes one from each end in turn, so that all get as much to do.

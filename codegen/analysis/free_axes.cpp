@@ -64,19 +64,13 @@ private:
   bool depends(const Value* value) const { return axis_.dependents.contains(value); }
   bool has(const void* node) const { return axis_.places.count(node); }
 
-  std::optional<int64_t> slope_of(const Value* value) const {
-    return slope(
-        value, [&](const Value* x) { return x == axis_.variable; },
-        [&](const Value* x) { return !depends(x); });
-  }
-
   /// 1 if `test` can only become true as the variable grows, and -1 if only false.
   std::optional<int> leaning(const Value* test, int depth = 8) const {
     if (!depends(test)) return 0;
     const Op* op = test->def;
     if (!op || op->operands.size() != 2 || depth == 0) return std::nullopt;
     if (op->opcode == Opcode::lt || op->opcode == Opcode::le) {
-      const auto x = slope_of(op->operands[0]), y = slope_of(op->operands[1]);
+      const auto x = axis_.slope_of(op->operands[0]), y = axis_.slope_of(op->operands[1]);
       // Counts of tiles or of elements do not wrap.
       const auto is_tame = [&](auto side) { return side && std::abs(*side) <= axis_.extent; };
       if (!is_tame(x) || !is_tame(y) || !ir::is_signed(op->operands[0]->type.dtype) ||
@@ -126,7 +120,7 @@ private:
   bool steps_along(const MemoryOp& access, int tile_axis) const {
     const std::optional<ir::Window::Move> move = move_along(access, tile_axis);
     if (!move || !move->distance || !access.indices()[move->axis]->type.is_scalar()) return false;
-    const std::optional<int64_t> tiles = slope_of(access.indices()[move->axis]);
+    const std::optional<int64_t> tiles = axis_.slope_of(access.indices()[move->axis]);
     return tiles && *tiles > 0 && *tiles <= IntegerFacts::max_divisor &&
            *tiles * access.window().steps[move->axis] ==
                move->distance * access.tile().shape[tile_axis];
@@ -276,6 +270,12 @@ private:
 };
 
 } // namespace
+
+std::optional<int64_t> FreeAxis::slope_of(const Value* scalar) const {
+  return slope(
+      scalar, [&](const Value* x) { return x == variable; },
+      [&](const Value* x) { return !dependents.contains(x); });
+}
 
 std::optional<ir::Window::Move> move_along(const MemoryOp& access, int tile_axis) {
   const Type tile = access.tile();

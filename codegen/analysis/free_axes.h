@@ -35,6 +35,8 @@ struct FreeAxis {
   DenseSet<const Op*> reductions;
   std::string obstacle;
 
+  /// How much it grows with each step of the variable, if that is a known constant.
+  std::optional<int64_t> slope_of(const Value* scalar) const;
   int place_in(const void* node) const {
     const auto found = places.find(node);
     return found == places.end() ? -1 : found->second;

@@ -42,20 +42,23 @@ Coordinates locate(Builder& b, const GridFacts& facts, const GridPlan& grid,
     return b.binary(Opcode::sub, whole, b.binary(Opcode::mul, number, count));
   };
 
-  const bool banded = grid.band_rows && llvm::is_contained(axes, 0) && llvm::is_contained(axes, 1);
+  const int rows = grid.order.end()[-3], columns = grid.order.end()[-2];
+  const bool banded =
+      grid.band_rows && llvm::is_contained(axes, rows) && llvm::is_contained(axes, columns);
   for (const int axis : axes) {
-    if (!banded || axis > 1) {
+    if (!banded || (axis != rows && axis != columns)) {
       ids[axis] = peel(counts[axis], axis == axes.back());
-    } else if (axis == 0) {
-      Value* place = peel(b.binary(Opcode::mul, counts[0], counts[1]), axes.back() == 1);
-      Value* tallest = b.with_number(Opcode::min, counts[0], grid.band_rows);
+    } else if (axis == rows) {
+      Value* place =
+          peel(b.binary(Opcode::mul, counts[rows], counts[columns]), axes.back() == columns);
+      Value* tallest = b.with_number(Opcode::min, counts[rows], grid.band_rows);
       Value* first =
           b.binary(Opcode::mul, tallest,
-                   b.binary(Opcode::div, place, b.binary(Opcode::mul, counts[1], tallest)));
-      Value* height = b.binary(Opcode::min, b.binary(Opcode::sub, counts[0], first), tallest);
-      Value* within = b.binary(Opcode::sub, place, b.binary(Opcode::mul, first, counts[1]));
-      ids[0] = b.binary(Opcode::add, first, b.binary(Opcode::rem, within, height));
-      ids[1] = b.binary(Opcode::div, within, height);
+                   b.binary(Opcode::div, place, b.binary(Opcode::mul, counts[columns], tallest)));
+      Value* height = b.binary(Opcode::min, b.binary(Opcode::sub, counts[rows], first), tallest);
+      Value* within = b.binary(Opcode::sub, place, b.binary(Opcode::mul, first, counts[columns]));
+      ids[rows] = b.binary(Opcode::add, first, b.binary(Opcode::rem, within, height));
+      ids[columns] = b.binary(Opcode::div, within, height);
     }
   }
   if (const int axis = grid.uneven_axis; axis >= 0) {

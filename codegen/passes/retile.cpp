@@ -3,6 +3,7 @@
 // axis needs neither of those, and only gets a new window.
 #include "analysis/associative.h"
 #include "analysis/free_axes.h"
+#include "analysis/products.h"
 #include "passes/passes.h"
 
 #include <numeric>
@@ -105,8 +106,8 @@ private:
   }
 
   /// What a scalar is for each element of a tile.
-  Value* for_each_element(Builder& b, Value* x, const void* node, const Dims& shape) const {
-    ir::ValueMap made;
+  Value* for_each_element(Builder& b, Value* x, const void* node, const Dims& shape,
+                          ir::ValueMap made = ir::ValueMap()) const {
     return recomputed(b, x, made, [&](const Axis& axis) {
       return b.with_number(Opcode::div, in_runs(b, axis, node, shape),
                            axis.free.extent / axis.run());
@@ -131,9 +132,29 @@ private:
     if (op.opcode == Opcode::reduce) visit_reduce(b, op);
     if (op.opcode == Opcode::if_else) visit_guard(b, op);
     if (op.results.size() != 1 || !op.result()->type.is_distributed()) return;
+    if (Value* whole = op.opcode == Opcode::add ? as_coordinates(b, op) : nullptr) {
+      old_types_[whole] = old_types_.lookup(op.result());
+      return b.replace(op, whole);
+    }
     for (Value*& operand : op.operands)
       if (is_stale(operand))
         operand = for_each_element(b, operand, op.result(), op.result()->type.shape);
+  }
+
+  /// A tile's start plus a position in it is a place on the whole axis. In that form, later passes
+  /// can still read masks and indices.
+  Value* as_coordinates(Builder& b, const Op& sum) const {
+    const int side = sum.operands[0]->type.is_scalar();
+    Value* start = sum.operands[!side];
+    const Axis* axis = positions_.lookup(look_through_rearranges(sum.operands[side]).source);
+    if (!axis || !start->type.is_scalar() || start->type != axis->variable->type ||
+        axis->free.slope_of(start) != axis->free.extent)
+      return nullptr;
+    const Dims& shape = sum.result()->type.shape;
+    ir::ValueMap made;
+    made[axis->free.variable] = b.integer(start->type.dtype, 0);
+    Value* rest = for_each_element(b, start, sum.result(), shape, made);
+    return b.binary(Opcode::add, coordinates(b, *axis, sum.result(), shape), rest);
   }
 
   /// Where the last of the loop's operands ends.
@@ -176,6 +197,9 @@ private:
     }
     Value* replacement = b.binary(Opcode::add, b.value(Opcode::iota, type, {}, weights), sum);
     old_types_[replacement] = old_types_.lookup(result);
+    if (const auto& of_bit = op.get<ir::Weights>().of_bit; type.rank() == 1 && of_bit[0] == 1)
+      positions_[replacement] =
+          llvm::find_if(axes_, [&](const Axis& axis) { return axis.free.place_in(result) == 0; });
     b.replace(op, replacement);
   }
 
@@ -264,6 +288,7 @@ private:
   const FreeAxes found_;
   SmallVector<Axis, stepped_axes> axes_;
   DenseMap<const Value*, Type> old_types_;
+  DenseMap<const Value*, const Axis*> positions_; ///< the tiles that were `arange` along an axis
 };
 
 } // namespace

@@ -21,15 +21,37 @@ int uneven_axis(const Survey& survey) {
   return -1;
 }
 
+/// Whether neighbours along the axis have an operand in common, as those of a batch do not.
+bool shares_operands(const Survey& survey, int axis) {
+  if (survey.facts.grid.axis_bits[axis] == 0) return false;
+  const DenseSet<const Value*> varying =
+      survey.uses.dependents(results_where(*survey.function.body, [&](const Op& op) {
+        return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == axis;
+      }));
+  return llvm::any_of(survey.products, [&](const Op* product) {
+    const Op* loop = product->enclosing_loop();
+    return llvm::any_of(ArrayRef<Value*>(product->operands).take_front(2), [&](const Value* x) {
+      return !varying.contains(x) && (!loop || loop->body().contains(x->block()));
+    });
+  });
+}
+
 GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
   grid.persistent = survey.facts.grid.may_overflow(grid.parts) ||
                     (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
   if (grid.persistent && grid.parts == 1 && !grid.has_shares)
     grid.uneven_axis = uneven_axis(survey);
-  grid.band_rows = survey.products.empty() || grid.uneven_axis >= 0 ? 0 : 16 / grid.pack[0];
+  if (survey.products.empty()) return grid;
+  // Blocks that run together should find each other's operands in the L2.
+  const auto axes = llvm::find_if(grid.order, [](int axis) { return axis != GridPlan::part_axis; });
+  if (survey.options.regroup && !blocks_may_wait(survey.function))
+    std::stable_partition(axes, grid.order.end(),
+                          [&](int axis) { return shares_operands(survey, axis); });
   if (grid.uneven_axis >= 0)
     llvm::stable_sort(grid.order, [&](int a, int b) { return a == grid.uneven_axis && a != b; });
+  else
+    grid.band_rows = 16 / grid.pack[*axes];
   return grid;
 }
 

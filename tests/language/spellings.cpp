@@ -167,6 +167,44 @@ TEST_CASE("totals by atomics count each element of the written tiles once") {
   CHECK(has_new_tile({kernel, {128, 128}, large(), large(), zeros(4096), zeros(1)}));
 }
 
+TEST_CASE("a batch on the grid's first axis is walked last") {
+  const tj::Kernel kernel("batched", [](View a, View b, View c) {
+    const Tile n = tj::bid(0), i = tj::bid(1), j = tj::bid(2);
+    Tile acc = tj::zeros({16, 16}, tj::f32);
+    for (const Tile k : tj::range(tj::num_tiles(a, 2, 16)))
+      acc = tj::mma(tj::load(a, {n, i, k}, {16, 16}), tj::load(b, {n, k, j}, {16, 16}), acc);
+    tj::store(c, {n, i, j}, acc);
+  });
+  const Tensor a = random({3, 300, 40}, tj::f16), b = random({3, 40, 72}, tj::f16);
+  for (const tj::KernelOptions& options :
+       {tj::KernelOptions{}, {.keeps_tile = true}, {.runner_up = 11}}) {
+    const Tensor c = poisoned({3, 300, 72});
+    const tj::Call call = tj::Call(kernel, {3, 19, 5}, a, b, c).with(options);
+    call.launch(stream());
+    CHECK_VALUES(c, product(a, b), 1e-4);
+    CHECK_CONTAINS(hopper_report(call), "along grid axis 1 first");
+  }
+}
+
+TEST_CASE("a square tile's rows and columns are not tied by their one arange") {
+  const tj::Kernel kernel("band", [](View a, View b, View c) {
+    const Tile i = tj::bid(0), j = tj::bid(1), places = tj::arange(tile_side),
+               distance = i * tile_side + tj::expand_dims(places, 1) - (j * tile_side + 3 + places);
+    tj::store(c, {i, j}, tj::where(distance >= 0, tile_of_product(a, b, i, j), distance));
+  });
+  const Tensor a = matrix(200, 40, tj::f16), b = matrix(40, 152, tj::f16), c = poisoned({200, 152});
+  kernel.launch(stream(), {7, 5}, a, b, c);
+  const Numbers all = product(a, b);
+  CHECK_VALUES(c,
+               generate(c.size(),
+                        [&](int64_t n) {
+                          const int64_t distance = n / 152 - n % 152 - 3;
+                          return distance >= 0 ? all[n] : double(distance);
+                        }),
+               1e-4);
+  CHECK(has_new_tile({kernel, {128, 128}, large(), large(), large(tj::f32)}));
+}
+
 TEST_CASE("only a mask of the access's own bounds is dropped") {
   const Tensor x = counting({8, 8}), other = counting({5, 3}), out = poisoned({8, 8});
   run(
