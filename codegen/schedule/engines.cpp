@@ -1,9 +1,8 @@
 // The instruction of each product, and where it finds its operands. One that is a load is read from
 // its stage. One that is computed stays in registers if the instruction can take it from there, and
 // is otherwise written to scratch.
+#include "analysis/freshness.h"
 #include "schedule/steps.h"
-
-#include <llvm/ADT/SetVector.h>
 
 namespace tilejit::codegen {
 namespace {
@@ -39,9 +38,18 @@ bool lies_by_rows(const Value* tile, const MemoryAnalysis& memory) {
   return !place || place & columns;
 }
 
+DenseSet<const Op*> copied_loads(const Schedule& schedule) {
+  DenseSet<const Op*> loads;
+  for (const Fill& fill : schedule.fills)
+    for (const Copy& copy : fill.copies) loads.insert(copy.load);
+  return loads;
+}
+
 class EngineChooser {
 public:
-  EngineChooser(const Survey& survey, const Schedule& schedule) : survey_(survey) {
+  EngineChooser(const Survey& survey, const Schedule& schedule)
+      : survey_(survey),
+        freshness_(*survey.function.body, survey.positions, copied_loads(schedule)) {
     for (const Fill& fill : schedule.fills)
       for (const Copy& copy : fill.copies)
         for (const LoadedOperand& operand : survey.operands_from(*copy.load))
@@ -54,8 +62,6 @@ public:
     Values results;
     for (const Op* product : survey.products) results.push_back(product->result());
     chained_ = survey.uses.dependents(results);
-    for (const Fill& fill : schedule.fills)
-      for (const Copy& copy : fill.copies) copied_.insert(copy.load);
   }
 
   ProductPlan choose(const Op& op) const {
@@ -106,34 +112,16 @@ private:
     return converts ? is_unstaged(op->operands[0]) : unstaged_.contains(source);
   }
 
-  /// Whether each trip round `product` makes `tile` anew. ptxas 13.0 may give away the registers of
-  /// a wgmma's operand while later trips still need them. A persistent grid is a loop too.
-  bool is_made_anew(const Value* tile, const Op& product) const {
-    const Op* loop = product.enclosing_loop();
-    llvm::SetVector<const Value*> sources;
-    sources.insert(tile);
-    for (size_t i = 0; i < sources.size(); ++i) {
-      const Value* value = sources[i];
-      if (loop && !loop->body().contains(value->block())) continue;
-      const Op* op = value->def;
-      if (op ? op->opcode == Opcode::mma || op->is_loop() || copied_.contains(op)
-             : value->type.is_distributed())
-        return true;
-      if (!op) continue;
-      sources.insert(op->operands.begin(), op->operands.end());
-      if (op->opcode == Opcode::if_else)
-        for (const Block* region : op->regions) sources.insert(region->yields[value->position()]);
-    }
-    return false;
-  }
-
   Operand computed(const Op& product, const Value* tile, const ProductShape& shape, Engine engine,
                    bool is_left, bool exchanged) const {
     using enum Candidate::Registers;
     const Candidate::Registers wanted = survey_.candidate.in_registers;
-    // A load in the layout of a fragment would use little of each sector.
-    const bool may_stay = engine != Engine::fma && !is_unstaged(tile) &&
-                          (engine != Engine::wgmma || is_made_anew(tile, product));
+    // A load in the layout of a fragment would use little of each sector. And ptxas 13.0 may give
+    // away the registers of a wgmma's operand while later trips, or later tiles of a persistent
+    // grid, still need them.
+    const bool may_stay =
+        engine != Engine::fma && !is_unstaged(tile) &&
+        (engine != Engine::wgmma || freshness_.is_made_anew(tile, product.enclosing_loop()));
     if (may_stay && (is_left ? wanted != chained || chained_.contains(tile)
                              : wanted == all && engine == Engine::mma_sync))
       return {Place::registers};
@@ -152,7 +140,7 @@ private:
   const Survey& survey_;
   DenseMap<std::pair<const Op*, int>, Operand> staged_;
   DenseSet<const Value*> unstaged_, chained_;
-  DenseSet<const Op*> copied_;
+  const Freshness freshness_;
 };
 
 } // namespace

@@ -76,28 +76,40 @@ TEST_CASE("the machine code has every conversion from f64, and narrow floats nee
   }
 }
 
-TEST_CASE("a computed operand of a wgmma outlasts the loop's other products") {
+TEST_CASE("what a loop keeps of a wgmma's computed operand outlasts its other products") {
+  enum Kept { all, one_half, added_half };
   const tj::Kernel kernel(
       "chained",
-      [](View q, View k, View v, View out) {
-        const Tile queries = tj::astype(tj::load(q, {0, 0}, {64, 64}), tj::f16);
+      [](View q, View k, View v, View out, Kept kept) {
+        const auto half = [&](int which) {
+          return tj::astype(tj::load(q, {0, which}, {64, 32}), tj::f16);
+        };
+        const Tile first = half(0), both = tj::cat(first, half(1), 1);
         Tile acc = tj::zeros({64, 64}, tj::f32);
         for (const Tile j : tj::range(tj::num_tiles(k, 1, 64))) {
+          const Tile queries = kept == all ? both
+                               : kept == one_half
+                                   ? tj::cat(first, half(1), 1)
+                                   : tj::cat(tj::zeros({64, 32}, tj::f16), half(1), 1) +
+                                         tj::where(tj::arange(64) < 32, both, 0);
           const Tile scores = tj::mma(queries, tj::load(k, {0, j}, {64, 64}));
           acc = tj::mma(tj::astype(scores, tj::f16), tj::load(v, {j, 0}, {64, 64}), acc);
         }
         tj::store(out, {0, 0}, acc);
       },
-      {.keeps_tile = true});
+      {.regroup = false});
   const auto small = [](const tj::Shape& shape, tj::DType dtype) {
     return tensor(numbers(random(shape, tj::i8, -1, 2)), shape, dtype);
   };
   const Tensor q = small({64, 64}, tj::i8), k = small({64, 256}, tj::f16),
-               v = small({256, 64}, tj::f16), out = poisoned({64, 64});
-  kernel.launch(stream(), {1}, q, k, v, out);
-  CHECK_VALUES(out, product(tensor(product(q, k), {64, 256}), v));
-  CHECK_CONTAINS(kernel.compile("sm_90a", q, k, v, out).report().text(),
-                 "a computed operand of an mma, through 8192 bytes");
+               v = small({256, 64}, tj::f16);
+  for (const Kept kept : {all, one_half, added_half}) {
+    const Tensor out = poisoned({64, 64});
+    kernel.launch(stream(), {1}, q, k, v, out, kept);
+    CHECK_VALUES(out, product(tensor(product(q, k), {64, 256}), v));
+    CHECK_CONTAINS(kernel.compile("sm_90a", q, k, v, out, kept).report().text(),
+                   "a computed operand of an mma, through 8192 bytes");
+  }
 }
 
 /// Attention that adds its total, and does not divide by it. The exact `exp` takes about as long as
