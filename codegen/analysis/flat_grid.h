@@ -18,7 +18,7 @@ public:
   ArrayRef<Value*> coordinates() const { return coordinates_; }
 
   /// All that a launch's coordinates depend on, starting with its grid.
-  using Key = SmallVector<ir::Bits, 8>;
+  using Key = SmallVector<ir::Bits, 24>;
   Key key(function_ref<ir::Bits(const ir::Input&)> input) const;
   /// Tries every block.
   std::optional<std::array<int64_t, 3>> box(const Key& key) const;

@@ -80,6 +80,16 @@ private:
            (load.result()->type.bytes() >= worth_a_stage && !survey_.alternates());
   }
 
+  bool is_lookup(const MemoryOp& load) const {
+    if (load.has_scalar_indices() || load.tile().bytes() <= small_bytes) return false;
+    Slice needed;
+    needed.add(load.indices());
+    // A word holds up to eight indices.
+    return llvm::any_of(survey_.memory.accesses, [&](const Op* other) {
+      return needed.contains(*other) && 8 * MemoryOp(*other).tile().size() >= load.tile().size();
+    });
+  }
+
   const char* obstacle(const MemoryOp& load) const {
     constexpr int most_warps = 16;
     if (!survey_.memory.is_read_only(load)) return "the kernel writes to memory that it may read";
@@ -93,6 +103,8 @@ private:
     if (beyond_.contains(load.partition()) ||
         llvm::any_of(load.indices(), [&](const Value* i) { return beyond_.contains(i); }))
       return "its indices depend on a product, a large tile or written memory";
+    // The producer would wait for each trip's indices, which can ride the ring instead.
+    if (is_lookup(load)) return "each element is looked up by an index of its own";
     const Candidate::Staging staging = survey_.candidate.staging;
     if (staging == Candidate::Staging::none ||
         (staging == Candidate::Staging::operands && survey_.operands_from(load.op).empty()))

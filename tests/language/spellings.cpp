@@ -205,6 +205,26 @@ TEST_CASE("a square tile's rows and columns are not tied by their one arange") {
   CHECK(has_new_tile({kernel, {128, 128}, large(), large(), large(tj::f32)}));
 }
 
+TEST_CASE("weights that are looked up in a codebook have their indices in the ring") {
+  const tj::Kernel kernel("codebook", [](View a, View codes, View book, View c) {
+    Tile acc = tj::zeros({16, 64}, tj::f32);
+    for (const Tile k : tj::range(tj::num_tiles(a, 1, 64))) {
+      const Tile index = tj::astype(tj::load(codes, {k, tj::bid(0)}, {64, 64}), tj::i32);
+      acc = tj::mma(tj::load(a, {0, k}, {16, 64}), tj::gather(book, {index}), acc);
+    }
+    tj::store(c, {0, tj::bid(0)}, acc);
+  });
+  const Tensor a = matrix(16, 192, tj::f16), codes = random({192, 128}, tj::u8, 0, 16),
+               book = random({16}, tj::f16), c = poisoned({16, 128});
+  const tj::Call call(kernel, {2}, a, codes, book, c);
+  call.launch(stream());
+  Numbers weights = numbers(codes);
+  const Numbers entries = numbers(book);
+  for (double& weight : weights) weight = entries[static_cast<size_t>(weight)];
+  CHECK_VALUES(c, product(a, tensor(weights, {192, 128})), 1e-4);
+  CHECK_CONTAINS(hopper_report(call), "load of argument 1: TMA");
+}
+
 TEST_CASE("only a mask of the access's own bounds is dropped") {
   const Tensor x = counting({8, 8}), other = counting({5, 3}), out = poisoned({8, 8});
   run(
