@@ -28,13 +28,8 @@ public:
   }
 
   void declare() {
-    const Op* loop = access_.op.enclosing_loop();
-    const bool repeats =
-        access_.writes() && loop && llvm::none_of(access_.indices(), [&](const Value* index) {
-          return loop->body().contains(index->block());
-        });
     out_.line("{}* const first = {}({});", access_.view().dtype(),
-              repeats        ? "unhoisted"
+              plan_.repeats  ? "unhoisted"
               : is_gathered_ ? "anchored"
                              : "",
               joined(first_));

@@ -36,6 +36,7 @@ void Access::fields(ir::Fields& field) {
   field("shifted", is_shifted);
   field("read_only", read_only);
   field("reduction", is_reduction);
+  field("repeats", repeats);
   field("aligned_axes", aligned_axes);
   field("dense_axes", dense_axes);
   field("limit", limit);

@@ -37,6 +37,7 @@ struct Access {
   bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
   bool read_only = false;
   bool is_reduction = false; ///< an atomic sum that gives no old value
+  bool repeats = false;      ///< a write to the same places on each trip of a loop
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
   /// For short rows that pass through scratch as one run of memory: the view's axes that count the
   /// rows and the columns.
