@@ -6,7 +6,7 @@
 namespace tilejit::codegen {
 namespace {
 
-bool is_plain(const Op& op, Opcode opcode) {
+bool is_default(const Op& op, Opcode opcode) {
   return op.opcode == opcode && op.mode() == ir::MathMode{};
 }
 
@@ -19,7 +19,7 @@ bool collect_terms(const Value* x, const Block& block, const Uses& uses,
   const auto collect = [&](int operand) {
     return collect_terms(op->operands[operand], block, uses, terms, depth - 1);
   };
-  if (is_plain(*op, Opcode::add)) return collect(0) && collect(1);
+  if (is_default(*op, Opcode::add)) return collect(0) && collect(1);
   if (op->opcode != Opcode::mma || !collect(2)) return false;
   terms.push_back(op);
   // With fp8 and tf32, sums are taken out of the tensor cores on purpose, to keep their bits.
@@ -43,8 +43,8 @@ void accumulate_products(Function& function) {
   DenseSet<const Value*> running = uses.dependents(carried);
 
   ir::rewrite(function, [&](Rewriter& b, Op& op) {
-    const bool scales = is_plain(op, Opcode::fma);
-    if (!op.enclosing_loop() || !(scales || is_plain(op, Opcode::add))) return;
+    const bool scales = is_default(op, Opcode::fma);
+    if (!op.enclosing_loop() || !(scales || is_default(op, Opcode::add))) return;
     for (int side = count_of(op.operands) - 1; side >= 2 * scales; --side) {
       Values others = op.operands;
       others.erase(others.begin() + side);

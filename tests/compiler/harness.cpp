@@ -44,7 +44,8 @@ TEST_CASE("a removed barrier") {
 
 TEST_CASE("a wrong swizzle") {
   CHECK_CONTAINS(fault(R"((a = descriptor.*), 128\))", "$1, 64)", true), "wrong");
-  CHECK_CONTAINS(fault(R"((store_shared<\d>\([^;]*) \^ )", "$1 | ", false),
+  CHECK_CONTAINS(fault(R"((store_transposed<\d>\([^;]*) \^ )", "$1 | ", false), "wrong");
+  CHECK_CONTAINS(fault(R"((store_transposed<\d>\(shared)[^,]*)", "$1", false),
                  "a race in shared memory");
 }
 
