@@ -112,6 +112,9 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   done("regroup", function);
   merge_exchanges(function, program.remarks);
   done("merge_exchanges", function);
+  // After it too, since packing brings blocks' atomics together.
+  if (request.options.regroup) merge_atomics(function);
+  done("merge_atomics", function);
   pair_blocks(function, request.tiling.paired_axis, program.grid);
   done("pair_blocks", function);
   // Before the schedule, since it changes the types of operands.

@@ -46,6 +46,13 @@ std::optional<Combiner> Combiner::of(const Op& loop, int carried, const Uses& us
   return std::nullopt;
 }
 
+std::optional<Combiner> Combiner::of_unread_atomic(const Op& op, const Uses& uses) {
+  if (op.opcode != Opcode::atomic || op.get<ir::Atomic>().kind >= ir::Atomic::Kind::xchg ||
+      !uses.of(op.result()).empty())
+    return std::nullopt;
+  return Combiner{op.get<ir::Atomic>().combiner()};
+}
+
 SmallVector<Partial> partials_of(const Op& loop, const Uses& uses) {
   const auto has_effect = [](const Op& op) { return op.kind() == OpKind::effect; };
   if (loop.parent->parent) return {};

@@ -14,6 +14,9 @@ struct Combiner {
   /// That of a loop's carried value, if each trip only folds things into it. A product adds.
   static std::optional<Combiner> of(const Op& loop, int carried, const Uses& uses);
 
+  /// That of an atomic whose old value nothing uses. Empty for any other op.
+  static std::optional<Combiner> of_unread_atomic(const Op& op, const Uses& uses);
+
   /// The value that changes no other.
   ir::Bits identity(DType dtype) const;
   bool operator==(const Combiner&) const = default;

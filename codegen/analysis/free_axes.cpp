@@ -96,17 +96,15 @@ private:
 
   /// To an atomic that sums the blocks' sums, it is all the same where each block ends.
   void find_reduction(const Op& op, const Uses& uses) {
-    if (op.opcode != Opcode::atomic || has(&op) || !uses.of(op.result()).empty() ||
-        op.get<ir::Atomic>().kind >= ir::Atomic::Kind::xchg || is_steered_by(op, axis_.dependents))
-      return;
+    const std::optional<Combiner> combiner = Combiner::of_unread_atomic(op, uses);
+    if (!combiner || has(&op) || is_steered_by(op, axis_.dependents)) return;
     Values between = {MemoryOp(op).value()};
     while (between.back()->defined_by(Opcode::reshape))
       between.push_back(between.back()->def->operands[0]);
     const Op* reduce = between.back()->defined_by(Opcode::reduce);
-    if (!reduce || !has(reduce->operands[0]) ||
-        Combiner::of(*reduce) != Combiner{op.get<ir::Atomic>().combiner()} ||
+    if (!reduce || !has(reduce->operands[0]) || Combiner::of(*reduce) != combiner ||
         !llvm::all_of(between, [&](const Value* x) { return uses.is_single(x) && !has(x); }) ||
-        llvm::count_if(op.operands, [&](const Value* x) { return depends(x); }) > 1)
+        llvm::any_of(op.operands, [&](const Value* x) { return x != between[0] && depends(x); }))
       return;
     axis_.reductions.insert(reduce);
     atomics_.insert(&op);

@@ -87,6 +87,8 @@ void regroup(Function& function, const Request& request, GridPlan& grid, Remarks
 
 /// Has a maximum, and the sum of powers relative to it, cross a cluster as one pair.
 void merge_exchanges(Function& function, Remarks& remarks);
+/// Combines the elements of an atomic that go to one place, if their old values are unused.
+void merge_atomics(Function& function);
 /// Makes a cluster of each two blocks along `axis`, unless that is -1 or they have been regrouped.
 void pair_blocks(Function& function, int axis, GridPlan& grid);
 

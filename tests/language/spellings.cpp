@@ -266,6 +266,30 @@ TEST_CASE("a loop that totals each trip's reduction reduces once") {
   CHECK(cuda.find("shuffle_xor(", cuda.find("__global__")) > cuda.rfind("load<"));
 }
 
+TEST_CASE("what packed blocks send to one place by atomics is combined first") {
+  const tj::Kernel kernel("totals", [](View x, View all, View columns) {
+    const Tile piece = tj::load(x, {tj::bid(0), 0}, {4, 12});
+    tj::atomic_add(all, {0}, tj::sum(piece));
+    tj::atomic_max(columns, {tj::arange(12)}, piece, {.mask = piece < 40 && tj::arange(12) != 5});
+  });
+  constexpr int blocks = 9001;
+  const Tensor x = random({4 * blocks, 12}, tj::i32, -900, 90), all = tensor({7}, tj::i32),
+               columns = tensor(Numbers(12, -1000), tj::i32);
+  const tj::Call call(kernel, {blocks}, x, all, columns);
+  call.launch(stream());
+  Numbers total = {7}, tops(12, -1000);
+  const Numbers values = numbers(x);
+  for (size_t n = 0; n < values.size(); ++n) {
+    total[0] += values[n];
+    if (values[n] < 40 && n % 12 != 5) tops[n % 12] = std::max(tops[n % 12], values[n]);
+  }
+  CHECK_VALUES(all, total);
+  CHECK_VALUES(columns, tops);
+  CHECK_CONTAINS(hopper_report(call), "packed");
+  for (const tj::AccessReport& access : call.compile("sm_90a").report().accesses)
+    CHECK((access.kind != "atomic" || access.elements <= 16));
+}
+
 TEST_CASE("much arithmetic on a row gets more threads, and no local memory") {
   const tj::Kernel kernel("dropout", [](View x) {
     const Tile counter = tj::bid(0) * 1280 + tj::arange(1280),

@@ -173,7 +173,7 @@ private:
     const int axis = dice_.below(2), kind = dice_.below(4);
     const bool flag = dice_.one_in(2);
     constexpr int most_bins = 8192;
-    if (shape_[1] > most_bins) return a;
+    if (shape_[1] > most_bins) return cast(a, tj::i32);
     if (kind == 0 || shape_[0] * shape_[1] > 4096)
       return TERM(tj::histogram(word.tile, shape_[1]), "histogram({}, {})", word.text, shape_[1]);
     if (kind == 1)
