@@ -125,7 +125,8 @@ private:
     if (fill.copies.size() > 1 || !copy.boxes || copy.load->result()->type.has_dead() ||
         copy.bytes() > most_registers * 4 * schedule_.threads)
       return false;
-    for (const uint32_t index_bit : llvm::reverse(copy.layout.order())) {
+    const SmallVector<uint32_t> order = copy.layout.order();
+    for (const uint32_t index_bit : llvm::reverse(order)) {
       if (copy.bytes() <= stage_bytes || !(copy.boxes->between & index_bit)) break;
       copy.piece_bits |= index_bit;
     }
