@@ -98,6 +98,9 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   // After it, so that shares are of the new trips.
   share_trips(function, request, places, program.grid);
   done("share_trips", function);
+  // Only the new tile says which trips are hidden for all its rows.
+  if (request.options.regroup) skip_hidden_trips(function, request, program.remarks);
+  done("skip_hidden_trips", function);
   guard_masks(function, program.remarks);
   done("guard_masks", function);
   // After it, so that only the trips that mask also scale.

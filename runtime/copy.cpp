@@ -1,8 +1,7 @@
 // Copies into a tensor, in stream order: by the copy engine where the bytes lie alike, and else by
 // a kernel, with a stop on the way for host memory that the GPU cannot reach.
 #include "backend.h"
-#include "realign.h"
-#include "tilejit/tilejit.h"
+#include "preamble.h"
 
 namespace tilejit {
 namespace {
@@ -80,36 +79,6 @@ void check_copy(const Tensor& to, const Tensor& from, const Stream& stream, Loca
 }
 
 } // namespace
-
-Call runtime::copying(const Tensor& to, const Tensor& from, Location at) {
-  static const auto* const kernel =
-      new Kernel("copy_from", [](View to, View from, int rows, int columns) {
-        const int rank = to.rank();
-        std::vector<Tile> index(rank, bid(0));
-        index[rank - 2] = bid(1);
-        Tile rest = bid(2);
-        for (int axis = rank - 3; axis >= 0; --axis) {
-          index[axis] = rest % to.shape(axis);
-          rest = rest / to.shape(axis);
-        }
-        Shape tile(rank, 1);
-        tile[rank - 2] = rows;
-        tile[rank - 1] = columns;
-        store(to, index, astype(load(from, index, tile), to.dtype()));
-      });
-  if (to.rank() < 2) return copying(to.reshape({1, -1}), from.reshape({1, -1}), at);
-  const int64_t height = to.shape(-2), width = to.shape(-1);
-  const bool has_long_rows = width >= 512 && to.strides().back() == 1 && from.strides().back() == 1;
-  const int rows = height < 32     ? 1
-                   : has_long_rows ? 8
-                                   : 32,
-            columns = rows == 1 && width > 64 ? 1024
-                      : has_long_rows         ? 512
-                                              : 64;
-  return {*kernel, {cdiv(width, columns), cdiv(height, rows), to.size() / height / width, at},
-          to,      from,
-          rows,    columns};
-}
 
 void Tensor::copy_from(const Tensor& source, const Stream& stream, Location at) const {
   check_copy(*this, source, stream, at);

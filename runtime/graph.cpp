@@ -3,7 +3,7 @@
 #include "chain.h"
 #include "kernel_state.h"
 #include "precompile.h"
-#include "realign.h"
+#include "preamble.h"
 
 namespace tilejit {
 namespace {
@@ -84,7 +84,7 @@ struct detail::Recording {
 };
 
 Graph Call::capture(Device device) const {
-  const Call whole = runtime::with_aligned_copies(*this, device);
+  const Call whole = runtime::with_preambles(*this, device);
   const std::vector<Step> steps = whole.chain_->placed_steps(device);
   const std::vector<std::vector<Argument>> arguments = runtime::argument_lists(steps);
   const auto recording = std::make_shared<detail::Recording>(detail::Recording{

@@ -1,6 +1,6 @@
 #include "bindings.h"
 #include "kernel_state.h"
-#include "realign.h"
+#include "preamble.h"
 
 #include <fmt/ranges.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -72,8 +72,8 @@ void Kernel::launch_list(const Stream& stream, const Grid& grid,
                          std::span<const Argument> args) const {
   const runtime::Launch launch = state_->launch_of(grid, args);
   const runtime::Plan plan = state_->prepare(stream.device(), launch, /*is_launching=*/true);
-  if (plan.misaligned)
-    runtime::on_aligned_copies(*this, grid, args, plan.misaligned).launch(stream);
+  if (plan.preamble)
+    runtime::after_preamble(*this, grid, args, plan.preamble).launch(stream);
   else if (!plan.kernels.empty())
     plan.launch(detail::Access::backend(stream.device()), stream.handle(), launch);
 }
@@ -86,9 +86,9 @@ CompiledKernel Kernel::compile_list(const Target& target, std::span<const Argume
   const auto planner = state_->specialize(target.arch, 0, facts, launch.at);
   // With no grid there is nothing to choose a tile for.
   const runtime::Plan plan = target.grid ? planner->plan_for(launch) : planner->as_written();
-  if (plan.misaligned) {
+  if (plan.preamble) {
     CompiledKernel built =
-        runtime::on_aligned_copies(*this, *target.grid, args, plan.misaligned).compile(target.arch);
+        runtime::after_preamble(*this, *target.grid, args, plan.preamble).compile(target.arch);
     built.compilation_->portable = planner->portable_for(launch);
     built.compilation_->names.clear();
     return built;

@@ -75,7 +75,7 @@ void KernelState::prepare(Device device, runtime::Runnable& kernel, const runtim
 runtime::Plan KernelState::prepare(Device device, const runtime::Launch& launch,
                                    bool is_launching) {
   runtime::Plan plan = plan_for(device, launch, is_launching);
-  if (plan.misaligned) return plan;
+  if (plan.preamble) return plan;
   for (runtime::Runnable* kernel : plan.kernels) prepare(device, *kernel, launch, is_launching);
   return plan;
 }
@@ -98,7 +98,7 @@ void KernelState::count_constants(const codegen::Facts& facts) {
 std::unique_ptr<runtime::Planner> KernelState::specialize(const std::string& arch, int sms,
                                                           const codegen::Facts& facts,
                                                           Location called_at) {
-  codegen::Request request{real_target(arch, options.max_sm, called_at), options, facts};
+  codegen::Request request{real_target(arch, options.max_sm, called_at), options, facts, {}, scan};
   if (sms) request.target.sms = sms;
   if (const int other =
           options.as_sm || !sms ? options.as_sm : runtime::as_sm_in_environment(called_at))

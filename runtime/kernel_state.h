@@ -67,7 +67,10 @@ public:
 
   /// What `Kernel::with` has made of this kernel.
   std::vector<Kernel> others;
+  /// The same with a flag as one more parameter, for each mask of arguments that has been scanned.
+  std::map<uint64_t, Kernel> after_scans;
   std::mutex others_mutex;
+  codegen::Scan scan; ///< set in those
 
 private:
   Entry* find(size_t hash, const Backend& backend, const codegen::Facts& facts);

@@ -72,8 +72,8 @@ Plan Planner::plan_for(const Launch& launch) {
   Launch sized = launch;
   sized.grid = box.value_or(launch.grid);
   Plan made = plan(*choices, sized, false);
-  made.misaligned =
-      choices->tiler->worth_aligning([&](const ir::Input& input) { return sized.input(input); });
+  const auto input = [&](const ir::Input& which) { return sized.input(which); };
+  made.preamble = {choices->tiler->worth_aligning(input), choices->tiler->worth_scanning(input)};
   made.unflattened = box;
   return made;
 }

@@ -19,14 +19,21 @@ struct Runnable {
   std::unique_ptr<detail::Executable> executable = {};
 };
 
+/// Kernels that run before a launch's own. Each member is a mask of arguments.
+struct Preamble {
+  uint64_t misaligned = 0; ///< those to copy into aligned rows
+  uint64_t scanned = 0;    ///< as in codegen::Scan
+  explicit operator bool() const { return misaligned || scanned; }
+};
+
 struct Plan {
   /// Two where blocks share a loop's trips.
   SmallVector<Runnable*, 2> kernels;
   int shares = 1;
   /// Where each partial result starts in the workspace, and then where the last ends.
   SmallVector<size_t, 3> offsets = {};
-  /// A mask of arguments. Unless it is empty, the launch should be made on aligned copies of those.
-  uint64_t misaligned = 0;
+  /// If there is one, the launch should be made `after_preamble` instead.
+  Preamble preamble = {};
   /// The grid of the kernels, where that is not the launch's.
   std::optional<std::array<int64_t, 3>> unflattened = {};
 

@@ -3,7 +3,7 @@
 #include "chain.h"
 #include "kernel_state.h"
 #include "parallel.h"
-#include "realign.h"
+#include "preamble.h"
 
 #include <llvm/ADT/MapVector.h>
 
@@ -41,7 +41,7 @@ void precompile(Device device, const std::vector<Call>& calls) {
   std::vector<runtime::Step> steps;
   for (const Call& call : calls)
     llvm::append_range(
-        steps, Access::chain(runtime::with_aligned_copies(call, device))->placed_steps(device));
+        steps, Access::chain(runtime::with_preambles(call, device))->placed_steps(device));
   const std::vector<std::vector<Argument>> arguments = runtime::argument_lists(steps);
   std::vector<runtime::Launch> launches;
   for (const auto& [step, list] : llvm::zip(steps, arguments))

@@ -171,6 +171,31 @@ std::optional<Bounds> bounds_of(const Value* value, int depth) {
   return bits < most_bits ? std::optional(whole) : std::nullopt;
 }
 
+std::optional<Bounds> bounds_of_iota(const Op& op) {
+  const Type& type = op.result()->type;
+  Bounds bounds = {0, 0};
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    int64_t low = 0, high = 0;
+    for (int64_t place = 0; place < type.shape[axis]; ++place) {
+      int64_t sum = 0;
+      for (int i = 0; place >> i; ++i) {
+        const int64_t weight = op.get<ir::Weights>().of_bit[type.first_bit(axis) + i];
+        if (std::abs(weight) > IntegerFacts::max_divisor) return std::nullopt;
+        sum += (place >> i & 1) * weight;
+      }
+      low = std::min(low, sum), high = std::max(high, sum);
+    }
+    bounds.least += low, bounds.greatest += high;
+  }
+  return bounds;
+}
+
+bool keeps_elements(const Op& op) {
+  return op.kind() == OpKind::rearrange &&
+         (op.opcode != Opcode::reshape ||
+          op.result()->type.live_size() == op.operands[0]->type.live_size());
+}
+
 Value* unscaled(Value* index) {
   const Op* op = index->defined_by(Opcode::mul);
   return op && op->operands[1]->constant() ? op->operands[0] : index;

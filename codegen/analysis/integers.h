@@ -28,6 +28,10 @@ struct Bounds {
   int64_t least, greatest;
 };
 std::optional<Bounds> bounds_of(const Value* value, int depth = 8);
+/// Those of the live elements.
+std::optional<Bounds> bounds_of_iota(const Op& op);
+/// Whether the result's live elements are just those of the operand, in other places.
+bool keeps_elements(const Op& op);
 
 /// Without a constant factor: the count of tiles behind an index that counts elements.
 Value* unscaled(Value* index);

@@ -49,12 +49,6 @@ private:
                      high->least);
   }
 
-  static bool keeps_elements(const Op& op) {
-    return op.kind() == OpKind::rearrange &&
-           (op.opcode != Opcode::reshape ||
-            op.result()->type.live_size() == op.operands[0]->type.live_size());
-  }
-
   std::optional<Range> unwrapped(Value* x, int depth) {
     const std::optional<Range> found = range_of(x, depth);
     if (!found || found->width > IntegerFacts::max_divisor) return std::nullopt;
@@ -63,22 +57,11 @@ private:
   }
 
   std::optional<Range> range_of_iota(const Op& op) {
-    const Type& type = op.result()->type;
-    int64_t least = 0, greatest = 0;
-    for (int axis = 0; axis < type.rank(); ++axis) {
-      int64_t low = 0, high = 0;
-      for (int64_t place = 0; place < type.shape[axis]; ++place) {
-        int64_t sum = 0;
-        for (int i = 0; place >> i; ++i) {
-          const int64_t weight = op.get<ir::Weights>().of_bit[type.first_bit(axis) + i];
-          if (std::abs(weight) > IntegerFacts::max_divisor) return std::nullopt;
-          sum += (place >> i & 1) * weight;
-        }
-        low = std::min(low, sum), high = std::max(high, sum);
-      }
-      least += low, greatest += high;
-    }
-    return Range{b_.integer(type.dtype, least), b_.integer(type.dtype, greatest), greatest - least};
+    const std::optional<Bounds> bounds = bounds_of_iota(op);
+    if (!bounds) return std::nullopt;
+    const DType dtype = op.result()->type.dtype;
+    return Range{b_.integer(dtype, bounds->least), b_.integer(dtype, bounds->greatest),
+                 bounds->greatest - bounds->least};
   }
 
   std::optional<Range> range_of(Value* x, int depth) {

@@ -49,6 +49,8 @@ PartialPlaces partial_places(const Function& function);
 void share_trips(Function& function, const Request& request, const PartialPlaces& places,
                  GridPlan& grid);
 
+/// Leaves out the trips at a loop's ends that a mask hides whole, where that changes no result.
+void skip_hidden_trips(Function& function, const Request& request, Remarks& remarks);
 /// Applies a mask that is made from indices only on the trips where it can hide something.
 void guard_masks(Function& function, Remarks& remarks);
 /// Moves a scale past a maximum and into the arithmetic after it, which rounds differently.

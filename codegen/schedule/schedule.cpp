@@ -4,9 +4,12 @@ namespace tilejit::codegen {
 namespace {
 
 int uneven_axis(const Survey& survey) {
-  // Lengths that come from memory follow no rule.
-  const DenseSet<const Value*> is_ragged = survey.uses.dependents(results_where(
-      *survey.function.body, [](const Op& op) { return op.opcode == Opcode::tile_load; }));
+  // Lengths that come from memory follow no rule, unless all blocks load the same.
+  const DenseSet<const Value*> is_ragged =
+      survey.uses.dependents(results_where(*survey.function.body, [](const Op& op) {
+        return op.opcode == Opcode::tile_load &&
+               !llvm::all_of(MemoryOp(op).indices(), [](Value* x) { return x->constant(); });
+      }));
   for (const Op* product : survey.products)
     for (const Op* loop = product->enclosing_loop(); loop; loop = loop->enclosing_loop())
       for (int axis = 0; axis < 3 && loop->opcode == Opcode::for_loop; ++axis) {

@@ -57,6 +57,7 @@ public:
   int row_axis() const { return products_[0].m.axis; }
   /// Whether neighbours along the axis could take turns to fetch an operand.
   bool may_pair(int axis) const;
+  void forbid_pairs(int axes) { unpaired_axes_ |= axes; }
   /// Whether one warpgroup could hold the tile.
   bool may_alternate(const Cut& cut) const;
   /// Those for `Cut::straddling`.

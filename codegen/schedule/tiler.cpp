@@ -45,6 +45,15 @@ Tiler::Tiler(std::unique_ptr<Function> function, const Request& request)
       model_(*function_, request, free_, partials_), facts_(request.facts) {
   if (model_.multiplies() && options_.hints && !options_.batch_invariant)
     misaligned_ = misaligned_operands(*function_, facts_, free_, uses_);
+  const bool may_scan = !request.scan.arguments && !options_.batch_invariant &&
+                        count_of(facts_.arguments) < limits::parameters;
+  for (HiddenTrips& hidden : hidden_trips(*function_, facts_, options_.fast_math)) {
+    if (!hidden.premises) continue;
+    if (!(hidden.small_arguments() & ~request.scan.arguments))
+      model_.forbid_pairs(hidden.axes);
+    else if (may_scan && hidden.loop == free_.loop)
+      awaiting_scan_.push_back(std::move(hidden));
+  }
   for (int axis = 0; axis < stepped_axes; ++axis)
     written_[axis] = static_cast<int>(free_.axes[axis].extent);
   // Warps and stages that were asked for were meant for the tile in the source.
@@ -95,9 +104,8 @@ uint64_t Tiler::worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) c
   for (const MisalignedOperand& operand : misaligned_) {
     const ArgumentFacts& tensor = facts_.arguments[operand.argument];
     const ForAxes<int64_t> tiles = measure(input).tiles;
-    double size = 1, read = static_cast<double>(operand.elements), uses = 1;
-    for (int axis = 0; axis < tensor.rank; ++axis)
-      size *= static_cast<double>(input({ir::Input::Kind::extent, operand.argument, axis}));
+    const double size = elements_of(operand.argument, input);
+    double read = static_cast<double>(operand.elements), uses = 1;
     for (int axis = 0; axis < stepped_axes; ++axis)
       if (const auto count = static_cast<double>(tiles[axis]); operand.moves_along >> axis & 1)
         read *= count;
@@ -110,6 +118,45 @@ uint64_t Tiler::worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) c
       arguments |= uint64_t{1} << operand.argument;
   }
   return arguments;
+}
+
+uint64_t Tiler::worth_scanning(function_ref<ir::Bits(const ir::Input&)> input) const {
+  uint64_t arguments = 0;
+  for (const HiddenTrips& hidden : awaiting_scan_) {
+    const ForAxes<int64_t> tiles = measure(input).tiles;
+    const auto count = [&](int axis) { return static_cast<double>(tiles[axis]); };
+    // The scan reads all of a tensor, of which the loop may use little.
+    const bool is_read_whole = llvm::all_of(hidden.premises->small, [&](const Op* op) {
+      const MemoryOp load(*op);
+      auto read = static_cast<double>(load.tile().live_size());
+      for (int axis = 0; axis < stepped_axes; ++axis)
+        if (free_.axes[axis].dependents.contains(op->result())) read *= count(axis);
+      const double size = elements_of(load.view().argument(), input);
+      return size > 0 && 2 * read > size;
+    });
+    for (int axis = 0; axis < loop_axis && is_read_whole; ++axis) {
+      const LinearForm& gap = hidden.tests[0].gap;
+      int64_t step = 0;
+      for (const auto& [term, factor] : gap.terms)
+        step += factor * free_.axes[axis].slope_of(term).value_or(0);
+      // A triangle with sides of `rows` is hidden. To scan a column costs as much as 256 rows of
+      // it do, and a single wave ends no sooner than its longest block.
+      const auto rows_a_block = static_cast<double>(std::abs(step));
+      const double rows = rows_a_block * count(axis),
+                   columns = static_cast<double>(gap.slope) * count(loop_axis);
+      if (rows * rows / 2 >= 256 * columns &&
+          rows_a_block * count(0) * count(1) * count(2) > 128.0 * target_.sms)
+        arguments |= hidden.small_arguments();
+    }
+  }
+  return arguments;
+}
+
+double Tiler::elements_of(int argument, function_ref<ir::Bits(const ir::Input&)> input) const {
+  double size = 1;
+  for (int axis = 0; axis < facts_.arguments[argument].rank; ++axis)
+    size *= static_cast<double>(input({ir::Input::Kind::extent, argument, axis}));
+  return size;
 }
 
 SmallVector<int> Tiler::extents_to_try(const Sizes& sizes, int axis) const {

@@ -3,6 +3,7 @@
 // variant.
 #pragma once
 
+#include "analysis/hidden_trips.h"
 #include "analysis/misaligned.h"
 #include "schedule/palette.h"
 
@@ -41,6 +42,9 @@ public:
   /// A mask of the arguments that are read so often that copies with aligned rows pay.
   uint64_t worth_aligning(function_ref<ir::Bits(const ir::Input&)> input) const;
 
+  /// A mask of those whose scan would let so many hidden trips be left out that it pays.
+  uint64_t worth_scanning(function_ref<ir::Bits(const ir::Input&)> input) const;
+
   /// Those of the workspace's tensors, which follow the kernel's own arguments.
   SmallVector<ArgumentFacts, 2> workspace_facts() const;
 
@@ -54,6 +58,7 @@ private:
   /// With one side fixed, or gathers, the kernel does more than the model sees, and its author may
   /// know better.
   bool favours_source() const { return sides_.size() == 1 || model_.gathers(); }
+  double elements_of(int argument, function_ref<ir::Bits(const ir::Input&)> input) const;
   SmallVector<int> extents_to_try(const Sizes& sizes, int axis) const;
   int64_t length_of(const Sizes& sizes, int axis) const;
   Cut cut_with(const Sizes& sizes, ForAxes<int> extents) const;
@@ -76,6 +81,7 @@ private:
   TileModel model_;
   Facts facts_;
   SmallVector<MisalignedOperand, 2> misaligned_;
+  std::vector<HiddenTrips> awaiting_scan_;
   ForAxes<int> written_ = {};
   /// The grid's free axes that are sides of products.
   SmallVector<int, 2> sides_;

@@ -98,7 +98,7 @@ std::string grid_in_c(const codegen::GridPlan& grid, const codegen::GridFacts& f
 VariantText variant_in_c(Variant& variant, int number) {
   const codegen::Lowered& lowered = variant.lowered();
   const codegen::LaunchConfig& config = lowered.config;
-  const auto& [target, options, all, tiling] = variant.request();
+  const auto& [target, options, all, tiling, scan] = variant.request();
   std::string facts, parameters, assumptions;
   for (int i = 0; i < count_of(all.arguments); ++i)
     facts += fmt::format("  {},\n", facts_in_c(variant, i));
