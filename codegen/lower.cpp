@@ -235,7 +235,8 @@ Lowered lower(const Function& with_facts, const Request& request,
   refuse_if_too_large(program, request);
   const Estimate found = estimate(program, request);
   for (const Op* product : found.stalled_products)
-    if (!product->enclosing_loop()->annotations.has<OverTiles>())
+    if (const ir::Annotations& loop = product->enclosing_loop()->annotations;
+        !loop.has<OverTiles>() && !loop.has<FewTrips>())
       program.remarks.add("the mma at {} is waited for at once: {}", location_text(product->at),
                           program.is_cut ? "the kernel is cut into functions"
                                          : winner.why_no_overlap);

@@ -2,8 +2,8 @@
 // kernel starts early, and reads what none of those write while they end.
 #include "chain.h"
 #include "kernel_state.h"
-#include "precompile.h"
 #include "preamble.h"
+#include "precompile.h"
 
 namespace tilejit {
 namespace {

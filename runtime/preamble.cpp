@@ -78,12 +78,11 @@ Kernel after_scan(const Kernel& kernel, uint64_t scanned) {
 } // namespace
 
 Call copying(const Tensor& to, const Tensor& from, Location at) {
-  static const auto* const kernel =
-      new Kernel("copy_from", [](View to, View from, int rows, int columns) {
-        const std::vector<Tile> index = index_of_block(to);
-        store(to, index,
-              astype(load(from, index, matrix_tile(to.rank(), rows, columns)), to.dtype()));
-      });
+  static const auto* const kernel = new Kernel("copy_from", [](View to, View from, int rows,
+                                                               int columns) {
+    const std::vector<Tile> index = index_of_block(to);
+    store(to, index, astype(load(from, index, matrix_tile(to.rank(), rows, columns)), to.dtype()));
+  });
   if (to.rank() < 2) return copying(to.reshape({1, -1}), from.reshape({1, -1}), at);
   const int64_t height = to.shape(-2), width = to.shape(-1);
   const bool has_long_rows = width >= 512 && to.strides().back() == 1 && from.strides().back() == 1;
@@ -97,7 +96,7 @@ Call copying(const Tensor& to, const Tensor& from, Location at) {
 }
 
 Call after_preamble(const Kernel& kernel, const Grid& grid, std::span<const Argument> arguments,
-                       Preamble preamble) {
+                    Preamble preamble) {
   Arguments changed(arguments.begin(), arguments.end());
   std::deque<Temporary> temporaries;
   std::vector<Call> before;
@@ -118,14 +117,16 @@ Call after_preamble(const Kernel& kernel, const Grid& grid, std::span<const Argu
     argument = copy;
   }
   if (preamble.scanned) {
-    const Tensor& flag = temporaries.emplace_back(Temporary::zeros(Device::cpu(), {1}, i32, grid.at));
+    const Tensor& flag =
+        temporaries.emplace_back(Temporary::zeros(Device::cpu(), {1}, i32, grid.at));
     for (uint64_t left = preamble.scanned; left; left &= left - 1) {
       const Tensor& tensor = *detail::Access::tensor(changed[std::countr_zero(left)]);
       before.push_back(scanning(tensor.permute(memory_order(tensor)), flag, grid.at));
     }
     changed.emplace_back(flag);
   }
-  Call call = Call::from_list(preamble.scanned ? after_scan(kernel, preamble.scanned) : kernel, grid, changed);
+  Call call = Call::from_list(preamble.scanned ? after_scan(kernel, preamble.scanned) : kernel,
+                              grid, changed);
   for (const Call& first : llvm::reverse(before)) call = call.preceded_by(first);
   return call;
 }

@@ -8,7 +8,7 @@
 namespace tilejit::runtime {
 
 Call after_preamble(const Kernel& kernel, const Grid& grid, std::span<const Argument> arguments,
-                       Preamble preamble);
+                    Preamble preamble);
 
 /// `call`, with each launch that would have a preamble on `device` replaced by its steps.
 Call with_preambles(const Call& call, Device device);

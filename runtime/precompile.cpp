@@ -40,8 +40,8 @@ std::vector<runtime::Plan> runtime::prepare_all(Device device, ArrayRef<Step> st
 void precompile(Device device, const std::vector<Call>& calls) {
   std::vector<runtime::Step> steps;
   for (const Call& call : calls)
-    llvm::append_range(
-        steps, Access::chain(runtime::with_preambles(call, device))->placed_steps(device));
+    llvm::append_range(steps,
+                       Access::chain(runtime::with_preambles(call, device))->placed_steps(device));
   const std::vector<std::vector<Argument>> arguments = runtime::argument_lists(steps);
   std::vector<runtime::Launch> launches;
   for (const auto& [step, list] : llvm::zip(steps, arguments))

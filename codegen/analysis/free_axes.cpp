@@ -35,10 +35,10 @@ Op* first_loop(const Block& block) {
 
 class Follower {
 public:
-  /// `loop` is null for an axis of the grid.
+  /// `loop` is null for an axis of the grid. `may_steer` is a loop whose trips it may set, or null.
   Follower(const Function& function, const Uses& uses, const BitClasses& classes, const Op* loop,
-           FreeAxis& axis)
-      : function_(function), classes_(classes), loop_(loop), axis_(axis) {
+           const Op* may_steer, FreeAxis& axis)
+      : function_(function), classes_(classes), loop_(loop), may_steer_(may_steer), axis_(axis) {
     axis.dependents = uses.dependents(axis.variable);
     ir::walk(*function.body, [&](const Op& op) { find_classes(op); });
     if (!axis.extent) return;
@@ -54,7 +54,7 @@ public:
     for (const Value* x : DenseSet<const Value*>(axis.dependents))
       if (loop && !loop->body().contains(x->block())) axis.dependents.erase(x);
     if (!is_limited_) axis.limits.clear();
-    if (!axis.obstacle.empty()) axis.extent = 0;
+    if (!axis.obstacle.empty()) axis.extent = 0, axis.is_ragged = false;
   }
 
 private:
@@ -87,6 +87,13 @@ private:
 
   /// A new tile runs if any block in it would have, and the others' writes are masked.
   void check_steering(const Op& op) {
+    // Only where neighbours make about as many trips is little lost.
+    if (&op == may_steer_ && may_run_idly(op) &&
+        trend(op.control(), [&](const Value* x) { return x == axis_.variable; }) &&
+        !ir::contains_op(op.body(), [](const Op& any) { return any.kind() == OpKind::effect; })) {
+      axis_.is_ragged = true;
+      return;
+    }
     const std::optional<int> leans =
         is_guard(op) && may_run_idly(op) && !ir::contains_op(op.body(), Opcode::assert_true)
             ? leaning(op.control())
@@ -260,7 +267,7 @@ private:
 
   const Function& function_;
   const BitClasses& classes_;
-  const Op* loop_;
+  const Op *loop_, *may_steer_;
   FreeAxis& axis_;
   DenseMap<int, int> bit_of_class_;
   DenseSet<const Op*> atomics_; ///< those that take the axis's `reductions`
@@ -292,9 +299,13 @@ FreeAxes::FreeAxes(const Function& function, const Uses& uses) : loop(main_loop(
     if (op->opcode == Opcode::block_id) axes[op->get<ir::GridAxis>().axis].variable = op->result();
   if (loop) axes[loop_axis].variable = loop->body().arguments.back();
   const BitClasses classes(function);
-  for (int i = 0; i < stepped_axes; ++i)
-    if (axes[i].variable)
-      const Follower follower(function, uses, classes, i == loop_axis ? loop : nullptr, axes[i]);
+  const Op* may_steer = loop && ir::contains_op(loop->body(), Opcode::mma) ? loop : nullptr;
+  for (int i = 0; i < stepped_axes; ++i) {
+    if (!axes[i].variable) continue;
+    const Follower follower(function, uses, classes, i == loop_axis ? loop : nullptr, may_steer,
+                            axes[i]);
+    if (axes[i].is_ragged) may_steer = nullptr;
+  }
 }
 
 } // namespace tilejit::codegen

@@ -33,6 +33,8 @@ struct FreeAxis {
   DenseMap<const Op*, bool> guards;
   /// The reductions across it whose results an atomic only goes on combining.
   DenseSet<const Op*> reductions;
+  /// Whether it sets the main loop's trips, as under a causal mask. At most one axis does.
+  bool is_ragged = false;
   std::string obstacle;
 
   /// How much it grows with each step of the variable, if that is a known constant.

@@ -63,7 +63,8 @@ std::optional<IndexTest> index_test(const Op& op, const Block& body) {
     return std::nullopt;
   IndexTest test{&op};
   const std::optional<LinearForm> left = linear_form(op.operands[0], body, test.narrow),
-             right = left ? linear_form(op.operands[1], body, test.narrow) : std::nullopt;
+                                  right = left ? linear_form(op.operands[1], body, test.narrow)
+                                               : std::nullopt;
   if (!right || left->slope == right->slope) return std::nullopt;
   test.narrow.append({*left, *right});
   test.late = right->slope > left->slope;
@@ -146,12 +147,14 @@ private:
     std::optional<Premises> premises = idle_after_one(loop, settled, fast_math_);
     if (premises && !llvm::all_of(premises->small, [&](const Op* op) {
           const MemoryOp load(*op);
-          return memory_.is_read_only(load) && memory_.facts.arguments[load.view().argument()].kind ==
-                                                   detail::Parameter::Kind::view;
+          return memory_.is_read_only(load) &&
+                 memory_.facts.arguments[load.view().argument()].kind ==
+                     detail::Parameter::Kind::view;
         }))
       premises.reset();
     if (premises) inputs.append(premises->positive.begin(), premises->positive.end());
-    HiddenTrips& trips = found.emplace_back(HiddenTrips{&loop, are_last, std::move(tests), premises});
+    HiddenTrips& trips =
+        found.emplace_back(HiddenTrips{&loop, are_last, std::move(tests), premises});
     for (int axis = 0; axis < 3; ++axis)
       if (llvm::any_of(inputs, [&](const Value* x) { return varying_[axis].contains(x); }))
         trips.axes |= 1 << axis;

@@ -24,8 +24,9 @@ struct Known {
   bool is_nan() const { return number && std::isnan(*number); }
   bool equals(const Known& other) const {
     if (!number || !other.number) return carried >= 0 && carried == other.carried;
-    return is_nan() ? other.is_nan()
-                    : number == other.number && std::signbit(*number) == std::signbit(*other.number);
+    return is_nan()
+               ? other.is_nan()
+               : number == other.number && std::signbit(*number) == std::signbit(*other.number);
   }
 };
 
@@ -137,8 +138,9 @@ private:
     switch (op.opcode) {
     case reduce: {
       const std::optional<Combiner> combiner = Combiner::of(op);
-      return combiner && folded(combiner->opcode, dtype, {x, x}, combiner->mode).equals(x) ? x
-                                                                                           : Known();
+      return combiner && folded(combiner->opcode, dtype, {x, x}, combiner->mode).equals(x)
+                 ? x
+                 : Known();
     }
     case mma: return product(x, of(op.operands[1]), of(op.operands[2]), dtype);
     case select:
@@ -224,8 +226,9 @@ private:
     const Known &fixed = x.number ? x : y, &other = x.number ? y : x;
     const double n = *fixed.number;
     const auto with = [&](double any) {
-      return folded(opcode, dtype, {x.number ? x : Known::exactly(any), //
-                                    y.number ? y : Known::exactly(any)},
+      return folded(opcode, dtype,
+                    {x.number ? x : Known::exactly(any), //
+                     y.number ? y : Known::exactly(any)},
                     op.mode());
     };
     const bool is_finite = other.is_finite || !ir::is_float(dtype);

@@ -152,6 +152,17 @@ inline void add_mask(Builder& b, Op& access, Value* mask) {
   access.operands.push_back(mask);
 }
 
+/// Has a loop's counter start at `first`, once replacements are followed. Returns the new counter.
+inline Value* start_counting_at(Function& function, Op& loop, Value* first) {
+  Block& body = loop.body();
+  Value* old = body.arguments.pop_back_val();
+  const std::vector<Op*> ops = std::exchange(body.ops, {});
+  Builder b(function, body, loop.at);
+  old->replacement = b.binary(Opcode::add, function.add_argument(body, old->type), first);
+  for (Op* op : ops) b.append(*op);
+  return old->replacement;
+}
+
 /// Takes out all of the kernel's ops but its rings, which last as long as the CUDA block.
 std::vector<Op*> take_program(Function& function);
 /// Hands a TMA access the starts of the slices that it goes through.

@@ -117,8 +117,8 @@ Values unroll(Builder& b, const Op& loop) {
   return {rest.results.begin(), rest.results.end()};
 }
 
-bool is_innermost_with_products(const Op& op) {
-  return op.opcode == Opcode::for_loop &&
+bool is_worth_pipelining(const Op& op) {
+  return op.opcode == Opcode::for_loop && !op.annotations.has<FewTrips>() &&
          !ir::contains_op(op.body(), [](const Op& inner) { return inner.is_loop(); }) &&
          llvm::any_of(op.body().ops, [](const Op* inner) { return inner->opcode == Opcode::mma; });
 }
@@ -140,7 +140,7 @@ void pipeline_loops(Function& function, const Facts& facts, Overlap overlap, boo
   const MemoryAnalysis memory(function, facts);
   ir::rewrite(function, [&](Rewriter& b, Op& loop) {
     const std::optional<LoopOrder> order =
-        is_innermost_with_products(loop) ? order_loop(loop, overlap, memory) : std::nullopt;
+        is_worth_pipelining(loop) ? order_loop(loop, overlap, memory) : std::nullopt;
     if (!order) return;
     remarks.add("the loop at {} {}", location_text(loop.at), in_words(overlap));
     if (order->late.empty()) {
@@ -153,7 +153,7 @@ void pipeline_loops(Function& function, const Facts& facts, Overlap overlap, boo
                   .results);
   });
   ir::rewrite(function, [&](Rewriter& b, Op& loop) {
-    if (!unrolls || !is_innermost_with_products(loop)) return;
+    if (!unrolls || !is_worth_pipelining(loop)) return;
     remarks.add(
         "the loop at {} makes two trips at a time, so that each overlaps the other's products",
         location_text(loop.at));

@@ -45,6 +45,7 @@ public:
         for (Value* value : region->arguments) resize(value);
     });
     ir::rewrite(function, [&](Rewriter& b, Op& op) { visit(b, op); });
+    ir::follow_replacements(function);
   }
 
 private:
@@ -118,13 +119,7 @@ private:
     for (Axis& axis : axes_)
       if (op.opcode == Opcode::block_id && op.result() == axis.free.variable)
         axis.variable = b.value(op.opcode, op.result()->type, {}, op.attribute);
-    if (&op == found_.loop && axes_.back().number == loop_axis) {
-      Value* length = b.with_number(Opcode::mul, b.with_number(Opcode::max, op.control(), 0),
-                                    axes_.back().free.extent);
-      if (!axes_.back().is_masked)
-        length = b.binary(Opcode::min, length, farthest_limit(b, length->type.dtype));
-      op.operands.back() = b.with_number(Opcode::cdiv, length, axes_.back().extent);
-    }
+    if (&op == found_.loop) return visit_loop(b, op);
     if (MemoryOp::matches(op)) return visit_access(b, op);
     if (op.opcode == Opcode::iota) return visit_iota(b, op);
     if (auto* bits = std::get_if<ir::IndexBits>(&op.attribute))
@@ -155,6 +150,58 @@ private:
     made[axis->free.variable] = b.integer(start->type.dtype, 0);
     Value* rest = for_each_element(b, start, sum.result(), shape, made);
     return b.binary(Opcode::add, coordinates(b, *axis, sum.result(), shape), rest);
+  }
+
+  /// The new trips that do the work of `count` old ones.
+  Value* new_trips(Builder& b, Value* count) const {
+    const Axis& axis = axes_.back();
+    if (axis.number != loop_axis) return count;
+    Value* length =
+        b.with_number(Opcode::mul, b.with_number(Opcode::max, count, 0), axis.free.extent);
+    if (!axis.is_masked)
+      length = b.binary(Opcode::min, length, farthest_limit(b, length->type.dtype));
+    return b.with_number(Opcode::cdiv, length, axis.extent);
+  }
+
+  /// The least or greatest trip count of the old tiles `from` to `to`, counted from the one in
+  /// which the new tile starts.
+  Value* extreme_trips(Builder& b, Opcode which, const Axis& axis, int from, int to) const {
+    if (const int middle = (from + to) / 2; from < to)
+      return b.binary(which, extreme_trips(b, which, axis, from, middle),
+                      extreme_trips(b, which, axis, middle + 1, to));
+    Value *element =
+              b.with_number(Opcode::add, b.with_number(Opcode::mul, axis.variable, axis.extent),
+                            std::min<int64_t>(from * axis.free.extent, axis.extent - 1)),
+          *blocks = function_.find_input(ir::Input::Kind::num_blocks, 0, axis.number),
+          *old = b.binary(Opcode::min, b.with_number(Opcode::div, element, axis.free.extent),
+                          b.with_number(Opcode::sub, blocks, 1));
+    ir::ValueMap made;
+    return new_trips(b, recomputed(b, found_.loop->control(), made, [&](auto&) { return old; }));
+  }
+
+  /// Where the old tiles in a new one differ in their trips, the loop becomes two. The first makes
+  /// those that all have. In the second, the elements of a tile that is done keep their values.
+  void visit_loop(Builder& b, Op& loop) {
+    const Axis* axis = llvm::find_if(axes_, [](const Axis& any) { return any.free.is_ragged; });
+    if (axis == axes_.end()) return void(loop.operands.back() = new_trips(b, loop.control()));
+    const int64_t old = axis->free.extent;
+    const auto last = static_cast<int>(cdiv(axis->extent - std::gcd(old, axis->extent), old));
+    Value *written = loop.control(), *least = extreme_trips(b, Opcode::min, *axis, 0, last),
+          *most = extreme_trips(b, Opcode::max, *axis, 0, last);
+    loop.operands.back() = least = b.with_number(Opcode::max, least, 0);
+    if (last == 0) return;
+
+    ir::ValueMap map;
+    loop.operands.assign(b.clone(loop, map).results);
+    loop.operands.push_back(b.binary(Opcode::sub, b.binary(Opcode::max, most, least), least));
+    loop.annotations.set(FewTrips{});
+    Block& body = loop.body();
+    Value* counter = start_counting_at(function_, loop, least);
+    Builder inside = b.in(body);
+    for (auto [yield, before] : llvm::zip(body.yields, body.arguments)) {
+      Value* own = new_trips(inside, for_each_element(inside, written, before, before->type.shape));
+      yield = inside.select(inside.binary(Opcode::lt, counter, own), yield, before);
+    }
   }
 
   /// Where the last of the loop's operands ends.

@@ -44,14 +44,14 @@ public:
       kept = kept ? b_.binary(wider, kept, trip) : trip;
     }
     if (hidden.are_last)
-      end_ = b_.select(holds, b_.binary(Opcode::min, end_, b_.with_number(Opcode::add, kept, 2)), end_);
+      end_ = b_.select(holds, b_.binary(Opcode::min, end_, b_.with_number(Opcode::add, kept, 2)),
+                       end_);
     else
       first_ = b_.select(holds, b_.binary(Opcode::max, first_, kept), first_);
     (hidden.are_last ? ends_early_ : starts_late_) = true;
   }
 
-  void apply(Function& function, Op& loop) {
-    Block& body = loop.body();
+  void apply(Op& loop) {
     const DType dtype = loop.control()->type.dtype;
     if (starts_late_)
       first_ = b_.select(is_positive(b_, count_),
@@ -61,12 +61,7 @@ public:
       end_ = b_.binary(Opcode::min, count_,
                        b_.binary(Opcode::max, end_, b_.with_number(Opcode::add, first_, 1)));
     loop.operands.back() = b_.cast(b_.binary(Opcode::sub, end_, first_), dtype);
-    if (!starts_late_) return;
-    Value *start = b_.cast(first_, dtype), *old = body.arguments.pop_back_val();
-    const std::vector<Op*> ops = std::exchange(body.ops, {});
-    Builder inside = b_.in(body);
-    old->replacement = inside.binary(Opcode::add, function.add_argument(body, old->type), start);
-    for (Op* op : ops) inside.append(*op);
+    if (starts_late_) start_counting_at(b_.function, loop, b_.cast(first_, dtype));
   }
 
 private:
@@ -117,11 +112,13 @@ void skip_hidden_trips(Function& function, const Request& request, Remarks& rema
     if (hidden.premises && !(hidden.small_arguments() & ~request.scan.arguments) &&
         (paired < 0 || !(hidden.axes >> paired & 1)))
       skipped[hidden.loop].push_back(&hidden);
-    else if (const HiddenTrips*& other = kept[hidden.loop]; !other || hidden.premises)
-      other = &hidden;
+    else if (hidden.premises)
+      kept[hidden.loop] = &hidden;
+    else if (hidden.are_last)
+      kept.insert({hidden.loop, &hidden});
   }
   for (const auto& [loop, hidden] : kept)
-    if (!skipped.count(loop) && (hidden->premises || hidden->are_last))
+    if (!skipped.count(loop))
       remarks.add("the loop at {} also makes any trips that the comparison at {} hides whole, "
                   "since {}; narrow its range to leave them out",
                   location_text(loop->at), location_text(hidden->tests[0].op->at),
@@ -141,7 +138,7 @@ void skip_hidden_trips(Function& function, const Request& request, Remarks& rema
                   location_text(loop.at), location_text(hidden->tests[0].op->at),
                   is_scanned ? ", if a scan finds the operands finite" : "");
     }
-    narrower.apply(function, loop);
+    narrower.apply(loop);
   });
   ir::follow_replacements(function);
   simplify(function);

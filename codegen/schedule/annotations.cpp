@@ -121,8 +121,8 @@ void Pipelined::fields(ir::Fields& field) {
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Unpadded, Boxes, Product, Scratch, Ring,
-               Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, AwaitsEarlier, Eager,
-               AfterWork, ir::CacheHint>;
+               Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips,
+               AwaitsEarlier, Eager, AfterWork, ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

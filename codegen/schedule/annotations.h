@@ -151,6 +151,10 @@ struct FromOwners : Flag {
 struct OverTiles : Flag {
   static constexpr char name[] = "over_tiles";
 };
+/// A loop that only finishes what the one before it began, and is too short to pipeline.
+struct FewTrips : Flag {
+  static constexpr char name[] = "few_trips";
+};
 /// The first op of a team that needs the kernels before this one to have ended.
 struct AwaitsEarlier : Flag {
   static constexpr char name[] = "awaits_earlier";

@@ -84,9 +84,10 @@ private:
            std::popcount(~integers_.varying(value) & layout.registers.reach());
   }
 
-  static double trips_of(const Op& loop, bool is_persistent) {
+  static double trips_of(const Op& loop) {
     const Pipelined* pipelined = loop.annotations.find<Pipelined>();
-    if (is_persistent) return 1;
+    if (loop.annotations.has<OverTiles>()) return 1;
+    if (loop.annotations.has<FewTrips>()) return 3;
     // Half the time an unrolled loop leaves a trip over, which the branch after it counts.
     return pipelined ? (typical_trips - pipelined->peeled - (pipelined->unrolled - 1)) /
                            pipelined->unrolled
@@ -103,7 +104,7 @@ private:
       for (auto [argument, yield] : llvm::zip(body.arguments, body.yields))
         arrivals_[argument] = arrivals_.lookup(yield);
     }
-    weight_ = outer * trips_of(loop, loop.annotations.has<OverTiles>());
+    weight_ = outer * trips_of(loop);
     run(body);
     weight_ = outer;
   }
@@ -237,8 +238,7 @@ private:
         shared_memory += weight * bytes / shared_rate;
       }
       for (const Block* region : op->regions)
-        count_fills(*region,
-                    weight * (op->is_loop() ? trips_of(*op, op->annotations.has<OverTiles>()) : 1));
+        count_fills(*region, weight * (op->is_loop() ? trips_of(*op) : 1));
     }
   }
 

@@ -254,7 +254,9 @@ bool TileModel::fits(const Cut& cut) const {
                    !products_[0].is_computed[1]
                ? 160 * KiB
                : 128 * KiB;
-  if (sums + in_registers > 160 * KiB) return false;
+  double kept = 0;
+  for (const Tile& sum : accumulators_) kept += cut.is_ragged && !sum.is_in_loop ? sum.in(cut) : 0;
+  if (sums + in_registers + kept > (kept && !uses_wgmma() ? most : 160 * KiB)) return false;
   // With no asynchronous copies, the next trip's operands wait in registers.
   if (!target_.has_cp_async() &&
       stage_bytes(cut) > std::max(sums > 64 * KiB ? sums * 3 / 8 : sums / 3, (96 * KiB - sums) / 2))

@@ -26,6 +26,8 @@ struct Cut {
   int shares = 1;
   int paired_axis = -1;
   bool alternates = false; ///< as in Tiling
+  /// Whether the rows of a tile differ in their trips, so that the last keep the old sums too.
+  bool is_ragged = false;
 
   /// With the partner of an odd one out.
   int64_t blocks() const {

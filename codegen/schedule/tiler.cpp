@@ -9,17 +9,18 @@ namespace {
 
 constexpr int assumed_trips = 32;
 
-/// A scalar that follows from the inputs, as the first block has it.
+/// A scalar that follows from the inputs, as one block has it.
 std::optional<ir::Bits> evaluated(const Function& function, const Value* value,
-                                  function_ref<ir::Bits(const ir::Input&)> input, int depth = 10) {
+                                  function_ref<ir::Bits(const ir::Input&)> input,
+                                  const std::array<int64_t, 3>& block, int depth = 10) {
   if (!value->def) return input(*function.input_of(value));
   const Op& op = *value->def;
-  if (op.opcode == Opcode::block_id) return 0;
+  if (op.opcode == Opcode::block_id) return block[op.get<ir::GridAxis>().axis];
   if (op.opcode == Opcode::constant) return value->constant();
   if (!ir::is_primitive(op.opcode) || depth == 0) return std::nullopt;
   SmallVector<ir::Bits, 3> operands;
   for (const Value* operand : op.operands) {
-    const std::optional<ir::Bits> known = evaluated(function, operand, input, depth - 1);
+    const std::optional<ir::Bits> known = evaluated(function, operand, input, block, depth - 1);
     if (!known) return std::nullopt;
     operands.push_back(*known);
   }
@@ -59,6 +60,8 @@ Tiler::Tiler(std::unique_ptr<Function> function, const Request& request)
   // Warps and stages that were asked for were meant for the tile in the source.
   for (int axis = 0; axis < loop_axis && !options_.warps && !options_.stages; ++axis)
     if (written_[axis] && model_.spans_product(axis) && sides_.size() < 2) sides_.push_back(axis);
+  for (const int axis : sides_)
+    if (free_.axes[axis].is_ragged) ragged_side_ = axis, partials_.clear();
 }
 
 std::unique_ptr<Tiler> Tiler::of(std::unique_ptr<Function> function, const Request& request) {
@@ -71,9 +74,19 @@ Tiler::Sizes Tiler::measure(function_ref<ir::Bits(const ir::Input&)> input) cons
   Sizes sizes;
   for (int axis = 0; axis < loop_axis; ++axis)
     sizes.tiles[axis] = number({ir::Input::Kind::num_blocks, 0, axis});
-  const std::optional<ir::Bits> trips =
-      free_.loop ? evaluated(*function_, free_.loop->control(), input) : 0;
-  sizes.tiles[loop_axis] = trips ? std::max<int64_t>(static_cast<int64_t>(*trips), 0) : -1;
+  const auto trips_of = [&](const std::array<int64_t, 3>& block) -> int64_t {
+    const std::optional<ir::Bits> trips =
+        free_.loop ? evaluated(*function_, free_.loop->control(), input, block) : 0;
+    return trips ? std::clamp<int64_t>(static_cast<int64_t>(*trips), 0, int64_t{1} << 61) : -1;
+  };
+  int64_t& trips = sizes.tiles[loop_axis] = trips_of({});
+  if (ragged_side_ >= 0 && trips >= 0) {
+    std::array<int64_t, 3> last = {};
+    last[ragged_side_] = sizes.tiles[ragged_side_] - 1;
+    const int64_t other = trips_of(last);
+    sizes.raggedness = std::abs(other - trips);
+    trips = cdiv(trips + other, 2);
+  }
   // What the first block does says nothing of where another's loop ends.
   const bool is_uniform = free_.loop && llvm::none_of(llvm::seq(0, loop_axis), [&](int axis) {
                             return free_.axes[axis].dependents.contains(free_.loop->control());
@@ -196,6 +209,14 @@ Cut Tiler::cut_with(const Sizes& sizes, ForAxes<int> extents) const {
       cut.tiles[axis] = cdiv(length, extents[axis]);
     cut.filled[axis] = static_cast<double>(length) /
                        static_cast<double>(std::max<int64_t>(cut.tiles[axis], 1) * extents[axis]);
+  }
+  cut.is_ragged = ragged_side_ >= 0 && written_[ragged_side_] % extents[ragged_side_];
+  if (cut.is_ragged) {
+    // A tile waits for its longest rows, and its last trips overlap nothing.
+    const double spread = static_cast<double>(sizes.raggedness) * extents[ragged_side_] /
+                          static_cast<double>(length_of(sizes, ragged_side_));
+    const double deeper = extents[loop_axis] ? 1.0 * written_[loop_axis] / extents[loop_axis] : 1;
+    cut.tiles[loop_axis] += 1 + static_cast<int64_t>(spread * deeper);
   }
   return cut;
 }

@@ -22,7 +22,9 @@ public:
     ForAxes<int64_t> tiles; ///< as written; trips are -1 if they cannot be told
     /// Where a free axis ends, if a tensor's edge ends it; else 0.
     ForAxes<int64_t> ends = {};
-    uint64_t straddling = 0;                        ///< as in Cut
+    uint64_t straddling = 0; ///< as in Cut
+    /// By how many trips the first and the last block along a ragged side differ.
+    int64_t raggedness = 0;
     bool has_whole_sources = false;                 ///< as in Tiling
     auto operator<=>(const Sizes&) const = default; // NOLINT(modernize-use-nullptr)
   };
@@ -85,6 +87,7 @@ private:
   ForAxes<int> written_ = {};
   /// The grid's free axes that are sides of products.
   SmallVector<int, 2> sides_;
+  int ragged_side_ = -1;
 };
 
 } // namespace tilejit::codegen

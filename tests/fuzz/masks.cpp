@@ -32,8 +32,9 @@ public:
         [*this](View a, View b, View c, View ends, View to, tj::Scalar<int> offset,
                 tj::Scalar<float> scale) { trace(a, b, c, ends, to, offset, scale); },
         {.fast_math = fast_math_});
-    return {{kernel, {tj::cdiv(queries_, rows_), 2, copies}, q, k, v, lengths, out, offset_, scale_},
-            out};
+    return {
+        {kernel, {tj::cdiv(queries_, rows_), 2, copies}, q, k, v, lengths, out, offset_, scale_},
+        out};
   }
 
   double tolerance() const { return body_ <= Body::statistics ? 2e-2 : 0; }
@@ -68,7 +69,9 @@ private:
                                             : tj::range(0, stop * columns_, columns_)) {
       const Tile first = range_ == 2 ? counter : counter * columns_,
                  column = first + tj::arange(columns_), mask = visible(row, column, length);
-      const auto rows_of = [&](const View& x) { return tj::load_at(x, {b, first, 0}, {columns_, depth_}); };
+      const auto rows_of = [&](const View& x) {
+        return tj::load_at(x, {b, first, 0}, {columns_, depth_});
+      };
       const auto values = [&] {
         const Tile all = rows_of(v);
         return masks_values_ ? tj::where(tj::expand_dims(column, 1) < length, all, 0) : all;
@@ -93,7 +96,7 @@ private:
       }
     }
     tj::store(out, {tj::bid(2), b, i, 0},
-              body_ == Body::statistics ? acc + top + tj::log(total)
+              body_ == Body::statistics  ? acc + top + tj::log(total)
               : body_ < Body::statistics ? acc / tj::where(total == 0, 1, total)
                                          : acc);
   }
@@ -108,7 +111,7 @@ private:
             range_ = dice_.below(3);
   const bool fast_math_ = dice_.one_in(2), scales_last_ = dice_.one_in(3),
              masks_values_ = dice_.one_in(5), is_reversed_ = dice_.one_in(5),
-             ends_early_ = dice_.one_in(4);
+             ends_early_ = dice_.one_in(2);
   const double scale_ = dice_.pick({0.25, 0.25, 0.25, -0.25, 0.}),
                hidden_ = dice_.one_in(8) ? -64 : -INFINITY,
                start_ = dice_.one_in(4) ? -64 : -INFINITY;

@@ -161,7 +161,13 @@ private:
       script_.range(zero, stop, 1, inside);
     };
     const int half = (trips + 1) / 2;
-    if (how == "counted") loop(count, body);
+    if (how == "counted") {
+      const std::string ragged = choose_.among("ragged", 70, {"no", "growing", "shrinking"});
+      loop(ragged == "no"        ? count
+           : ragged == "growing" ? CALL(minimum, count, m_.index + 1)
+                                 : count - n_.index * 2,
+           body);
+    }
     if (how == "constant") loop(constant(trips), body);
     if (how == "no trips") loop(count - trips, body);
     if (how == "by block") loop((block * 3 + 2) % (trips + 1), body);
