@@ -183,6 +183,9 @@ void finish(Program& program, const Request& request, const Estimate& found, Obs
   done("insert_barriers", function);
   await_earlier_kernels(function, request.facts);
   done("await_earlier_kernels", function);
+  // The models count a run's ops alike in either order.
+  if (!program.is_cut) order_elementwise(function);
+  done("order_elementwise", function);
   // Last, since a section counts its ops.
   if (program.is_cut) cut_into_sections(function, program.remarks);
   done("cut_into_sections", function);

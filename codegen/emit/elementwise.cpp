@@ -188,19 +188,28 @@ void emit_elementwise(Emitter& out, const Op& op) {
 
 void emit_map(Emitter& out, const Op& op) {
   const int count = registers_of(op.result());
+  const bool is_unrolled = op.annotations.has<Unrolled>();
   // A loop's arrays lie in local memory. These are copies, so the operands can stay in registers.
-  for (auto [tile, element] : llvm::zip(op.operands, op.body().arguments))
-    out.hold(element, {out.held(tile).registers
-                           ? out.array(tile->type.dtype, count, out.element(tile)) + "[r]"
-                           : out.scalar(tile)});
+  SmallVector<std::string> inputs;
+  for (const Value* tile : op.operands)
+    inputs.push_back(out.held(tile).registers && !is_unrolled
+                         ? out.array(tile->type.dtype, count, out.element(tile)) + "[r]"
+                         : out.element(tile));
   for (const Value* result : op.results) out.declare(result);
+  const auto one_element = [&] {
+    // By name, since an op in the body may have an `r` of its own.
+    for (auto [element, input] : llvm::zip(op.body().arguments, inputs))
+      define(out, element, input);
+    out.emit(op.body());
+    for (auto [result, element] : llvm::zip(op.results, op.body().yields))
+      out.line("{} = {};", out.element(result), out.scalar(element));
+  };
+  if (is_unrolled) return out.block(out.loop(count), one_element);
   out.line("LOOP for (int group = 0; group < {}; group = opaque(group + 1))",
            count / mapped_at_once);
   out.block(out.loop(mapped_at_once, 1, "e"), [&] {
     out.line("const int r = group * {} + e;", mapped_at_once);
-    out.emit(op.body());
-    for (auto [result, element] : llvm::zip(op.results, op.body().yields))
-      out.line("{} = {};", out.element(result), out.scalar(element));
+    one_element();
   });
 }
 

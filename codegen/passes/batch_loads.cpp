@@ -101,13 +101,17 @@ void batch_loads(Function& function, const Request& request, const GridPlan& gri
       return;
     const DenseSet<const Op*> early = early_ops(loop, memory);
     int registers = 0;
+    int64_t loaded = 0;
     bool gathers = false;
     for (const Op* op : early) {
       if (op->opcode != Opcode::tile_load) continue;
       registers += registers_loaded(*op, memory, threads);
+      loaded += op->result()->type.size();
       gathers |= !MemoryOp(*op).has_scalar_indices();
     }
-    if (registers == 0) return;
+    // Loads that are spread over far larger tiles are held by many threads, in too many registers.
+    const int64_t largest = largest_tile(loop.body());
+    if (registers == 0 || (largest >= 16 * loaded && largest >= 32 * threads)) return;
     constexpr int most_trips = 16, most_ops = 400;
     // A gather waits for its indices first, so a trip takes twice as long.
     const int aim = registers_to_fill(request.facts.grid, grid, threads) << gathers;

@@ -1,4 +1,4 @@
-// The passes, each in the file of its name. lower.cpp gives their order, and the reasons for it.
+// The passes, most in a file of their name. lower.cpp gives their order, and the reasons for it.
 #pragma once
 
 #include "analysis/bit_classes.h"
@@ -118,6 +118,8 @@ void assign_layouts(Function& function, const Request& request, const GridPlan& 
                     int store_slots);
 /// Turns each long run of elementwise ops into one loop over a thread's elements.
 void roll_elementwise(Function& function, Remarks& remarks);
+/// Takes one element after another through each long run whose steps would not fit the registers.
+void order_elementwise(Function& function);
 enum class Waits : std::uint8_t {
   late, ///< where the result, its registers or the stages that it reads are needed
   at_once,

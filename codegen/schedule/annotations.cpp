@@ -121,7 +121,7 @@ void Pipelined::fields(ir::Fields& field) {
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Unpadded, Boxes, Product, Scratch, Ring,
-               Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips,
+               Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips, Unrolled,
                AwaitsEarlier, Eager, AfterWork, ir::CacheHint>;
 }
 

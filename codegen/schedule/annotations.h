@@ -155,6 +155,10 @@ struct OverTiles : Flag {
 struct FewTrips : Flag {
   static constexpr char name[] = "few_trips";
 };
+/// A `map` that is no loop.
+struct Unrolled : Flag {
+  static constexpr char name[] = "unrolled";
+};
 /// The first op of a team that needs the kernels before this one to have ended.
 struct AwaitsEarlier : Flag {
   static constexpr char name[] = "awaits_earlier";

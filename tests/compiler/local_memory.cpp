@@ -43,4 +43,24 @@ TEST_CASE("no kernel for transformers uses local memory") {
       }
 }
 
+TEST_CASE("a loop over all pairs of two large tiles keeps them in registers") {
+  const tj::Kernel kernel("pairs", [](View points, View out) {
+    tj::Tiles own, pull;
+    for (int axis = 0; axis < 3; ++axis) {
+      own.push_back(tj::expand_dims(tj::load(points, {axis, tj::bid(0)}, {128}), 1));
+      pull.push_back(tj::zeros({128}, tj::f32));
+    }
+    for (const Tile j : tj::range(tj::num_tiles(points, 1, 128))) {
+      tj::Tiles d;
+      for (int axis = 0; axis < 3; ++axis)
+        d.push_back(tj::load(points, {axis, j}, {128}) - own[axis]);
+      const Tile weight = tj::rsqrt(d[0] * d[0] + d[1] * d[1] + d[2] * d[2] + 1);
+      for (int axis = 0; axis < 3; ++axis) pull[axis] += tj::sum(d[axis] * weight, 1);
+    }
+    for (int axis = 0; axis < 3; ++axis) tj::store(out, {axis, tj::bid(0)}, pull[axis]);
+  });
+  const auto points = [] { return Tensor::empty(tj::Device::cpu(), {3, 65536}, tj::f32); };
+  CHECK(tj::Call(kernel, {512}, points(), points()).compile("sm_90a").report().local_bytes == 0);
+}
+
 } // namespace

@@ -143,4 +143,50 @@ TEST_CASE("a long kernel with products is cut, and rings and operands pass betwe
   }
 }
 
+TEST_CASE("random numbers between two products go through their steps one at a time") {
+  const tj::Kernel kernel("dropout",
+                          [](View a, View b, View out, tj::Scalar<int> seed) {
+                            const Tile left = tj::load(a, {0, 0}, {128, 64});
+                            Tile acc = tj::zeros({128, 64}, tj::f32);
+                            for (const Tile k : tj::range(tj::num_tiles(b, 0, 128))) {
+                              const Tile right = tj::load(b, {k, 0}, {128, 64}),
+                                         place = tj::reshape(tj::arange(128 * 128), {128, 128}) +
+                                                 k * 128 * 128,
+                                         kept = tj::where(tj::random_uniform(seed, place) > 0.5,
+                                                          tj::mma(left, tj::transpose(right)), 0);
+                              acc = tj::mma(tj::astype(kept, tj::f16), right, acc);
+                            }
+                            tj::store(out, {0, 0}, acc);
+                          },
+                          {.keeps_tile = true});
+  const Numbers values = numbers(random({256, 64}, tj::i8, -2, 3));
+  const auto on = [&](tj::Device where) {
+    const Tensor b = Tensor::from_host(where, values, {256, 64}, tj::f16),
+                 out = Tensor::from_host(where, Numbers(size_t{128} * 64, NAN), {128, 64}, tj::f32);
+    const tj::Call call(kernel, {1}, b, b, out, 7);
+    call.launch(where.stream());
+    return std::pair(call, out);
+  };
+  const auto [call, expected] = on(tj::Device::cpu());
+  CHECK_VALUES(on(device()).second, numbers(expected));
+  CHECK(call.compile("sm_90a").report().local_bytes == 0);
+}
+
+TEST_CASE("a loop of arithmetic on 16-bit pairs keeps each element to itself") {
+  constexpr int steps = 150;
+  const tj::Kernel kernel("pairs",
+                          [](View x, View minus_ones, View out) {
+                            const Tile step = tj::load(minus_ones, {0}, {2048});
+                            Tile value = tj::load(x, {0}, {2048});
+                            for (int i = 0; i < steps; ++i) value = (value + step) * step;
+                            tj::store(out, {0}, value);
+                          },
+                          {.regroup = false, .warps = 1});
+  const Tensor x = counting({2048}, tj::f16), step = tensor(Numbers(2048, -1), tj::f16),
+               out = poisoned({2048}, tj::f16);
+  CHECK_CONTAINS(kernel.compile("sm_90a", x, step, out).report().text(), "elementwise ops became");
+  kernel.launch(stream(), {1}, x, step, out);
+  CHECK_VALUES(out, numbers(x));
+}
+
 } // namespace

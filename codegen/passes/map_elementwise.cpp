@@ -1,6 +1,10 @@
-// Each elementwise op is unrolled over a thread's registers, so a long run of them on a large tile
-// is a great deal of code. As one `map`, it is a loop that takes a few elements through the whole
-// run, and only what enters and leaves it passes through local memory.
+// Each elementwise op is unrolled over a thread's registers. A `map` instead takes one element
+// after another through a whole run of ops, which cures two ills of long runs on large tiles:
+//
+// - They are a great deal of code. A map can be a loop, and then only what enters and leaves it
+//   passes through local memory.
+// - Their steps do not fit the registers, and the assembler reorders only short runs. For that an
+//   unrolled map will do.
 #include "passes/passes.h"
 #include "schedule/code_size.h"
 
@@ -12,14 +16,18 @@ namespace {
 /// Instructions for one element: the most in a loop, and the fewest for each tile in or out.
 constexpr int most_work = 400, least_work_a_tile = 16;
 
-class Roller {
+/// The fewest ops in a run whose order the assembler does not mend.
+constexpr size_t long_run = 48;
+
+class Mapper {
 public:
-  explicit Roller(Function& function) : function_(function), uses_(function) {
-    roll(*function.body);
+  Mapper(Function& function, bool is_unrolled)
+      : function_(function), uses_(function), is_unrolled_(is_unrolled) {
+    gather_runs(*function.body);
     ir::follow_replacements(function);
   }
 
-  int loops = 0;
+  int maps = 0;
 
 private:
   struct Run {
@@ -42,7 +50,7 @@ private:
            llvm::none_of(op.operands, [&](const Value* x) { return run.defines(x); });
   }
 
-  void roll(Block& block) {
+  void gather_runs(Block& block) {
     Builder b(function_, block, function_.at);
     Run run;
     for (Op* op : std::exchange(block.ops, {})) {
@@ -57,7 +65,7 @@ private:
       }
       b.append(*op);
       if (op->kind() == OpKind::control)
-        for (Block* region : op->regions) roll(*region);
+        for (Block* region : op->regions) gather_runs(*region);
     }
     append(b, run);
   }
@@ -72,15 +80,34 @@ private:
                        [&](const Uses::Use& use) { return !run.ops.contains(use.op); }))
         outputs.push_back(op->result());
     }
-    if (run.work > least_work_a_tile * (count_of(inputs) + count_of(outputs)))
+    if (is_unrolled_ ? would_spill(run)
+                     : run.work > least_work_a_tile * (count_of(inputs) + count_of(outputs)))
       return append_map(b, run.ops.getArrayRef(), inputs.getArrayRef(), outputs);
     for (Op* op : run.ops) b.append(*op);
+  }
+
+  /// Whether the results that the run's own ops still need ever outnumber the registers.
+  static bool would_spill(const Run& run) {
+    if (run.ops.size() < long_run) return false;
+    const auto words = [&](const Value* x) {
+      return cdiv(run.registers * size_of(x->type.dtype), 4);
+    };
+    DenseSet<const Value*> live;
+    int64_t held = 0;
+    for (const Op* op : llvm::reverse(run.ops)) {
+      if (live.erase(op->result())) held -= words(op->result());
+      for (const Value* operand : op->operands)
+        if (run.defines(operand) && live.insert(operand).second) held += words(operand);
+      if (held > max_registers) return true;
+    }
+    return false;
   }
 
   void append_map(Builder& b, ArrayRef<Op*> ops, ArrayRef<Value*> inputs,
                   ArrayRef<Value*> outputs) {
     b.at = ops.front()->at;
     Op& map = b.create(Opcode::map, {}, inputs);
+    if (is_unrolled_) map.annotations.set(Unrolled{});
     Builder body = b.in(*function_.new_block(&map));
     ir::ValueMap elements;
     for (const Value* input : inputs)
@@ -95,18 +122,25 @@ private:
       output->replacement = function_.add_result(map, output->type);
       output->replacement->annotations = output->annotations;
     }
-    ++loops;
+    ++maps;
   }
 
   Function& function_;
   const Uses uses_;
+  bool is_unrolled_;
 };
 
 } // namespace
 
 void roll_elementwise(Function& function, Remarks& remarks) {
-  if (const int loops = Roller(function).loops)
+  if (const int loops = Mapper(function, /*is_unrolled=*/false).maps)
     remarks.add("long runs of elementwise ops became {} loops, to keep the code short", loops);
+}
+
+void order_elementwise(Function& function) {
+  // Gathering runs moves other ops, so a kernel that needs no map is left alone.
+  if (Mapper(*ir::clone(function), /*is_unrolled=*/true).maps)
+    const Mapper mapper(function, /*is_unrolled=*/true);
 }
 
 } // namespace tilejit::codegen
