@@ -158,7 +158,7 @@ TEST_CASE("random numbers between two products go through their steps one at a t
                             }
                             tj::store(out, {0, 0}, acc);
                           },
-                          {.keeps_tile = true});
+                          {.regroup = false});
   const Numbers values = numbers(random({256, 64}, tj::i8, -2, 3));
   const auto on = [&](tj::Device where) {
     const Tensor b = Tensor::from_host(where, values, {256, 64}, tj::f16),
