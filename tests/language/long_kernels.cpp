@@ -146,10 +146,10 @@ TEST_CASE("a long kernel with products is cut, and rings and operands pass betwe
 TEST_CASE("random numbers between two products go through their steps one at a time") {
   const tj::Kernel kernel("dropout",
                           [](View a, View b, View out, tj::Scalar<int> seed) {
-                            const Tile left = tj::load(a, {0, 0}, {128, 64});
-                            Tile acc = tj::zeros({128, 64}, tj::f32);
+                            const Tile left = tj::load(a, {0, 0}, {128, 128});
+                            Tile acc = tj::zeros({128, 128}, tj::f32);
                             for (const Tile k : tj::range(tj::num_tiles(b, 0, 128))) {
-                              const Tile right = tj::load(b, {k, 0}, {128, 64}),
+                              const Tile right = tj::load(b, {k, 0}, {128, 128}),
                                          place = tj::reshape(tj::arange(128 * 128), {128, 128}) +
                                                  k * 128 * 128,
                                          kept = tj::where(tj::random_uniform(seed, place) > 0.5,
@@ -158,11 +158,12 @@ TEST_CASE("random numbers between two products go through their steps one at a t
                             }
                             tj::store(out, {0, 0}, acc);
                           },
-                          {.regroup = false});
-  const Numbers values = numbers(random({256, 64}, tj::i8, -2, 3));
+                          {.keeps_tile = true});
+  const Numbers values = numbers(random({256, 128}, tj::i8, -2, 3));
   const auto on = [&](tj::Device where) {
-    const Tensor b = Tensor::from_host(where, values, {256, 64}, tj::f16),
-                 out = Tensor::from_host(where, Numbers(size_t{128} * 64, NAN), {128, 64}, tj::f32);
+    const Tensor b = Tensor::from_host(where, values, {256, 128}, tj::f16),
+                 out =
+                     Tensor::from_host(where, Numbers(size_t{128} * 128, NAN), {128, 128}, tj::f32);
     const tj::Call call(kernel, {1}, b, b, out, 7);
     call.launch(where.stream());
     return std::pair(call, out);
