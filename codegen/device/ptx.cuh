@@ -15,8 +15,8 @@ template <int Threads, int Barrier> DEV void sync_threads() {
 
 DEV void await_turn() { asm volatile("bar.sync %0, 256;" ::"r"(5 + threadIdx.x / 128) : "memory"); }
 
-DEV void pass_turn() {
-  asm volatile("bar.arrive %0, 256;" ::"r"(6 - threadIdx.x / 128) : "memory");
+template <int Warpgroups> DEV void pass_turn() {
+  asm volatile("bar.arrive %0, 256;" ::"r"(5 + (threadIdx.x / 128 + 1) % Warpgroups) : "memory");
 }
 
 // Hides a loop's counter from NVRTC 13.0, which turns some masks of it into wrong running

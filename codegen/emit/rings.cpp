@@ -113,9 +113,10 @@ void emit_consumers(Emitter& out, const Block& consumers) {
   declare_tid(out, 0);
   const Op* pass = nullptr;
   ir::walk(consumers, [&](const Op& op) { pass = op.opcode == Opcode::pass_turn ? &op : pass; });
-  // The second warpgroup gives the first its first turn.
+  // The last warpgroup gives the first its first turn.
   if (pass)
-    out.block(fmt::format("if (warp_start >= {})", warpgroup_size), [&] { emit_turn(out, *pass); });
+    out.block(fmt::format("if (warp_start >= {})", out.team->all_threads() - warpgroup_size),
+              [&] { emit_turn(out, *pass); });
   if (!out.team->alternates) return out.emit(consumers);
   out.line("const u32 team = warp_start / {0}, own_start = warp_start % {0};", warpgroup_size);
   out.block("", [&] {
@@ -158,7 +159,7 @@ void emit_turn(Emitter& out, const Op& op) {
   if (awaits) out.line("await_turn();");
   for (const Value* ring : op.operands)
     out.line("{}_over({});", awaits ? "take" : "hand", out.scalar(ring));
-  if (!awaits) out.line("pass_turn();");
+  if (!awaits) out.line("pass_turn<{}>();", out.team->all_threads() / warpgroup_size);
 }
 
 void emit_ring_op(Emitter& out, const Op& op) {

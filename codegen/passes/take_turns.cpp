@@ -102,8 +102,9 @@ void take_turns(Function& function, bool within_loops, Remarks& remarks) {
   if (team_of(*function.body).alternates) {
     remarks.add("two warpgroups take alternate tiles, so that products hide the epilogue");
     alternate_tiles(function);
-  } else if (within_loops && producer_of(function) &&
-             team_of(*function.body).threads == 2 * warpgroup_size) {
+  } else if (const int threads = team_of(*function.body).threads;
+             within_loops && producer_of(function) &&
+             (threads == 2 * warpgroup_size || threads == 3 * warpgroup_size)) {
     alternate_products(function, remarks);
   }
 }

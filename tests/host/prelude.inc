@@ -99,7 +99,9 @@ static u32 shared_base() { return 1024; }
 static void __syncthreads() { machine->sync_threads(0, 0); }
 template <int Threads, int Barrier> void sync_threads() { machine->sync_threads(Barrier < 0 ? 3 + threadIdx.x / 128 : Barrier, Threads); }
 static void await_turn() { machine->sync_threads(5 + threadIdx.x / 128, 256); }
-static void pass_turn() { machine->arrive_threads(6 - threadIdx.x / 128, 256); }
+template <int Warpgroups> static void pass_turn() {
+  machine->arrive_threads(5 + (threadIdx.x / 128 + 1) % Warpgroups, 256);
+}
 static u32 __shfl_sync(u32, u32 word, int lane) { return machine->shuffle(word, lane); }
 static u32 __shfl_xor_sync(u32, u32 word, int lanes) { return machine->shuffle(word, threadIdx.x % 32 ^ lanes); }
 static void __syncwarp() { machine->sync_warp(); }

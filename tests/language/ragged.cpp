@@ -124,6 +124,18 @@ TEST_CASE("blocks that differ in their trips are packed, and each row makes its 
   CHECK_VALUES(out.select(0, shape[0] - 1), causal_reference(q, k, v), 4e-3);
 }
 
+TEST_CASE("three warpgroups take turns, in loops of any trips") {
+  const tj::Shape shape = {1, 600, 128};
+  const Tensor q = random(shape, tj::f16, -0.3, 0.3), k = random(shape, tj::f16),
+               v = random(shape, tj::f16), out = poisoned(shape);
+  const tj::Call call = causal_call(q, k, v, out, {192, 64, true}, {.keeps_tile = true});
+  const tj::Report report = call.compile("sm_90a").report();
+  CHECK(report.threads == 4 * 128);
+  CHECK_CONTAINS(report.text(), "warpgroups take turns");
+  call.launch(stream());
+  CHECK_VALUES(out, causal_reference(q, k, v), 4e-3);
+}
+
 TEST_CASE("a triangular product gets a new tile along both sides") {
   const tj::Kernel kernel("triangular", [](View a, View b, View c) {
     const Tile i = tj::bid(0), j = tj::bid(1);
