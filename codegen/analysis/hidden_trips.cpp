@@ -44,7 +44,7 @@ std::optional<LinearForm> linear_form(Value* x, const Block& body,
   }
   if (keeps_elements(*op) || op->opcode == assume_div_by) return operand(0);
   if (!llvm::is_contained(ArrayRef<Opcode>({cast, add, sub, mul}), op->opcode)) return std::nullopt;
-  const std::optional<LinearForm> left = operand(0);
+  std::optional<LinearForm> left = operand(0);
   if (left && op->opcode == cast) narrow.push_back(*left);
   if (!left || op->opcode == cast) return left;
   const std::optional<LinearForm> right = operand(1);
