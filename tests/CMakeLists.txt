@@ -89,5 +89,6 @@ if(TILEJIT_BUILD_EXAMPLES AND Python3_FOUND)
     set_tests_properties(programs.${device} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900
       ENVIRONMENT TILEJIT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
   endforeach()
-  set_tests_properties(programs.cpu compiler PROPERTIES COST 100) # the longest go first
+  # The longest go first.
+  set_tests_properties(programs.cpu compiler language.host fuzz.host PROPERTIES COST 100)
 endif()

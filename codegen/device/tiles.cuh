@@ -43,17 +43,23 @@ template <int N, class T> DEV Words<N, T> pack(const T* from) {
   return words;
 }
 
-template <class T> DEV void half_fma(T* to, const T* a, const T* b, const T* c) {
-  Words<2, T>{{fma_pairs<T>(pack<2>(a).w[0], pack<2>(b).w[0], pack<2>(c).w[0])}}.unpack(to);
+// Ops on pairs hold no loops: NVRTC's time grows with the square of their number.
+template <class T> DEV void split_pair(T* to, u32 word) {
+  to[0] = {u16(word)};
+  to[1] = {u16(word >> 16)};
 }
 
-template <class T> DEV void half_from_bits(T* to, const i32* x, const i32* mask) {
+template <class T> DEV void half_fma(T* to, const T (&a)[2], const T (&b)[2], const T (&c)[2]) {
+  const auto joined = [](const T* x) { return x[0].bits | u32(x[1].bits) << 16; };
+  split_pair(to, fma_pairs<T>(joined(a), joined(b), joined(c)));
+}
+
+template <class T> DEV void half_from_bits(T* to, const i32 (&x)[2], const i32 (&mask)[2]) {
   constexpr u32 exponents = is_same<T, f16> ? 0x64006400 : 0x43004300;
-  Words<2, T>{{mask_and_set(__byte_perm(x[0], x[1], 0x5410), mask[0] * 0x10001, exponents)}}.unpack(
-      to);
+  split_pair(to, mask_and_set(__byte_perm(x[0], x[1], 0x5410), mask[0] * 0x10001, exponents));
 }
 
-template <int N = 2, class T> DEV void half_from_fp8(f16* to, const T* x) {
+template <int N, class T> DEV void half_from_fp8(f16* to, const T (&x)[N]) {
   Words<4, f16> halves;
   widen_fp8<T>(halves.w, pack<N>(x).w[0]);
   UNROLL for (int e = 0; e < N; ++e) to[e] = halves.get(e);

@@ -12,23 +12,26 @@ void emit_on_pairs(Emitter& out, const Op& op) {
                                                    layout.size() >= 4 && bytes.registers &&
                                                    bytes.registers->inverse()) {
     const std::string name = out.declare(op.result());
-    out.line("{} half_from_fp8<4>({} + r, {} + r);", out.loop(layout.size(), 4), name, bytes.text);
+    out.line("{0} half_from_fp8({1} + r, {{{2}[r], {2}[r + 1], {2}[r + 2], {2}[r + 3]}});",
+             out.loop(layout.size(), 4), name, bytes.text);
     return out.hold(op.result(), {name, bytes.registers});
   }
   // A thread with one element takes it twice.
   const int count = std::max(layout.size(), 2);
+  const bool is_alone = layout.size() == 1;
   SmallVector<std::string> operands;
   for (const Value* operand : op.operands)
-    operands.push_back((layout.size() > 1 && operand->type.is_distributed()
-                            ? out.array_of(operand, layout)
-                            : out.array(operand->type.dtype, count, out.element(operand, "0"))) +
-                       " + r");
+    operands.push_back(fmt::format("{{{}, {}}}", out.element(operand, is_alone ? "0" : "r"),
+                                   out.element(operand, is_alone ? "0" : "(r + 1)")));
   const std::string name = out.fresh();
   out.line("{} {}[{}];", op.result()->type.dtype, name, count);
-  out.line("{} {}({} + r, {});", out.loop(count, 2), ir::name_of(op.opcode), name,
-           fmt::join(operands, ", "));
-  out.hold(op.result(), layout.size() > 1 ? Held{name, LinearMap::identity(log2_of(count))}
-                                          : Held{name + "[0]"});
+  if (is_alone)
+    out.line("{}({}, {});", ir::name_of(op.opcode), name, fmt::join(operands, ", "));
+  else
+    out.line("{} {}({} + r, {});", out.loop(count, 2), ir::name_of(op.opcode), name,
+             fmt::join(operands, ", "));
+  out.hold(op.result(),
+           is_alone ? Held{name + "[0]"} : Held{name, LinearMap::identity(log2_of(count))});
 }
 
 } // namespace tilejit::codegen
