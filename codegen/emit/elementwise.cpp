@@ -111,7 +111,8 @@ bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text)
   const Op& user = *out.uses.of(op.result()).front().op;
   return user.kind() == OpKind::elementwise && user.opcode != Opcode::assume_div_by &&
          user.parent == op.parent && user.at.line == op.at.line && !user.mode().propagate_nan &&
-         !is_exact_division(user) && user.result()->type.shape == op.result()->type.shape;
+         !is_exact_division(user) && !is_on_pairs(user) &&
+         user.result()->type.shape == op.result()->type.shape;
 }
 
 void define(Emitter& out, const Value* value, const std::string& text) {
