@@ -112,9 +112,7 @@ public:
   Finder(const Function& function, const Facts& facts, bool fast_math)
       : function_(function), uses_(function), memory_(function, facts), fast_math_(fast_math) {
     for (int axis = 0; axis < 3; ++axis)
-      varying_[axis] = uses_.dependents(results_where(*function.body, [&](const Op& op) {
-        return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == axis;
-      }));
+      varying_[axis] = uses_.dependents(block_ids_along(*function.body, axis));
   }
 
   void add_loop(const Op& loop, ArrayRef<IndexTest> tests) {

@@ -44,6 +44,12 @@ Values results_where(const Block& block, function_ref<bool(const Op&)> matches) 
   return values;
 }
 
+Values block_ids_along(const Block& block, int axis) {
+  return results_where(block, [&](const Op& op) {
+    return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == axis;
+  });
+}
+
 void for_each_carried(const Op& op, function_ref<void(ArrayRef<Value*>)> visit) {
   for (int i = 0; i < count_of(op.results); ++i) {
     if (op.is_loop())

@@ -28,6 +28,8 @@ private:
 /// The results of the ops that `matches` accepts.
 Values results_where(const Block& block, function_ref<bool(const Op&)> matches);
 
+Values block_ids_along(const Block& block, int axis);
+
 /// Calls `visit` with each set of values that a loop or branch makes one variable of.
 void for_each_carried(const Op& op, function_ref<void(ArrayRef<Value*>)> visit);
 

@@ -108,9 +108,7 @@ void limit_boxes(Fill& fill) {
 /// Both blocks of a pair must make the same fills in the same order.
 void choose_multicasts(const Survey& survey, Schedule& schedule) {
   const DenseSet<const Value*> own =
-      survey.uses.dependents(results_where(*survey.function.body, [](const Op& op) {
-        return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == GridPlan::part_axis;
-      }));
+      survey.uses.dependents(block_ids_along(*survey.function.body, GridPlan::part_axis));
   if (llvm::any_of(schedule.fills,
                    [&](const Fill& fill) { return is_steered_by(*fill.copies[0].load, own); }))
     return;

@@ -54,9 +54,7 @@ std::array<int, 3> products_to_pack(const Function& function, const Request& req
   std::array<int, 3> factors = {1, 1, 1};
   for (int axis = 0; axis < 3 && largest <= small && !request.options.keeps_tile; ++axis) {
     const DenseSet<const Value*> varying =
-        Uses(function).dependents(results_where(*function.body, [&](const Op& op) {
-          return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == axis;
-        }));
+        Uses(function).dependents(block_ids_along(*function.body, axis));
     if (grid.axis_bits[axis] < GridFacts::max_axis_bits ||
         !llvm::all_of(product_operands(*function.body),
                       [&](const Value* operand) { return varying.contains(operand); }))

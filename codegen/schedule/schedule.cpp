@@ -28,9 +28,7 @@ int uneven_axis(const Survey& survey) {
 bool shares_operands(const Survey& survey, int axis) {
   if (survey.facts.grid.axis_bits[axis] == 0) return false;
   const DenseSet<const Value*> varying =
-      survey.uses.dependents(results_where(*survey.function.body, [&](const Op& op) {
-        return op.opcode == Opcode::block_id && op.get<ir::GridAxis>().axis == axis;
-      }));
+      survey.uses.dependents(block_ids_along(*survey.function.body, axis));
   return llvm::any_of(survey.products, [&](const Op* product) {
     const Op* loop = product->enclosing_loop();
     return llvm::any_of(ArrayRef<Value*>(product->operands).take_front(2), [&](const Value* x) {
