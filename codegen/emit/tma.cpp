@@ -18,13 +18,13 @@ void declare_starts(Emitter& out, const MemoryOp& access) {
   }
 }
 
-/// The coordinates of the box that starts where each (map, variable) puts it in the tile.
-std::string box_coordinates(Emitter& out, const MemoryOp& access,
-                            ArrayRef<std::pair<LinearMap, StringRef>> places) {
+using Coordinates = SmallVector<std::string>;
+
+/// In the view, those of the box that starts where each (map, variable) puts it in the tile.
+Coordinates box_start(const MemoryOp& access, ArrayRef<std::pair<LinearMap, StringRef>> places) {
   const Boxes& boxes = access.op.annotations.get<Boxes>();
-  SmallVector<std::string> coordinates, of_slices;
-  for (int i = 0; i < count_of(boxes.map.axes); ++i) {
-    const int axis = boxes.map.axes[i];
+  Coordinates coordinates;
+  for (const int axis : boxes.map.axes) {
     SmallVector<std::string> terms = {fmt::format("start{}", axis),
                                       std::to_string(access.window().offset(axis, boxes.first))};
     for (const auto& [map, variable] : places) {
@@ -34,6 +34,16 @@ std::string box_coordinates(Emitter& out, const MemoryOp& access,
       terms.push_back(weighted_text(weights, variable));
     }
     coordinates.push_back(joined(terms));
+  }
+  return coordinates;
+}
+
+/// The same box, as the tensor map wants it.
+std::string in_map(Emitter& out, const MemoryOp& access, Coordinates coordinates) {
+  const Boxes& boxes = access.op.annotations.get<Boxes>();
+  Coordinates of_slices;
+  for (int i = 0; i < count_of(boxes.map.axes); ++i) {
+    const int axis = boxes.map.axes[i];
     if (!(boxes.map.sliced >> i & 1)) continue;
     out.line("const int rows{} = min(remaining({}, {}), {});", axis, coordinates[i],
              out.scalar(access.view().extent(axis)), boxes.map.box[i]);
@@ -44,6 +54,15 @@ std::string box_coordinates(Emitter& out, const MemoryOp& access,
   }
   coordinates.append(of_slices);
   return fmt::format("{{{}}}", fmt::join(coordinates, ", "));
+}
+
+std::string reaches_view(Emitter& out, const MemoryOp& access, const Coordinates& start) {
+  const TensorMapPlan& map = access.op.annotations.get<Boxes>().map;
+  SmallVector<std::string> tests;
+  for (auto [axis, side, coordinate] : llvm::zip(map.axes, map.box, start))
+    tests.push_back(fmt::format("max({0}, 0) < {1} && {0} > -{2}", coordinate,
+                                out.scalar(access.view().extent(axis)), side));
+  return joined(tests, " && ");
 }
 
 /// How much of the trimmed axis is left, from `offset` into the tile.
@@ -88,7 +107,8 @@ void emit_tma_load(Emitter& out, const Op& op) {
     out.block(out.loop(1 << corners.bits(), 1, "box"), [&] {
       if (access.tile().has_dead())
         out.line("if (!({})) continue;", live_text(access.tile(), {{corners, "box"}}));
-      const std::string coordinates = box_coordinates(out, access, {{corners, "box"}});
+      const Coordinates start = box_start(access, {{corners, "box"}});
+      const std::string coordinates = in_map(out, access, start);
       std::string map = "&" + out.tensor_map(boxes.map);
       if (boxes.trimmed >= 0) {
         Dims weights;
@@ -100,10 +120,21 @@ void emit_tma_load(Emitter& out, const Op& op) {
       if (boxes.shrinks)
         map = fmt::format("left < {} ? &{} : {}", boxes.map.box[boxes.trimmed],
                           out.tensor_map(boxes.last_map()), map);
-      out.line("tma_{}({}, {}, full, {});", boxes.multicasts ? "multicast" : "load",
-               joined({"buffer", std::to_string(layout.start),
-                       index_text(corners.then(layout.plain), "box")}),
-               map, coordinates);
+      const auto fetch = [&](const std::string& from, const std::string& where) {
+        return fmt::format("tma_{}({}, {}, full, {});", boxes.multicasts ? "multicast" : "load",
+                           joined({"buffer", std::to_string(layout.start),
+                                   index_text(corners.then(layout.plain), "box")}),
+                           from, where);
+      };
+      if (!boxes.map.sliced) return out.line("{}", fetch(map, coordinates));
+      // A box that is all padding still reads at the map's base, and a sliced map's lies before the
+      // tensor. So such a box comes from beyond the whole tensor.
+      TensorMapPlan whole = boxes.map;
+      whole.sliced = 0;
+      const Coordinates beyond(start.size(), "1 << 30");
+      out.line("if ({}) {}", reaches_view(out, access, start), fetch(map, coordinates));
+      out.line("else {}",
+               fetch("&" + out.tensor_map(whole), fmt::format("{{{}}}", fmt::join(beyond, ", "))));
     });
   });
 }
@@ -137,7 +168,7 @@ void emit_tma_store(Emitter& out, const Op& op) {
                           count_of(in_box), "box"});
       out.line("fence_async();");
       out.line("__syncwarp();");
-      const std::string coordinates = box_coordinates(out, access, places);
+      const std::string coordinates = in_map(out, access, box_start(access, places));
       out.line("if (tid % 32 == 0) tma_{}(&{}, slot, {});", boxes.map.adds ? "add" : "store",
                out.tensor_map(boxes.map), coordinates);
     });

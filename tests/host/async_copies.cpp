@@ -174,7 +174,9 @@ void Simulator::tma_load(Block& in, unsigned to, const void* map, unsigned barri
   Barrier& state = barrier_at(in, barrier, Access::tma_load);
   const Stamp stamp = stamp_in(state.loads, state.loads.committed = state.phases + 1);
   const auto& fields = *static_cast<const TensorMapFields*>(map);
-  for (const Chunk& chunk : chunks_of(fields, start, to)) {
+  const std::vector<Chunk> chunks = chunks_of(fields, start, to);
+  if (llvm::none_of(chunks, [](const Chunk& chunk) { return chunk.valid; })) global(fields.base, 1);
+  for (const Chunk& chunk : chunks) {
     char* destination = touch(in, chunk.address, 16, Access::tma_load, thread(), stamp);
     std::memset(destination, 0, 16);
     if (chunk.valid) std::memcpy(destination, chunk.global, chunk.valid);
