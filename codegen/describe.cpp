@@ -135,7 +135,9 @@ std::vector<std::string> decisions_of(const Lowered& lowered) {
                 grid.order.end()[-3]);
   if (lowered.config.grid.persistent)
     remarks.add("a persistent grid: each CUDA block loops over tiles{}",
-                lowered.config.grid.uneven_axis < 0 ? "" : ", long and short ones in turn");
+                lowered.config.grid.uneven_axis >= 0 ? ", long and short ones in turn"
+                : lowered.config.grid.waves > 1      ? ", and later blocks take ever fewer"
+                                                     : "");
 
   DenseMap<const Op*, llvm::SetVector<StringRef>> loads_by_ring;
   llvm::BumpPtrAllocator allocator;

@@ -35,6 +35,9 @@ struct GridPlan {
   SmallVector<int, 4> order = {0, 1, 2}; ///< the axes, fastest first
   /// Whether each CUDA block loops over the work, so that any number of blocks will do.
   bool persistent = false;
+  /// Where nobody knows which tiles are long, the chip is filled this many times over. Each wave of
+  /// blocks takes half as much as the last, and the hardware starts them on the SMs that are free.
+  int waves = 1;
   /// Blocks walk the two fastest axes in bands of this many rows, so that those that run at the
   /// same time share operands in the L2.
   int band_rows = 0;

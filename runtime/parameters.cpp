@@ -80,8 +80,8 @@ uint32_t blocks_to_launch(const codegen::GridPlan& plan, const Launch& launch, i
             overhang->parts;
   }
   if (!plan.persistent) return static_cast<uint32_t>(packs * parts);
-  return static_cast<uint32_t>(
-      std::min(std::min<int64_t>(packs, resident) * parts, round_up(resident, plan.cluster)));
+  const int64_t most = round_up(resident, plan.cluster) * plan.waves;
+  return static_cast<uint32_t>(std::min(std::min(packs, most) * parts, most));
 }
 
 } // namespace tilejit::runtime

@@ -91,6 +91,29 @@ void for_own_tiles(Builder& b, Value* total, Value* first, Value* step, Value* r
       .annotations.set(OverTiles{});
 }
 
+/// The tiles lie in rounds, each with one for every block of a wave. Each wave takes one round, and
+/// half of those that are then left over. There are `waves` whole waves, or a block for each tile.
+void for_tiles_of_wave(Builder& b, Value* total, Value* block, Value* blocks, int waves,
+                       function_ref<void(Builder&, Value*)> run) {
+  Value *step = b.with_number(Opcode::cdiv, blocks, waves),
+        *wave = b.binary(Opcode::div, block, step), *place = b.binary(Opcode::rem, block, step);
+  Value* rounds = b.binary(Opcode::cdiv, b.binary(Opcode::sub, total, place), step);
+  Value* spare = b.with_number(Opcode::sub, b.with_number(Opcode::max, rounds, waves), waves);
+  const auto first_round = [&](Value* of) {
+    return b.binary(Opcode::add, of,
+                    b.binary(Opcode::sub, spare, b.binary(Opcode::shr, spare, of)));
+  };
+  Value *first = first_round(wave), *next = b.with_number(Opcode::add, wave, 1);
+  Value* end = b.select(b.with_number(Opcode::lt, next, waves), first_round(next), rounds);
+  b.for_loop(b.binary(Opcode::sub, end, first), {},
+             [&](Builder& body, Value* trip, ArrayRef<Value*>) {
+               Value* round = body.binary(Opcode::add, first, trip);
+               run(body, body.binary(Opcode::add, place, body.binary(Opcode::mul, round, step)));
+               return Values();
+             })
+      .annotations.set(OverTiles{});
+}
+
 } // namespace
 
 Value* length_of(Builder& b, const GridPlan::Retiled& along, DType dtype) {
@@ -143,7 +166,10 @@ void map_grid(Function& function, const GridFacts& facts, const GridPlan& grid) 
     Value* step = b.cast(b.value(Opcode::hardware_count, {u32}, {}), dtype);
     Value* run_bits = grid.uneven_axis < 0 ? b.integer(dtype, 0)
                                            : b.cast(b.binary(Opcode::lt, step, total), dtype);
-    for_own_tiles(b, total, first, step, run_bits, run);
+    if (grid.waves > 1)
+      for_tiles_of_wave(b, total, first, step, grid.waves, run);
+    else
+      for_own_tiles(b, total, first, step, run_bits, run);
   } else {
     run(b, first);
   }

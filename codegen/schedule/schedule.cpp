@@ -3,13 +3,15 @@
 namespace tilejit::codegen {
 namespace {
 
-int uneven_axis(const Survey& survey) {
-  // Lengths that come from memory follow no rule, unless all blocks load the same.
-  const DenseSet<const Value*> is_ragged =
-      survey.uses.dependents(results_where(*survey.function.body, [](const Op& op) {
-        return op.opcode == Opcode::tile_load &&
-               !llvm::all_of(MemoryOp(op).indices(), [](Value* x) { return x->constant(); });
-      }));
+/// Lengths that come from memory follow no rule, unless all blocks load the same.
+DenseSet<const Value*> ragged_values(const Survey& survey) {
+  return survey.uses.dependents(results_where(*survey.function.body, [](const Op& op) {
+    return op.opcode == Opcode::tile_load &&
+           !llvm::all_of(MemoryOp(op).indices(), [](Value* x) { return x->constant(); });
+  }));
+}
+
+int uneven_axis(const Survey& survey, const DenseSet<const Value*>& is_ragged) {
   for (const Op* product : survey.products)
     for (const Op* loop = product->enclosing_loop(); loop; loop = loop->enclosing_loop())
       for (int axis = 0; axis < 3 && loop->opcode == Opcode::for_loop; ++axis) {
@@ -41,8 +43,14 @@ GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
   grid.persistent = survey.facts.grid.may_overflow(grid.parts) ||
                     (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
+  const DenseSet<const Value*> is_ragged = ragged_values(survey);
   if (grid.persistent && grid.parts == 1 && !grid.has_shares)
-    grid.uneven_axis = uneven_axis(survey);
+    grid.uneven_axis = uneven_axis(survey, is_ragged);
+  if (grid.persistent && grid.uneven_axis < 0 && !blocks_may_wait(survey.function) &&
+      ir::contains_op(*survey.function.body, [&](const Op& op) {
+        return op.opcode == Opcode::for_loop && is_ragged.contains(op.control());
+      }))
+    grid.waves = 8;
   if (survey.products.empty()) return grid;
   // Blocks that run together should find each other's operands in the L2.
   const auto axes = llvm::find_if(grid.order, [](int axis) { return axis != GridPlan::part_axis; });

@@ -81,9 +81,10 @@ std::string grid_in_c(const codegen::GridPlan& grid, const codegen::GridFacts& f
       std::tie(written[axis], chosen[axis]) = std::pair(along->scale, along->extent);
     most[axis] = facts.axis_bits[axis] ? INT32_MAX / written[axis] : 1;
   }
-  std::string text = fmt::format(
-      ".most_grid = {{{}}}, .pack = {{{}}}, .parts = {}, .cluster = {}, .is_persistent = {}",
-      fmt::join(most, ", "), fmt::join(grid.pack, ", "), grid.parts, grid.cluster, grid.persistent);
+  std::string text =
+      fmt::format(".most_grid = {{{}}}, .pack = {{{}}}, .parts = {}, .cluster = {}, .waves = {}",
+                  fmt::join(most, ", "), fmt::join(grid.pack, ", "), grid.parts, grid.cluster,
+                  grid.persistent ? grid.waves : 0);
   text += fmt::format(",\n   .written_tile = {{{}}}, .chosen_tile = {{{}}}",
                       fmt::join(written, ", "), fmt::join(chosen, ", "));
   if (grid.overhang)

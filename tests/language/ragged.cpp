@@ -1,8 +1,9 @@
-// Products under a causal mask: trips that the mask hides, and trip counts that differ by block.
+// Products of uneven length: trips that a causal mask hides, and trip counts that differ by block.
 #include "support/references.h"
 #include "tilejit/call.h"
 
 #include <cmath>
+#include <numeric>
 
 namespace {
 
@@ -161,6 +162,51 @@ TEST_CASE("a triangular product gets a new tile along both sides") {
                                       return at % 200 / 32 <= at / 200 / 32 ? whole[at] : 0;
                                     });
   CHECK_VALUES(c, product(tensor(lower, {200, 200}), b), 1e-3);
+}
+
+/// xᵀ·x over each run of rows. The last trip of a run may find none.
+void check_runs(const Tensor& x, const Numbers& starts) {
+  static const tj::Kernel kernel("runs",
+                                 [](View x, View starts, View out) {
+                                   const View run = x.slice(0, tj::load(starts, {tj::bid(0)}, {}),
+                                                            tj::load(starts, {tj::bid(0) + 1}, {}));
+                                   Tile acc = tj::zeros({64, 64}, tj::f32);
+                                   for (const Tile k : tj::range(run.shape(0) / 64 + 1)) {
+                                     const Tile rows = tj::load(run, {k, 0}, {64, 64});
+                                     acc = tj::mma(tj::transpose(rows), rows, acc);
+                                   }
+                                   tj::store(out, {tj::bid(0), 0}, tj::sum(acc, 0));
+                                 },
+                                 {.keeps_tile = true});
+  const int64_t runs = std::ssize(starts) - 1;
+  const Tensor out = poisoned({runs, 64});
+  const tj::Call call(kernel, {runs}, x, tensor(starts, tj::i32), out);
+  call.launch(stream());
+  const Numbers values = numbers(x);
+  Numbers expected(runs * 64);
+  for (int64_t run = 0; run < runs; ++run)
+    for (auto row = static_cast<int64_t>(starts[run]); row < starts[run + 1]; ++row) {
+      const double sum = std::reduce(&values[row * 64], &values[row * 64] + 64);
+      for (int j = 0; j < 64; ++j) expected[run * 64 + j] += sum * values[row * 64 + j];
+    }
+  CHECK_VALUES(out, expected, 1e-3);
+  const std::string report = call.compile("sm_90a").report().text();
+  CHECK_CONTAINS(report, "later blocks take ever fewer");
+  CHECK_CONTAINS(report, "TMA");
+}
+
+TEST_CASE("tiles whose lengths are in memory are dealt to waves of blocks, each once") {
+  for (const int runs : device().is_gpu() ? std::vector{5, 1501, 20001} : std::vector{5, 17, 45}) {
+    Numbers starts = {0};
+    for (int run = 0; run < runs; ++run) starts.push_back(starts.back() + run * run % 67);
+    check_runs(matrix(static_cast<int64_t>(starts.back()), 64, tj::f16), starts);
+  }
+}
+
+TEST_CASE("an empty slice reads nothing before its tensor, however far apart the rows") {
+  const Tensor x = Tensor::empty(device(), {2, 1 << 22}, tj::f16).slice(1, 0, 64);
+  x.copy_from(matrix(2, 64, tj::f16), stream());
+  check_runs(x, {0, 0, 1, 1, 2, 2});
 }
 
 } // namespace

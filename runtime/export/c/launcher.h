@@ -31,7 +31,7 @@ typedef struct {
   int64_t most_grid[3];
   int written_tile[3], chosen_tile[3]; // along each axis of the grid
   int pack[3], parts, cluster;
-  bool is_persistent;
+  int waves; // the most times that a persistent grid fills the GPU; 0 for any other
   // Every `overhang_parts` parts cover `overhang_elements` of this extent, unless those are 0.
   tj_input overhang;
   int64_t overhang_elements, overhang_parts;
@@ -171,8 +171,8 @@ static const char* tj_encode(CUtensorMap* map, const tj_input* input, const tile
 static const char* tj_launch(const tj_variant* variant, const tj_call* call, int resident) {
   int64_t blocks = tj_blocks(variant, call);
   if (blocks == 0) return NULL;
-  const int64_t most = tj_cdiv(resident, variant->cluster) * variant->cluster;
-  if (variant->is_persistent && blocks > most) blocks = most;
+  const int64_t most = tj_cdiv(resident, variant->cluster) * variant->cluster * variant->waves;
+  if (most && blocks > most) blocks = most;
 
   _Alignas(128) CUtensorMap maps[TJ_MOST_MAPS];
   int64_t values[TJ_MOST_PARAMETERS];
