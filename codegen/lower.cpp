@@ -186,6 +186,9 @@ void finish(Program& program, const Request& request, const Estimate& found, Obs
   // The models count a run's ops alike in either order.
   if (!program.is_cut) order_elementwise(function);
   done("order_elementwise", function);
+  // A rescale that has become part of a run stays as it is.
+  if (request.options.regroup) skip_rescales(function);
+  done("skip_rescales", function);
   // Last, since a section counts its ops.
   if (program.is_cut) cut_into_sections(function, program.remarks);
   done("cut_into_sections", function);

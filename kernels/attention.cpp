@@ -19,7 +19,7 @@ void attend(View all_q, View all_k, View all_v, View out, View lse, View query_s
   if (place.is_ragged) end = where(i * tm < band.queries, end, 0);
 
   const Tile queries = load(q, {b, head, i, 0}, {tm, size});
-  RunningSoftmax softmax({tm, 1});
+  RunningSoftmax softmax({tm, 1}, 8);
   Tile acc = zeros({tm, value_size}, f32);
   for (const Tile j : range(band.first_key(i * tm) / tn, cdiv(end, tn))) {
     Tile scores = mma(queries, tilejit::transpose(load(k, {b, key_head, j, 0}, {tn, size})));

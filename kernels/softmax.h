@@ -31,25 +31,38 @@ inline int64_t checked_window(const Checks& check, int64_t window) {
 }
 
 /// Along the last axis. A row that has seen only minus infinity has a total of 0.
-struct RunningSoftmax {
-  Tile top, total, decay;
-
-  explicit RunningSoftmax(const Shape& rows)
-      : top(full(rows, std::numeric_limits<float>::lowest(), f32)), total(zeros(rows, f32)),
-        decay(total) {}
+class RunningSoftmax {
+public:
+  /// Each row keeps several `totals`. With 8, a product's threads add only to their own.
+  explicit RunningSoftmax(Shape rows, int totals = 1)
+      : decay(zeros(rows, f32)), top_(full(rows, std::numeric_limits<float>::lowest(), f32)) {
+    rows.back() = totals;
+    totals_ = zeros(rows, f32);
+  }
 
   /// The weights of `scores` times a positive `scale`. Earlier sums must then shrink by `decay`.
   Tile take(const Tile& scores, const Tile& scale) {
-    const Tile new_top = maximum(top, max(scores, -1, {.keepdims = true}) * scale);
-    Tile weights = exp2(fma(scores, scale, -new_top), fast);
-    decay = exp2(top - new_top, fast);
-    top = new_top;
-    total = fma(total, decay, sum(weights, -1, {.keepdims = true}));
+    // Weights may grow to 2^8 before the top moves, so nearly every decay is 1, and costs nothing.
+    const Tile seen = max(scores, -1, {.keepdims = true}) * scale,
+               top = where(seen > top_ + 8, seen, top_);
+    Tile weights = exp2(fma(scores, scale, -top), fast);
+    decay = exp2(top_ - top, fast);
+    top_ = top;
+    Shape dealt = totals_.shape();
+    dealt.insert(dealt.end() - 1, -1);
+    totals_ = fma(totals_, decay, sum(reshape(weights, dealt), -2));
     return weights;
   }
 
-  Tile normalized(const Tile& sums) const { return sums * where(total == 0, 0, 1 / total); }
-  Tile log2_total() const { return top + log2(total); }
+  Tile normalized(const Tile& sums) const { return sums * where(total() == 0, 0, 1 / total()); }
+  Tile log2_total() const { return top_ + log2(total()); }
+
+  Tile decay;
+
+private:
+  Tile total() const { return sum(totals_, -1, {.keepdims = true}); }
+
+  Tile top_, totals_;
 };
 
 } // namespace tilejit::kernels

@@ -104,6 +104,17 @@ bool emit_shared_division(Emitter& out, const Op& op) {
   return true;
 }
 
+void emit_skippable_mul(Emitter& out, const Op& op) {
+  const std::string tile = out.element(op.operands[0]), factor = out.element(op.operands[1]),
+                    loop = out.loop(registers_of(op.result())) + " " +
+                           Emitter::if_live(op.result()->type, layout_of(op.result())),
+                    scales = out.fresh("scales"), result = out.declare(op.result());
+  out.line("bool {} = false;", scales);
+  out.line("{}{} |= {} != 1;", loop, scales, factor);
+  out.line("{}{}[r] = {};", loop, result, tile);
+  out.line("if (__any_sync(~0u, {})) {{ {}{}[r] *= {}; }}", scales, loop, result, factor);
+}
+
 /// A step of one of the user's statements is written inside the next, as the user wrote it.
 bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text) {
   constexpr size_t longest = 60;
@@ -181,6 +192,7 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
 }
 
 void emit_elementwise(Emitter& out, const Op& op) {
+  if (op.annotations.has<SkipsOnes>()) return emit_skippable_mul(out, op);
   if (is_exact_division(op) && emit_shared_division(out, op)) return;
   const std::string text = expression(out, op);
   if (goes_inside_user(out, op, text)) return out.hold(op.result(), {text});

@@ -120,6 +120,8 @@ void assign_layouts(Function& function, const Request& request, const GridPlan& 
 void roll_elementwise(Function& function, Remarks& remarks);
 /// Takes one element after another through each long run whose steps would not fit the registers.
 void order_elementwise(Function& function);
+/// Lets a warp leave its accumulator alone on a trip that would scale it by 1.
+void skip_rescales(Function& function);
 enum class Waits : std::uint8_t {
   late, ///< where the result, its registers or the stages that it reads are needed
   at_once,

@@ -122,7 +122,7 @@ void Pipelined::fields(ir::Fields& field) {
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Unpadded, Boxes, Product, Scratch, Ring,
                Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips, Unrolled,
-               AwaitsEarlier, Eager, AfterWork, ir::CacheHint>;
+               AwaitsEarlier, Eager, AfterWork, SkipsOnes, ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

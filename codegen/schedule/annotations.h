@@ -168,6 +168,10 @@ struct Eager : Flag {
   static constexpr char name[] = "eager";
 };
 
+/// A mul of a large tile by a few factors, which a warp leaves out when all of its own are 1.
+struct SkipsOnes : Flag {
+  static constexpr char name[] = "skips_ones";
+};
 /// An mma_wait that the assembler must leave below the arithmetic that runs beside its product.
 struct AfterWork : Flag {
   static constexpr char name[] = "after_work";

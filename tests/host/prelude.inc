@@ -104,6 +104,10 @@ template <int Warpgroups> static void pass_turn() {
 }
 static u32 __shfl_sync(u32, u32 word, int lane) { return machine->shuffle(word, lane); }
 static u32 __shfl_xor_sync(u32, u32 word, int lanes) { return machine->shuffle(word, threadIdx.x % 32 ^ lanes); }
+static bool __any_sync(u32 mask, bool x) {
+  for (int lanes = 1; lanes < 32; lanes *= 2) x |= __shfl_xor_sync(mask, x, lanes) != 0;
+  return x;
+}
 static void __syncwarp() { machine->sync_warp(); }
 static void cluster_arrive() { machine->cluster_arrive(true); }
 static void cluster_arrive_relaxed() { machine->cluster_arrive(false); }

@@ -113,6 +113,31 @@ TEST_CASE("attention and its gradients: ragged, with empty sequences") {
   check_attention(queries, keys, true, 32, 32, {.window = 50});
 }
 
+TEST_CASE("attention follows scores that climb, fall or stay level from key to key") {
+  constexpr int64_t queries = 40, keys = 600, size = 32;
+  const auto slope = [](int64_t query) { return query < 16 ? 0 : (query - 20.0) / 4; };
+  const Tensor q = tensor(generate(queries * size,
+                                   [&](int64_t at) { return at % size ? 0 : slope(at / size); }),
+                          {1, 1, queries, size}, tj::f16),
+               k = tensor(generate(keys * size,
+                                   [](int64_t at) { return std::floor(at / double{size}) / 8; }),
+                          {1, 1, keys, size}, tj::f16),
+               v = random(k.shape(), tj::f16), out = poisoned(q.shape(), tj::f16);
+  kernels::attention(q, k, v, out).launch(stream());
+  const Numbers qs = numbers(q), ks = numbers(k), vs = numbers(v);
+  std::vector<const double*> key_rows, value_rows;
+  for (int64_t j = 0; j < keys; ++j) {
+    key_rows.push_back(&ks[j * size]);
+    value_rows.push_back(&vs[j * size]);
+  }
+  Numbers expected;
+  for (int64_t i = 0; i < queries; ++i) {
+    const Attended row(&qs[i * size], key_rows, value_rows, size, size, 1 / std::sqrt(size), 0);
+    expected.insert(expected.end(), row.out.begin(), row.out.end());
+  }
+  CHECK_VALUES(out, expected, 2e-3);
+}
+
 TEST_CASE("ragged attention keeps within its tensors, whatever the starts") {
   const Tensor x = random({40, 2, 32}, tj::f16), around = poisoned({120, 2, 32}, tj::f16);
   const kernels::AttentionOptions options = {
