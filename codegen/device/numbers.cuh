@@ -15,8 +15,11 @@ template <class T> DEV bool is_negative(T a) { return T(-1) < T(1) && i64(a) < 0
 
 template <class T> DEV T abs(T a) { return is_negative(a) ? neg(a) : a; }
 
+// With no branch, so that equal quotients merge, and a reciprocal can leave its loop.
 template <class T> DEV T div(T a, T b) {
-  return is_negative(b) && b == T(-1) ? neg(a) : T(a / (b == 0 ? T(1) : b));
+  const bool negates = is_negative(b) && b == T(-1);
+  const T quotient = a / (negates || b == 0 ? T(1) : b);
+  return negates ? neg(quotient) : quotient;
 }
 
 template <class T> DEV T rem(T a, T b) { return sub(a, mul(div(a, b), b)); }

@@ -72,12 +72,18 @@ private:
         out_.scalar(access_.view().extent(axis)), out_.scalar(access_.view().stride(axis))};
   }
 
+  /// Whether 32 bits tell if a coordinate is inside, even where its sum wraps.
+  bool has_short_coordinates(int axis) const {
+    return access_.view().extent(axis)->type.dtype == i32 &&
+           access_.indices()[axis]->type.dtype == i32 && access_.window().steps[axis] == 1 &&
+           access_.window().span(axis) <= INT32_MAX;
+  }
+
   void add_gathered(int axis) {
     const Value* index = access_.indices()[axis];
     const Axis a = texts_of(axis);
     const bool is_narrow = access_.view().extent(axis)->type.dtype == i32,
-               is_bare = is_narrow && index->type.dtype == i32 &&
-                         access_.window().steps[axis] == 1 && a.thread == "0" && a.own == "0";
+               is_bare = has_short_coordinates(axis) && a.thread == "0" && a.own == "0";
     is_gathered_ = true;
     const Op* sum = index->defined_by(Opcode::add);
     const Op* loop = access_.op.enclosing_loop();
@@ -97,8 +103,8 @@ private:
     } else {
       out_.line("const auto at{} = [&](int r) {{ return {}; }};", axis,
                 is_bare ? out_.element(index) : joined({a.origin, a.thread, a.own}));
-      tests_.push_back(
-          fmt::format("{1}(at{0}(r)) < {1}({2})", axis, is_bare ? "u32" : "u64", a.extent));
+      tests_.push_back(fmt::format("{1}(at{0}(r)) < {1}({2})", axis,
+                                   has_short_coordinates(axis) ? "u32" : "u64", a.extent));
     }
     // NVRTC moves no inline assembly out of a loop.
     if (!slides && !is_fixed(index) && is_narrow &&
@@ -123,6 +129,8 @@ private:
     };
     if (plan_.aligned_axes & bit(axis)) {
       declare_edge("end", fmt::format("remaining({}, {})", a.origin, a.extent));
+    } else if (has_short_coordinates(axis) && !is_along_rows) {
+      return tests_.push_back(fmt::format("u32(at{}) + {} < u32({})", axis, a.own, a.extent));
     } else {
       declare_edge("start", fmt::format("local(-{})", a.origin));
       declare_edge("end", fmt::format("local({} - {})", a.extent, a.origin));

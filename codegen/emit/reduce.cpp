@@ -20,6 +20,13 @@ Names at(const Names& arrays, const std::string& index) {
               [&](const std::string& array) { return fmt::format("{}[{}]", array, index); });
 }
 
+Names selected(const std::string& test, const Names& first, const Names& second) {
+  Names names;
+  for (auto [a, b] : llvm::zip(first, second))
+    names.push_back(fmt::format("({} ? {} : {})", test, a, b));
+  return names;
+}
+
 /// The op's combiner as a lambda.
 class CombinerLambda {
 public:
@@ -241,6 +248,12 @@ void emit_scan(Emitter& out, const Op& op) {
     return fmt::format("(({0}tid & {1}) | ({0}r & {2}))", scan.reverse ? "~" : "", in_thread,
                        in_run);
   };
+  const auto copied = [&](const Names& values) {
+    Names names;
+    for (auto [value, x] : llvm::zip(values, op.operands))
+      out.line("{} {} = {};", x->type.dtype, names.emplace_back(out.fresh()), value);
+    return names;
+  };
   for (; rest; rest &= rest - 1) {
     const uint32_t thread = layout.threads.inputs_reaching(rest & -rest),
                    run = starts.then(layout.registers).inputs_reaching(rest & -rest);
@@ -252,18 +265,20 @@ void emit_scan(Emitter& out, const Op& op) {
                               : out.array(x->type.dtype, count,
                                           fmt::format("{}[r ^ {}]", total, to_total(run))));
     const Names earlier = at(others, index_text(to_total, "r")), own = at(before, "r");
-    out.block(fmt::format("{} if {}", out.loop(runs), is_later(thread, run)), [&] {
-      out.line("if {} {}", is_later(threads, merged), combine(earlier, own, own));
-      for (auto [to, from] : llvm::zip(own, earlier))
-        out.line("if (!{}) {} = {};", is_later(threads, merged), to, from);
+    // Lanes differ in these tests, and a select costs less than a branch that diverges.
+    out.block(out.loop(runs), [&] {
+      const Names sum = copied(own);
+      out.line("{}", combine(earlier, own, sum));
+      for (auto [to, from] : llvm::zip(own, selected(is_later(threads, merged), sum, earlier)))
+        out.line("{0} = {1} ? {2} : {0};", to, is_later(thread, run), from);
     });
     const Names next =
         at(totals, index_text(LinearMap::dropping(log2_of(count), to_total(run)), "r"));
     out.block(out.loop(count), [&] {
       if (run) out.line("if (r & {}) continue;", to_total(run));
-      out.line("if {} {}", is_later(thread, to_total(run)),
-               combine(at(others, "r"), at(totals, "r"), next));
-      out.line("else {}", combine(at(totals, "r"), at(others, "r"), next));
+      const std::string later = is_later(thread, to_total(run));
+      const Names other = at(others, "r"), total = at(totals, "r");
+      out.line("{}", combine(selected(later, other, total), selected(later, total, other), next));
     });
     merged |= run, threads |= thread;
   }
