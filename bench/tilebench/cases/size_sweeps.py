@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
@@ -17,6 +17,7 @@ from ..ours import Ours
 from . import products
 
 PRIMES = (19, 23, 29, 37, 53, 97, 151, 211, 307, 431, 769, 1543, 3079, 6151, 12289)
+SIDES, DEPTHS = (16, 32, 64, 128, 256), (16, 32, 64, 128)
 WIDTHS = sorted(
     {*PRIMES, 1000, 1100, 5000, 10000, 16384}
     | {(1 << bits) + 1 for bits in range(4, 14)}
@@ -45,16 +46,22 @@ def by_width(size: int, n: int, name: str) -> Case:
 
 
 def by_tile(n: int, tm: int, tn: int) -> Case:
-    depths, warps = (16, 32, 64, 128), 8 if tm * tn > 128 * 64 else 4
-    ours = {f"tilejit {tk}": Ours("plain_matmul", tm, tn, tk) for tk in depths}
+    warps = 8 if tm * tn > 128 * 64 else 4
+    ours = {f"tilejit {tk}": Ours("plain_matmul", tm, tn, tk) for tk in DEPTHS}
     # Triton's three stages must fit shared memory, and its sums the registers.
-    fitting = [tk for tk in depths if (tm + tn) * tk < 38000 and tm * tn <= 128 * 256]
+    fitting = [tk for tk in DEPTHS if (tm + tn) * tk < 38000 and tm * tn <= 128 * 256]
     return replace(
         products.matmul(n, n, n, ours),
         peers=lambda: {
             f"triton {tk}": each(peers.products.gemm, [(tm, tn, tk, warps)]) for tk in fitting
         },
     )
+
+
+def all_tiles(n: int, sides: Sequence[int]) -> Case:
+    """In one race, since the clock follows the neighbours, and Triton's slow tiles let it rise."""
+    shapes = itertools.product(sides, sides, DEPTHS)
+    return products.matmul(n, n, n, {times(*x): Ours("plain_matmul", *x) for x in shapes})
 
 
 def by_shape(m: int, n: int, k: int, order: str) -> Case:
@@ -65,8 +72,9 @@ def by_shape(m: int, n: int, k: int, order: str) -> Case:
 def cases() -> Iterator[Sized]:
     for name, n in itertools.product(("softmax", "layer_norm"), WIDTHS):
         yield sized(f"widths {name} {n}", by_width, [1 << 25, n], [3 * n, n], name=name)
-    for tm, tn in itertools.product((16, 32, 64, 128, 256), repeat=2):
+    for tm, tn in itertools.product(SIDES, repeat=2):
         yield sized(f"tiles matmul {tm}x{tn}", by_tile, [4096], [40], tm=tm, tn=tn)
+    yield sized("tiles together", all_tiles, [4096, SIDES], [40, [16]])
 
     dice = Random(int(os.environ.get("TILEJIT_BENCH_SEED", "1")))
 
