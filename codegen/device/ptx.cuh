@@ -260,7 +260,7 @@ DEV u32 barrier_test(u32 barrier, u32 parity) {
 }
 
 // Before sm_90 a wait polls, and takes time from the other warps: so it naps between two polls.
-template <int Nanoseconds = 20> DEV void barrier_wait(u32 barrier, u32 parity) {
+template <int Nanoseconds = 0> DEV void barrier_wait(u32 barrier, u32 parity) {
 #if TILEJIT_SM >= 90
   asm volatile("{.reg .pred p; again: mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1; @!p bra again;}" :: "r"(barrier), "r"(parity) : "memory");
 #else

@@ -293,7 +293,7 @@ template <u32 Stages, u32 StageBytes> struct Ring {
     return stage;
   }
   MEMBER u32 reserve() {
-    barrier_wait<200>(full(next) + 8, phase ^ 1);
+    barrier_wait<500>(full(next) + 8, phase ^ 1);
     return advance();
   }
   // Asked early, the answer has come by the time that `acquire` needs it.

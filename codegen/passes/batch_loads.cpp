@@ -113,8 +113,10 @@ void batch_loads(Function& function, const Request& request, const GridPlan& gri
     const int64_t largest = largest_tile(loop.body());
     if (registers == 0 || (largest >= 16 * loaded && largest >= 32 * threads)) return;
     constexpr int most_trips = 16, most_ops = 400;
-    // A gather waits for its indices first, so a trip takes twice as long.
-    const int aim = registers_to_fill(request.facts.grid, grid, threads) << gathers;
+    // A gather waits for its indices first, so a trip takes twice as long. But its addresses take
+    // registers too, which a large grid would rather have for more warps.
+    int aim = registers_to_fill(request.facts.grid, grid, threads);
+    if (gathers && aim > 8) aim *= 2;
     const int trips = static_cast<int>(std::bit_floor<unsigned>(
         std::min({aim / registers, most_trips, most_ops / count_of(loop.body().ops), room})));
     if (trips < 2) return;

@@ -153,9 +153,10 @@ Addressing LayoutGraph::addressing(const MemoryOp& access) const {
     return atomic_addressing(access, memory.addressing(access), uses_, target_);
   if (access.op.opcode != Opcode::tile_load) return memory.addressing(access);
   const Addressing widened = memory.widened(access);
-  const bool is_long = size_of(access.tile().dtype) << widened.contiguous_bits >= 1024 &&
-                       access.has_scalar_indices();
-  return team_of(*access.op.parent).is_producer || (widens_rows_ && is_long)
+  // Cutting a vector takes more instructions than loading 8 elements one by one, but not 16.
+  const bool has_many_bytes = size_of(access.tile().dtype) == 1 && widened.contiguous_bits >= 10 &&
+                              access.has_scalar_indices();
+  return team_of(*access.op.parent).is_producer || (widens_rows_ && has_many_bytes)
              ? widened
              : memory.addressing(access);
 }

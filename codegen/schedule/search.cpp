@@ -20,6 +20,12 @@ public:
     // Each candidate takes time in proportion to the kernel, so a long one gets few.
     constexpr int most_ops = 20000;
     tries_left_ = most_ops / ops;
+    exchange_saves_rows_ = ir::contains_op(*function.body, [&](const Op& op) {
+      if (op.opcode != Opcode::mma || !request.target.has_wgmma(op.operands[0]->type.dtype))
+        return false;
+      const Dims& shape = op.result()->type.shape;
+      return shape.end()[-2] > 64 && shape.end()[-2] % 64 && shape.back() % 64 == 0;
+    });
     for (const Value* operand : product_operands(*function.body)) {
       uses_tensor_cores_ |= request.target.has_tensor_cores(operand->type.dtype);
       computes_operands_ |= !look_through_rearranges(operand).source->defined_by(Opcode::tile_load);
@@ -52,7 +58,10 @@ private:
     if (uses_tensor_cores_ && tries_left_ > 0) {
       start.candidate.exchanges = true;
       const Scored exchanged = refined(scored(start.candidate));
-      if (exchanged.estimate.cycles < best.estimate.cycles * worth_an_exchange) best = exchanged;
+      // Dead rows cost more than the model sees, so there the exchange has the benefit of the
+      // doubt.
+      const double bar = exchange_saves_rows_ ? 1 / worth_an_exchange : worth_an_exchange;
+      if (exchanged.estimate.cycles < best.estimate.cycles * bar) best = exchanged;
     }
     if (best.estimate.has_shallow_ring && best.candidate.store_slots > 1 && tries_left_ > 0) {
       Candidate leaner = best.candidate;
@@ -156,7 +165,7 @@ private:
   function_ref<Estimate(const Candidate&)> evaluate_;
   int tries_left_ = 0;
   bool uses_tensor_cores_ = false, computes_operands_ = false, may_need_turning_ = false,
-       has_192_rows_ = false;
+       has_192_rows_ = false, exchange_saves_rows_ = false;
 };
 
 } // namespace

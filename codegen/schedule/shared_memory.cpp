@@ -217,25 +217,29 @@ SharedMap map_shared_memory(const Function& function, const Request& request, in
   const int place_bytes = alternates ? barrier_bytes : 0;
   const int start = map.scratch_bytes * (1 + alternates), asked = request.options.stages;
   const int trips = asked ? asked : trips_ahead(function, request, rings, start);
-  const bool has_loops =
-      llvm::any_of(rings, [](const RingDemand& ring) { return ring.is_in_loop; });
+  const auto in_loops = llvm::count_if(rings, [](const RingDemand& x) { return x.is_in_loop; });
+  const bool has_loops = in_loops > 0;
   int total = start;
   for (RingDemand& ring : rings) {
-    // A ring outside all loops is filled once a tile; it only needs depth if there is no other.
+    // A ring outside all loops is filled once a tile. Where a tile waits for one large fill alone,
+    // it pays to fetch the next tile's.
+    const bool runs_ahead = in_loops + 1 == count_of(rings) && ring.ring.stage_bytes >= 16384;
     ring.wanted = ring.is_in_loop ? trips * ring.fills
-                  : has_loops     ? 1
+                  : has_loops     ? 1 + runs_ahead
                                   : std::min(trips, 2) * ring.fills;
     if (!asked) ring.wanted = std::min(ring.wanted, most_stages);
     ring.ring.stages = std::max(ring.held, asked && ring.is_in_loop ? ring.wanted : 1);
     total += ring.ring.stages * (ring.ring.stage_bytes + barrier_bytes) + place_bytes;
   }
-  // Each further stage goes to the ring that is the fewest trips deep.
+  // Each further stage goes to the ring that is the fewest trips deep. Loops come first.
+  const auto depth = [&](const RingDemand& ring) {
+    return ring.ring.stages * (has_loops && !ring.is_in_loop ? 2.25 : 1.0 / ring.fills);
+  };
   for (;;) {
     RingDemand* shallowest = nullptr;
     for (RingDemand& ring : rings)
       if (ring.ring.stages < ring.wanted && total + ring.ring.stage_bytes + barrier_bytes <= room &&
-          (!shallowest ||
-           ring.ring.stages * shallowest->fills < shallowest->ring.stages * ring.fills))
+          (!shallowest || depth(ring) < depth(*shallowest)))
         shallowest = &ring;
     if (!shallowest) break;
     ++shallowest->ring.stages;

@@ -9,7 +9,7 @@ namespace {
 /// make reductions cheaper.
 int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
   const int64_t elements = largest_tile(*survey.function.body);
-  int64_t vector = 4, actual = 4, smallest = elements;
+  int64_t vector = 4, actual = 4, smallest = elements, accesses = 0;
   DenseSet<int> streams;
   bool has_dead = false, has_many_dead = false;
   if (const SmallVector<const Op*> major = major_accesses(survey.memory); !major.empty()) {
@@ -25,6 +25,7 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
       if (op->opcode == Opcode::tile_load && MemoryOp(*op).tile().bytes() == access.tile().bytes())
         streams.insert(MemoryOp(*op).view().argument());
     smallest = MemoryOp(*major.back()).tile().size();
+    accesses = count_of(major);
   }
   int exchanges = 0, row_bits = 0;
   bool exchanges_in_loop = false;
@@ -45,6 +46,8 @@ int64_t threads_for_streaming(const Survey& survey, const GridPlan& grid) {
     return std::max<int64_t>(elements / 32, warp_size);
   // Many streams of narrow floats keep memory busy as it is, and take many registers once widened.
   int64_t each = std::min(vector > 4 && streams.size() >= 4 ? vector : 2 * vector, 8 * actual);
+  // Each access has its own address and edges, which a few wide elements would not pay for.
+  if (accesses >= 6) each = std::max<int64_t>(each, 8);
   // No thread should be left out of a major access.
   if (!combines && actual > 1) each = std::max(each, actual * elements / smallest);
   if (combines && elements >= 4096 && actual > 1) each = 32;

@@ -248,8 +248,7 @@ bool TileModel::fits(const Cut& cut) const {
   constexpr double KiB = 1024;
   double most = (widens() ? 32 : 64) * KiB;
   if (target_.has_tensor_cores(products_[0].dtype) && !has_narrow_stores_ &&
-      (uses_wgmma() || ((target_.has_cp_async() ? matrices : count_of(products_)) == 1 &&
-                        !target_.emulates_mma_sync(products_[0].dtype))))
+      (uses_wgmma() || (products_.size() == 1 && !target_.emulates_mma_sync(products_[0].dtype))))
     most = uses_wgmma() && matrices == 1 && !products_[0].is_computed[0] &&
                    !products_[0].is_computed[1]
                ? 160 * KiB

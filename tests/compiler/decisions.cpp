@@ -42,11 +42,13 @@ TEST_CASE("a 1000 x 1000 f32 matrix and a vector of odd length still get 16 byte
       16);
 }
 
-TEST_CASE("long rows that an odd extent misaligns are still loaded 16 bytes at a time") {
-  const tj::AccessReport load =
-      report(kernels::row_sum(blank({512, 5001}), blank({512}))).accesses[0];
-  CHECK(load.vector_bytes == 16);
-  CHECK_CONTAINS(load.limit, "each vector is cut from two");
+TEST_CASE("long rows of bytes that an odd extent misaligns are still loaded 16 at a time") {
+  const auto load_of = [](tj::DType dtype) {
+    return report(kernels::row_sum(blank({512, 5001}, dtype), blank({512}))).accesses[0];
+  };
+  CHECK(load_of(tj::f8e4m3).vector_bytes == 16);
+  CHECK_CONTAINS(load_of(tj::f8e4m3).limit, "each vector is cut from two");
+  CHECK(load_of(tj::f16).vector_bytes == 2);
 }
 
 TEST_CASE("divisibility flows through arithmetic, loops and assumptions") {
