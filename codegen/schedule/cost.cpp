@@ -304,7 +304,7 @@ Estimate estimate(const Function& function, const Request& request, const Regist
       norm(8, {issuing, walk.tensor_cores, walk.shared_memory, walk.loads, fetching / resident});
   found.is_balanced =
       resident < 2 && issuing > 1.07 * walk.tensor_cores && issuing < 1.35 * walk.tensor_cores;
-  const int excess = std::max(registers.least - registers.available, 0);
+  const int excess = std::max(registers.least + registers.nested - registers.available, 0);
   found.spills = excess > 0;
   found.cycles =
       norm(3, {busiest, walk.elapsed / resident}) * (found.spills ? 1.25 + excess / 32.0 : 1);

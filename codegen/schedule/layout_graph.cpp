@@ -69,6 +69,8 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
     : memory(function, request.facts), target_(request.target), uses_(function),
       largest_(largest_tile(*function.body)),
       multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
+  is_copy_ = memory.accesses.size() == 2 && MemoryOp(*memory.accesses[1]).writes() &&
+             MemoryOp(*memory.accesses[1]).tile().size() == largest_;
   // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
   widens_rows_ =
       request.options.regroup && !multiplies_ && llvm::none_of(memory.accesses, [&](const Op* op) {
@@ -153,10 +155,12 @@ Addressing LayoutGraph::addressing(const MemoryOp& access) const {
     return atomic_addressing(access, memory.addressing(access), uses_, target_);
   if (access.op.opcode != Opcode::tile_load) return memory.addressing(access);
   const Addressing widened = memory.widened(access);
-  // Cutting a vector takes more instructions than loading 8 elements one by one, but not 16.
-  const bool has_many_bytes = size_of(access.tile().dtype) == 1 && widened.contiguous_bits >= 10 &&
-                              access.has_scalar_indices();
-  return team_of(*access.op.parent).is_producer || (widens_rows_ && has_many_bytes)
+  // Cutting a vector takes more instructions than loading 8 elements one by one, though not 16. It
+  // still pays where the vectors go straight to a store.
+  const int element_bytes = size_of(access.tile().dtype);
+  const bool pays = (element_bytes == 1 || is_copy_) &&
+                    element_bytes << widened.contiguous_bits >= 1024 && access.has_scalar_indices();
+  return team_of(*access.op.parent).is_producer || (widens_rows_ && pays)
              ? widened
              : memory.addressing(access);
 }

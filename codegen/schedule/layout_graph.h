@@ -44,7 +44,7 @@ private:
   const Target& target_;
   const Uses uses_;
   int64_t largest_;
-  bool multiplies_, widens_rows_;
+  bool multiplies_, is_copy_, widens_rows_;
   DenseMap<const Value*, int> regeneration_cost_;
   DenseMap<const void*, SmallVector<Edge, 2>> edges_;
   DenseMap<const void*, Layout> layouts_;

@@ -141,6 +141,10 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
           pipelined && pipelined->unrolled > 1 && op.opcode == Opcode::wgmma ? overhead : 0;
       plan.needed = std::max(plan.needed, overhead + more + live + registers_for_steps(op));
       plan.least = std::max(plan.least, overhead + more + live + registers_for_steps(op) / 4);
+      // A loop round the product's own keeps its bounds, and what it derives from them.
+      const Op* outer = loop ? loop->enclosing_loop() : nullptr;
+      if (op.opcode == Opcode::wgmma && outer && !outer->annotations.has<OverTiles>())
+        plan.nested = overhead;
       if (live > 80) plan.consumers.blocks_per_sm = 1;
     });
   } else if (words_loaded_a_trip(consumers) >= 64) {
@@ -170,15 +174,21 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
   const auto left_by = [&](int each) {
     return (even * groups - each * threads) / producers / 8 * 8;
   };
-  const int asked = std::clamp(std::max(left_by(plan.needed + slack),
-                                        std::min(left_by(plan.needed + slack / 4), 40)),
-                               fewest, producer_wants(*producer)),
-            claimed = std::min((even * groups - asked * producers) / threads / 8 * 8, 248),
-            kept = std::min(left_by(claimed), std::max(asked, 40));
+  const auto claim_beside = [&](int each) {
+    return std::min((even * groups - each * producers) / threads / 8 * 8, 248);
+  };
+  int asked = std::clamp(
+      std::max(left_by(plan.needed + slack), std::min(left_by(plan.needed + slack / 4), 40)),
+      fewest, producer_wants(*producer));
+  // With 24 the producer spills its scalars, while the consumers can do with a few less than ours.
+  const bool squeezes = asked == 24 && plan.needed <= claim_beside(40) + 8;
+  if (squeezes) asked = 40;
+  const int claimed = claim_beside(asked), kept = std::min(left_by(claimed), std::max(asked, 40));
   if (claimed <= even) return plan;
   plan.producer.idle = groups - plan.launched;
   plan.producer.registers = kept;
-  plan.available = plan.consumers.registers = claimed;
+  plan.consumers.registers = claimed;
+  plan.available = claimed + (squeezes ? 8 : 0);
   plan.consumers.blocks_per_sm = 1;
   plan.launched = groups;
   return plan;

@@ -12,6 +12,9 @@ struct RegisterPlan {
   Team consumers, producer;
   /// With fewer than `needed`, the assembler reads operands later. With fewer than this, it spills.
   int least = 0;
+  /// Besides those, for outer loops. They spill first, so they are no reason to take the
+  /// producer's.
+  int nested = 0;
 };
 
 /// `may_reallocate` says whether the producer can give registers to the consumers.

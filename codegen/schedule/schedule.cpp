@@ -41,16 +41,21 @@ bool shares_operands(const Survey& survey, int axis) {
 
 GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
-  grid.persistent = survey.facts.grid.may_overflow(grid.parts) ||
-                    (has_rings && survey.options.regroup && !blocks_may_wait(survey.function));
+  const bool may_stay = has_rings && survey.options.regroup && !blocks_may_wait(survey.function),
+             must_stay = survey.facts.grid.may_overflow(grid.parts);
   const DenseSet<const Value*> is_ragged = ragged_values(survey);
+  grid.persistent = may_stay || must_stay;
   if (grid.persistent && grid.parts == 1 && !grid.has_shares)
     grid.uneven_axis = uneven_axis(survey, is_ragged);
-  if (grid.persistent && grid.uneven_axis < 0 && !blocks_may_wait(survey.function) &&
-      ir::contains_op(*survey.function.body, [&](const Op& op) {
+  if (may_stay && grid.uneven_axis < 0 && ir::contains_op(*survey.function.body, [&](const Op& op) {
         return op.opcode == Opcode::for_loop && is_ragged.contains(op.control());
-      }))
+      })) {
     grid.waves = 8;
+    // A small grid leaves each block one tile, and the loop would only take registers.
+    const int64_t most_tiles = int64_t{4} << survey.facts.grid.total_bits;
+    grid.persistent =
+        must_stay || survey.alternates() || most_tiles > int64_t{grid.waves} * survey.target.sms;
+  }
   if (survey.products.empty()) return grid;
   // Blocks that run together should find each other's operands in the L2.
   const auto axes = llvm::find_if(grid.order, [](int axis) { return axis != GridPlan::part_axis; });

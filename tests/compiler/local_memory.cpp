@@ -43,6 +43,22 @@ TEST_CASE("no kernel for transformers uses local memory") {
       }
 }
 
+TEST_CASE("nor do those that fill the registers of sm_90a") {
+  const auto blank = [](const tj::Shape& shape, tj::DType dtype = tj::bf16) {
+    return Tensor::empty(tj::Device::cpu(), shape, dtype);
+  };
+  const auto tokens = [&] { return blank({4096, 32, 128}); };
+  const Tensor starts = blank({11}, tj::i32);
+  for (const tj::Call& call :
+       {kernels::latent_decode(blank({32, 128, 576}), blank({64, 64, 576}),
+                               blank({32, 64}, tj::i32), blank({32}, tj::i32),
+                               blank({32, 128, 512})),
+        kernels::attention(tokens(), tokens(), tokens(), tokens(),
+                           {.causal = kernels::Causal::top_left, .ragged = {{starts, starts}}})})
+    for (const tj::CompiledKernel& built : call.compile_all("sm_90a"))
+      CHECK_MESSAGE(built.report().local_bytes == 0, built.report().text());
+}
+
 TEST_CASE("a loop over all pairs of two large tiles keeps them in registers") {
   const tj::Kernel kernel("pairs", [](View points, View out) {
     tj::Tiles own, pull;

@@ -191,14 +191,15 @@ void check_runs(const Tensor& x, const Numbers& starts) {
     }
   CHECK_VALUES(out, expected, 1e-3);
   const std::string report = call.compile("sm_90a").report().text();
-  CHECK_CONTAINS(report, "later blocks take ever fewer");
+  CHECK(contains(report, "later blocks take ever fewer") == (runs > 500));
   CHECK_CONTAINS(report, "TMA");
 }
 
 TEST_CASE("tiles whose lengths are in memory are dealt to waves of blocks, each once") {
-  for (const int runs : device().is_gpu() ? std::vector{5, 1501, 20001} : std::vector{5, 17, 45}) {
+  for (const int runs : device().is_gpu() ? std::vector{5, 1501, 20001} : std::vector{5, 523}) {
     Numbers starts = {0};
-    for (int run = 0; run < runs; ++run) starts.push_back(starts.back() + run * run % 67);
+    for (int run = 0; run < runs; ++run)
+      starts.push_back(starts.back() + (run % 8 ? run % 3 : run % 67));
     check_runs(matrix(static_cast<int64_t>(starts.back()), 64, tj::f16), starts);
   }
 }
