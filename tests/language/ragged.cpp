@@ -126,6 +126,8 @@ TEST_CASE("blocks that differ in their trips are packed, and each row makes its 
 }
 
 TEST_CASE("three warpgroups take turns, in loops of any trips") {
+  // The tile does not fit the shared memory of sm_75.
+  if (const char* sm = std::getenv("TILEJIT_AS_SM"); sm && std::string_view(sm) == "75") return;
   const tj::Shape shape = {1, 600, 128};
   const Tensor q = random(shape, tj::f16, -0.3, 0.3), k = random(shape, tj::f16),
                v = random(shape, tj::f16), out = poisoned(shape);
