@@ -18,12 +18,12 @@ void declare_starts(Emitter& out, const MemoryOp& access) {
   }
 }
 
-using Coordinates = SmallVector<std::string>;
+using BoxStart = SmallVector<std::string>;
 
-/// In the view, those of the box that starts where each (map, variable) puts it in the tile.
-Coordinates box_start(const MemoryOp& access, ArrayRef<std::pair<LinearMap, StringRef>> places) {
+/// The coordinates in the view of the box that each (map, variable) puts in the tile.
+BoxStart box_start(const MemoryOp& access, ArrayRef<std::pair<LinearMap, StringRef>> places) {
   const Boxes& boxes = access.op.annotations.get<Boxes>();
-  Coordinates coordinates;
+  BoxStart coordinates;
   for (const int axis : boxes.map.axes) {
     SmallVector<std::string> terms = {fmt::format("start{}", axis),
                                       std::to_string(access.window().offset(axis, boxes.first))};
@@ -39,9 +39,9 @@ Coordinates box_start(const MemoryOp& access, ArrayRef<std::pair<LinearMap, Stri
 }
 
 /// The same box, as the tensor map wants it.
-std::string in_map(Emitter& out, const MemoryOp& access, Coordinates coordinates) {
+std::string in_map(Emitter& out, const MemoryOp& access, BoxStart coordinates) {
   const Boxes& boxes = access.op.annotations.get<Boxes>();
-  Coordinates of_slices;
+  BoxStart of_slices;
   for (int i = 0; i < count_of(boxes.map.axes); ++i) {
     const int axis = boxes.map.axes[i];
     if (!(boxes.map.sliced >> i & 1)) continue;
@@ -56,7 +56,7 @@ std::string in_map(Emitter& out, const MemoryOp& access, Coordinates coordinates
   return fmt::format("{{{}}}", fmt::join(coordinates, ", "));
 }
 
-std::string reaches_view(Emitter& out, const MemoryOp& access, const Coordinates& start) {
+std::string reaches_view(Emitter& out, const MemoryOp& access, const BoxStart& start) {
   const TensorMapPlan& map = access.op.annotations.get<Boxes>().map;
   SmallVector<std::string> tests;
   for (auto [axis, side, coordinate] : llvm::zip(map.axes, map.box, start))
@@ -107,7 +107,7 @@ void emit_tma_load(Emitter& out, const Op& op) {
     out.block(out.loop(1 << corners.bits(), 1, "box"), [&] {
       if (access.tile().has_dead())
         out.line("if (!({})) continue;", live_text(access.tile(), {{corners, "box"}}));
-      const Coordinates start = box_start(access, {{corners, "box"}});
+      const BoxStart start = box_start(access, {{corners, "box"}});
       const std::string coordinates = in_map(out, access, start);
       std::string map = "&" + out.tensor_map(boxes.map);
       if (boxes.trimmed >= 0) {
@@ -131,7 +131,7 @@ void emit_tma_load(Emitter& out, const Op& op) {
       // tensor. So such a box comes from beyond the whole tensor.
       TensorMapPlan whole = boxes.map;
       whole.sliced = 0;
-      const Coordinates beyond(start.size(), "1 << 30");
+      const BoxStart beyond(start.size(), "1 << 30");
       out.line("if ({}) {}", reaches_view(out, access, start), fetch(map, coordinates));
       out.line("else {}",
                fetch("&" + out.tensor_map(whole), fmt::format("{{{}}}", fmt::join(beyond, ", "))));
