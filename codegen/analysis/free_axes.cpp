@@ -6,13 +6,6 @@
 namespace tilejit::codegen {
 namespace {
 
-/// The extent of a view along `axis` as an input of the kernel, if it is one.
-const ir::Input* extent_input(const Function& function, const ir::TensorView& view, int axis) {
-  const Value* extent = view.extent(axis);
-  while (extent->defined_by(Opcode::assume_div_by)) extent = extent->def->operands[0];
-  return view.is_whole_argument() ? function.input_of(extent) : nullptr;
-}
-
 /// The load that `tile` is, but for casts and the order of its elements.
 const Op* load_behind(const Value* tile) {
   while (tile->def && (tile->def->opcode == Opcode::cast || tile->def->kind() == OpKind::rearrange))
@@ -188,7 +181,7 @@ private:
     const std::optional<ir::Window::Move> move =
         has(&access.op) ? move_along(access, axis_.places[&access.op]) : std::nullopt;
     return move && move->distance == 1 && unscaled(access.indices()[move->axis]) == axis_.variable
-               ? extent_input(function_, access.view(), move->axis)
+               ? access.view().extent_input(function_, move->axis)
                : nullptr;
   }
 

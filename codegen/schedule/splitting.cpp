@@ -256,12 +256,12 @@ find_overhang(const Function& function, const SplitChooser& chooser, const Memor
   }
   // It costs each block a division, which is not worth it for short tiles that may be whole.
   constexpr int64_t long_tile = 4096;
-  if (!lowest.distance || !write.view().is_whole_argument() ||
-      (write.window().span(lowest.axis) < long_tile && !write.tile().has_dead()) ||
+  const ir::Input* extent =
+      lowest.distance ? write.view().extent_input(function, lowest.axis) : nullptr;
+  if (!extent || (write.window().span(lowest.axis) < long_tile && !write.tile().has_dead()) ||
       memory.may_straddle_start(write, lowest.axis))
     return std::nullopt;
-  return GridPlan::Overhang{
-      {ir::Input::Kind::extent, write.view().argument(), lowest.axis}, lowest.distance, parts};
+  return GridPlan::Overhang{*extent, lowest.distance, parts};
 }
 
 } // namespace

@@ -20,6 +20,12 @@ public:
   int argument() const { return op_->get<Parameter>().position; }
   /// False for a slice taken inside the kernel.
   bool is_whole_argument() const { return !pointer()->defined_by(Opcode::offset_pointer); }
+  /// The input that is its extent along `axis`. Null for a slice, or for a workspace.
+  const Input* extent_input(const Function& function, int axis) const {
+    const Value* value = extent(axis);
+    while (value->defined_by(Opcode::assume_div_by)) value = value->def->operands[0];
+    return is_whole_argument() ? function.input_of(value) : nullptr;
+  }
 
 private:
   const Op* op_;

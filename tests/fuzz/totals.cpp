@@ -48,7 +48,10 @@ Numbers run_totals(uint64_t seed, tj::Device on) {
 }
 
 TEST_CASE("loops of totals agree with the interpreter") {
-  for (const uint64_t seed : fuzz::seeds(16)) {
+  std::vector<uint64_t> seeds = fuzz::seeds(15);
+  // Its partial results are split over blocks, and a workspace has no extents among the inputs.
+  seeds.push_back(30121);
+  for (const uint64_t seed : seeds) {
     INFO("seed ", seed);
     CHECK(mismatch(run_totals(seed, device()), run_totals(seed, tj::Device::cpu())) == "");
   }
