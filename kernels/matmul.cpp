@@ -60,8 +60,7 @@ Call sum_parts(const Temporary& partial, const Tensor& out, int64_t parts, Locat
 } // namespace
 
 Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile, Location at) {
-  static const Kernel any_tile("matmul", multiply);
-  const Kernel kernel = any_tile.with({.keeps_tile = !tile.empty()});
+  static const Kernel kernel("matmul", multiply);
   const Checks check("matmul", at);
   check_product(check, a, b, out);
   const int64_t parts = tile.size() == 4 ? tile.back() : 1;
@@ -102,9 +101,8 @@ Call dual_gemm(const Tensor& a, const Tensor& b, const Tensor& c, const Tensor& 
   check.shape("c", c, b.shape());
   check.dtype("c", c, a.dtype());
   check.apart(out, {&c});
-  const Kernel chosen = kernel.with({.keeps_tile = !tile.empty()});
   tile = check.tile(tile, usual_tile);
-  return {chosen, grid_for(out, tile, 1, at), a, b, c, out, tile[0], tile[1], tile[2]};
+  return {kernel, grid_for(out, tile, 1, at), a, b, c, out, tile[0], tile[1], tile[2]};
 }
 
 } // namespace tilejit::kernels

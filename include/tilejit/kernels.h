@@ -104,7 +104,8 @@ Call adamw(const TensorList& parameters, const TensorList& gradients, const Tens
            Location at = Location::here());
 
 /// out = a·b for matrices, or for batches of them along a first axis. `tile` is {M, N, K}, or
-/// {M, N, K, parts} to split K among that many blocks. Without it, the compiler picks both.
+/// {M, N, K, parts} to split K among that many blocks. As in any kernel, the compiler picks the
+/// tile that runs, unless `keeps_tile` is set.
 Call matmul(const Tensor& a, const Tensor& b, const Tensor& out, Shape tile = {},
             Location at = Location::here());
 /// out = (a·b + a·c)², squared element by element, with both products computed.

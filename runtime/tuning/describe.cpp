@@ -26,7 +26,7 @@ std::string describe_argument(const Launch& launch, int position) {
   return std::to_string(static_cast<int64_t>(Access::literal(launch.arguments[position]).bits));
 }
 
-/// Defaults are left out, so that a new option changes no key. So is `keeps_tile`, which the ready
+/// Defaults are left out, so that a new option changes no key. So is `keeps_tile`, which some ready
 /// kernels set.
 std::string describe_options(const KernelOptions& options) {
   std::string text;

@@ -10,9 +10,6 @@ namespace {
 using namespace test;
 namespace kernels = tj::kernels;
 
-Tensor blank(const tj::Shape& shape, tj::DType dtype = tj::f16) {
-  return Tensor::empty(tj::Device::cpu(), shape, dtype);
-}
 tj::Report report(const kernels::Call& call) { return call.compile("sm_90a").report(); }
 
 TEST_CASE("hints feed the tensor view, and set the width of each access") {
@@ -71,10 +68,25 @@ TEST_CASE("divisibility flows through arithmetic, loops and assumptions") {
   CHECK(width([](const Tile&, const Tile& n) { return tj::assume_div_by(n, 2); }) == 8);
 }
 
+TEST_CASE("the tile given to a ready product only divides the grid, unless it is to be kept") {
+  const auto square = [] { return blank({1024, 1024}, tj::f32); };
+  const auto elements = [](const tj::Call& call) {
+    const tj::Report found = call.compile("sm_90a").report();
+    return found.threads * found.elements_per_thread;
+  };
+  for (const tj::Call& call :
+       {kernels::matmul(square(), square(), square(), {16, 16, 16}),
+        kernels::dual_gemm(square(), square(), square(), square(), {16, 16, 16})}) {
+    CHECK(elements(call) >= 64 * 64);
+    CHECK(elements(call.with({.regroup = false})) < 32 * 32);
+  }
+}
+
 TEST_CASE("a matmul takes the fastest path that its facts allow") {
   const auto paths = [](int64_t k, const std::string& arch) {
     const tj::Report found =
         kernels::matmul(blank({512, k}), blank({k, 512}), blank({512, 512}), {128, 128, 32})
+            .with({.keeps_tile = true})
             .compile(arch)
             .report();
     std::string text = found.decisions[0].substr(found.decisions[0].find("uses"));

@@ -8,16 +8,13 @@ using namespace test;
 namespace kernels = tj::kernels;
 
 TEST_CASE("no kernel for transformers uses local memory") {
-  const auto blank = [](const tj::Shape& shape, tj::DType dtype = tj::f16) {
-    return Tensor::empty(tj::Device::cpu(), shape, dtype);
-  };
-  const auto norm_backward = [&](int64_t width) {
+  const auto norm_backward = [](int64_t width) {
     const auto rows = [&] { return blank({256, width}); };
     return kernels::layer_norm_backward(rows(), blank({width}), rows(), rows(), blank({width}),
                                         blank({width}));
   };
-  const auto heads = [&] { return blank({1, 8, 1024, 128}); };
-  const auto pages = [&] { return blank({64, 16, 8, 128}); };
+  const auto heads = [] { return blank({1, 8, 1024, 128}); };
+  const auto pages = [] { return blank({64, 16, 8, 128}); };
   const Tensor logits = blank({32, 151936}), each = blank({32}, tj::f32),
                lengths = blank({32}, tj::i32), table = blank({32, 64}, tj::i32);
   for (const tj::Call& call :
@@ -44,15 +41,12 @@ TEST_CASE("no kernel for transformers uses local memory") {
 }
 
 TEST_CASE("nor do those that fill the registers of sm_90a") {
-  const auto blank = [](const tj::Shape& shape, tj::DType dtype = tj::bf16) {
-    return Tensor::empty(tj::Device::cpu(), shape, dtype);
-  };
-  const auto tokens = [&] { return blank({4096, 32, 128}); };
+  const auto tokens = [] { return blank({4096, 32, 128}, tj::bf16); };
   const Tensor starts = blank({11}, tj::i32);
   for (const tj::Call& call :
-       {kernels::latent_decode(blank({32, 128, 576}), blank({64, 64, 576}),
+       {kernels::latent_decode(blank({32, 128, 576}, tj::bf16), blank({64, 64, 576}, tj::bf16),
                                blank({32, 64}, tj::i32), blank({32}, tj::i32),
-                               blank({32, 128, 512})),
+                               blank({32, 128, 512}, tj::bf16)),
         kernels::attention(tokens(), tokens(), tokens(), tokens(),
                            {.causal = kernels::Causal::top_left, .ragged = {{starts, starts}}})})
     for (const tj::CompiledKernel& built : call.compile_all("sm_90a"))

@@ -13,7 +13,7 @@ struct SmallProduct {
       : a(Tensor::from_host(on, numbers(random({40, 160})), {40, 160}, dtype)),
         b(Tensor::from_host(on, numbers(random({160, 24})), {160, 24}, dtype)),
         out(Tensor::from_host(on, Numbers(40 * 24, NAN), {40, 24}, tj::f32)),
-        call(tj::kernels::matmul(a, b, out, {32, 32, 32})) {}
+        call(tj::kernels::matmul(a, b, out, {32, 32, 32}).with({.keeps_tile = true})) {}
 
   Tensor a, b, out;
   tj::Call call;
@@ -32,8 +32,10 @@ TEST_CASE("as_sm gives just the other target's program") {
 TEST_CASE("on the Spark, TMA and the trade of registers are bare instructions") {
   const Tensor x = Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16),
                out = Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16);
-  const std::string sass =
-      disassemble(tj::kernels::matmul(x, x, out, {128, 256, 32}).compile("sm_121").cubin());
+  const std::string sass = disassemble(tj::kernels::matmul(x, x, out, {128, 256, 32})
+                                           .with({.keeps_tile = true})
+                                           .compile("sm_121")
+                                           .cubin());
   if (sass.empty()) {
     MESSAGE("skipped: nvdisasm is not on the PATH");
     return;

@@ -202,9 +202,9 @@ TEST_CASE("integer products whose N is an odd multiple of 8") {
 }
 
 TEST_CASE("what is dead takes no instructions, warps or ring bytes") {
-  const auto blank = [] { return Tensor::empty(tj::Device::cpu(), {1536, 1536}, tj::f16); };
+  const auto square = [] { return blank({1536, 1536}); };
   const tj::CompiledKernel built =
-      tj::Call(any_product, {8, 16}, blank(), blank().permute({1, 0}),
+      tj::Call(any_product, {8, 16}, square(), square().permute({1, 0}),
                Tensor::empty(tj::Device::cpu(), {1536, 1536}, tj::f32), 192, 96, 64)
           .compile("sm_90a");
   CHECK_CONTAINS(built.ir(), "tile<192x96xf32>");

@@ -26,10 +26,7 @@ tj::Call plain_call(const Tensor& a, const Tensor& b, const Tensor& c, int m, in
 }
 
 tj::Call blank_call(int64_t m, int64_t n, int64_t k, int tile) {
-  const auto blank = [](int64_t rows, int64_t columns) {
-    return Tensor::empty(tj::Device::cpu(), {rows, columns}, tj::f16);
-  };
-  return plain_call(blank(m, k), blank(k, n), blank(m, n), tile, tile, tile);
+  return plain_call(blank({m, k}), blank({k, n}), blank({m, n}), tile, tile, tile);
 }
 
 TEST_CASE("every tile that the compiler may pick gives the product") {

@@ -82,7 +82,8 @@ Prepared matmul(Device on, int64_t m, int64_t n, int64_t k, tj::DType dtype, con
   const Tensor out = poisoned(on, {m, n}, result);
   const fuzz::Trial actual = trial_of(
       ready::matmul(Tensor::from_host(on, a, {m, k}, dtype),
-                    Tensor::from_host(on, weights, {n, k}, dtype).permute({1, 0}), out, tile),
+                    Tensor::from_host(on, weights, {n, k}, dtype).permute({1, 0}), out, tile)
+          .with({.keeps_tile = !tile.empty()}),
       out);
   return {actual, trial_of(actual.call, Tensor::from_host(Device::cpu(), sums, {m, n}, result)),
           bytes_of(actual)};

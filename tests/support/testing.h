@@ -32,6 +32,10 @@ Tensor counting(const tj::Shape& shape, tj::DType dtype = tj::f32);
 /// What an output holds before a kernel writes to it: NaN, or 101 in an integer.
 double poison(tj::DType dtype);
 Tensor poisoned(const tj::Shape& shape, tj::DType dtype = tj::f32);
+/// On the host and unset, for a kernel that is only compiled.
+inline Tensor blank(const tj::Shape& shape, tj::DType dtype = tj::f16) {
+  return Tensor::empty(tj::Device::cpu(), shape, dtype);
+}
 inline Numbers numbers(const Tensor& tensor) { return tensor.to_host<double>(); }
 Numbers generate(int64_t count, const std::function<double(int64_t)>& element);
 
