@@ -147,7 +147,8 @@ DEV void count_shared(u32 at, u32 on) {
 
 template <int Bytes> DEV void read_shared(u32* w, u32 at) {
   if constexpr (Bytes == 16) asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];" : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3]) : "r"(at));
-  if constexpr (Bytes == 8) asm volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(w[0]), "=r"(w[1]) : "r"(at));
+  // As one number, so that the assembler does not copy an f64 together from its halves.
+  if constexpr (u64 x; Bytes == 8) { asm volatile("ld.shared.b64 %0, [%1];" : "=l"(x) : "r"(at)); w[0] = u32(x), w[1] = u32(x >> 32); }
   if constexpr (Bytes <= 4) asm volatile("ld.shared.u%2 %0, [%1];" : "=r"(w[0]) : "r"(at), "n"(8 * Bytes));
 }
 
@@ -374,14 +375,14 @@ template <int N> DEV void hold_here(u32* w) {
   UNROLL for (int r = 0; r < N; r += 4) asm volatile("{.reg .pred p; setp.eq.u32 p, %0, 2; @p st.shared.v4.b32 [%0], {%1, %2, %3, %4};}" :: "r"(gridDim.y), "r"(w[r]), "r"(w[r + 1]), "r"(w[r + 2]), "r"(w[r + 3]));
 }
 
-// One 16 x 8 product over 32 bytes of K. sm_75 has only the shapes of half that size.
+// One 16 x 8 product over 32 bytes of K, or 64 of f64. sm_75 has only the shapes of half that size.
 template <class A, class B, class Sum> DEV void mma_sync(Sum* d, const u32* a, const u32* b) {
   if constexpr (is_same<A, f64>) {
-    const auto at = [](const u32* w) { return __hiloint2double(w[1], w[0]); };
+    const auto at = [](const u32* w, int e) { return __longlong_as_double(w[2 * e] | u64(w[2 * e + 1]) << 32); };
 #if TILEJIT_SM >= 90
-    asm volatile("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};" : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(at(a)), "d"(at(a + 2)), "d"(at(b)));
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) : "d"(at(a, 0)), "d"(at(a, 1)), "d"(at(a, 2)), "d"(at(a, 3)), "d"(at(b, 0)), "d"(at(b, 1)));
 #else
-    UNROLL for (int m = 0; m < 4; m += 2) asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(d[m]), "+d"(d[m + 1]) : "d"(at(a + m)), "d"(at(b)));
+    UNROLL for (int e = 0; e < 4; ++e) asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" : "+d"(d[e % 2 * 2]), "+d"(d[e % 2 * 2 + 1]) : "d"(at(a, e)), "d"(at(b, e / 2)));
 #endif
   }
 #if TILEJIT_SM >= 80

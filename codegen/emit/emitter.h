@@ -41,6 +41,7 @@ public:
   const std::string& scalar(const Value* value) const;
   /// The element in register `r`.
   std::string element(const Value* value, StringRef r = "r") const;
+  std::string element(const Value* value, int r) const;
   /// Declares an array for `value`, with its registers in the order of `layout`.
   std::string declare(const Value* value, const Layout& layout);
   std::string declare(const Value* value) { return declare(value, layout_of(value)); }
@@ -120,9 +121,10 @@ void emit_transfer(Emitter& out, const SharedTransfer& transfer);
 /// Writes a tile, each element by its owner.
 void write_shared(Emitter& out, const Value* tile, const LinearMap& offsets,
                   const std::string& base);
-/// The address for register `r` of a thread.
+/// The address for register `r` of a thread, in one chunk of its registers.
 std::string shared_address(const std::string& base, const LinearMap& registers,
-                           const LinearMap& threads, StringRef r = "r");
+                           const LinearMap& threads, const LinearMap& chunks = {},
+                           StringRef chunk = "");
 
 /// How far along `axis` the bits of `variable` move an element.
 std::string distance_text(const ir::Window& window, int axis, const LinearMap& map,
@@ -147,6 +149,7 @@ std::string fragment_words(Emitter& out, const Value* fragments, const LinearMap
 void emit_on_pairs(Emitter& out, const Op& op);
 void emit_elementwise(Emitter& out, const Op& op);
 void emit_map(Emitter& out, const Op& op);
+void emit_pick(Emitter& out, const Op& op);
 void emit_iota(Emitter& out, const Op& op);
 void emit_control(Emitter& out, const Op& op);
 /// Neighbouring ops, as a function of their own.

@@ -21,19 +21,32 @@ void emit_mma_sync_step(Emitter& out, const Op& op, const std::string& sums) {
   const MmaLayouts& layouts = product.layouts;
   const ProductShape shape(op, product.exchanged);
   const auto words = [&](const Value* operand, const Layout& layout, const LinearMap& onto,
-                         int bytes) {
+                         int per_step) {
     const LinearMap first = fragment_map(layouts.accumulator, onto, layout, 2);
     if (operand->type.kind == Type::Kind::fragments)
       return fragment_words(out, operand, first, layouts.step_bits);
-    return fmt::format("pack<{}>({} + {}).w", bytes / shape.element_bytes,
+    return fmt::format("pack<{}>({} + {}).w", product_step(shape.dtype) / per_step,
                        read_step(out, operand, layout, layouts.step_bits), index_text(first, "r"));
   };
   const Value *left = op.operands[product.exchanged], *right = op.operands[!product.exchanged];
-  const std::string a = words(left, layouts.left, shape.onto_left(), 16),
-                    b = words(right, layouts.right, shape.onto_right(), 8);
+  const std::string a = words(left, layouts.left, shape.onto_left(), 2),
+                    b = words(right, layouts.right, shape.onto_right(), 4);
   out.line("{} {}mma_sync<{}, {}>({} + r, {}, {});", out.loop(layouts.accumulator.size(), 4),
            Emitter::if_live(shape.type, layouts.accumulator), left->type.dtype, right->type.dtype,
            sums, a, b);
+}
+
+/// The accumulator's registers, down one column and up the next. Each multiply-add then shares a
+/// factor with the one before, and so reads only as many registers as there are banks.
+LinearMap serpentine(const Layout& accumulator, const ProductShape& shape) {
+  LinearMap order = LinearMap::identity(accumulator.registers.bits());
+  const auto columns =
+      std::stable_partition(order.images.begin(), order.images.end(), [&](uint32_t r) {
+        return shape.onto_left()(accumulator.registers(r)) != 0;
+      });
+  if (columns != order.images.end())
+    *columns ^= order(low_bits(static_cast<int>(columns - order.images.begin())));
+  return order;
 }
 
 void emit_scalar_step(Emitter& out, const Op& op, const std::string& sums) {
@@ -55,11 +68,15 @@ void emit_scalar_step(Emitter& out, const Op& op, const std::string& sums) {
   const std::string x = factor(op.operands[0], layouts.left, shape.onto_left(), shape.left.columns),
                     y = factor(op.operands[1], layouts.right, shape.onto_right(), shape.right.rows),
                     own = sums + "[r]";
-  out.line("{} {}", out.loop(1 << k_bits, 1, "k"), out.loop(layouts.accumulator.size()));
-  out.line("  {} = {};", own,
-           ir::is_float(sum) ? arithmetic_text(Opcode::fma, sum, {x, y, own})
-                             : arithmetic_text(Opcode::add, sum,
-                                               {arithmetic_text(Opcode::mul, sum, {x, y}), own}));
+  out.block(
+      out.loop(1 << k_bits, 1, "k") + " " + out.loop(layouts.accumulator.size(), 1, "e"), [&] {
+        out.line("const int r = {};", index_text(serpentine(layouts.accumulator, shape), "e"));
+        out.line("{} = {};", own,
+                 ir::is_float(sum)
+                     ? arithmetic_text(Opcode::fma, sum, {x, y, own})
+                     : arithmetic_text(Opcode::add, sum,
+                                       {arithmetic_text(Opcode::mul, sum, {x, y}), own}));
+      });
 }
 
 } // namespace

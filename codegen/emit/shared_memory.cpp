@@ -62,12 +62,20 @@ void emit_lane_swaps(Emitter& out, const Op& op) {
 } // namespace
 
 std::string shared_address(const std::string& base, const LinearMap& registers,
-                           const LinearMap& threads, StringRef r) {
-  // Bits that no thread sets are added, not XORed, and so become the instruction's own offset.
-  const std::string mixed = index_text(registers.masked(threads.reach()), r),
-                    thread = index_text(threads, "tid");
-  return joined({base, mixed == "0" ? thread : fmt::format("({} ^ {})", thread, mixed),
-                 index_text(registers.masked(~threads.reach()), r)});
+                           const LinearMap& threads, const LinearMap& chunks, StringRef chunk) {
+  // Bits that only one of the three sets are added, not XORed, and so a register's become the
+  // instruction's own offset.
+  const auto in_bits = [&](uint32_t bits, const std::string& thread) {
+    const std::string text = joined(
+        {thread, index_text(chunks.masked(bits), chunk), index_text(registers.masked(bits), "r")},
+        " ^ ");
+    return text == "0" || text == thread ? text : "(" + text + ")";
+  };
+  const uint32_t both = chunks.reach() & registers.reach() & ~threads.reach(),
+                 apart = ~(both | threads.reach());
+  return joined({base, in_bits(threads.reach(), index_text(threads, "tid")), in_bits(both, "0"),
+                 index_text(chunks.masked(apart), chunk),
+                 index_text(registers.masked(apart), "r")});
 }
 
 void emit_transfer(Emitter& out, const SharedTransfer& t) {
@@ -92,9 +100,11 @@ void emit_transfer(Emitter& out, const SharedTransfer& t) {
                                 joined({index_text(copy.threads.masked(~within), "tid"),
                                         index_text(registers.masked(~within), r)}),
                                 t.round_bytes));
+  const LinearMap places = registers.masked(within);
   const std::string test = joined(tests, " && ", "true"),
-                    address = shared_address(t.base, registers.masked(within),
-                                             copy.threads.masked(within), r);
+                    address = shared_address(
+                        t.base, places.slice(0, t.register_bits), copy.threads.masked(within),
+                        places.slice(t.register_bits, places.bits() - t.register_bits), t.chunk);
   static constexpr const char* kinds[] = {"shared", "matrix", "transposed"};
   const std::string arguments = stores ? fmt::format("{}, {} + {}", address, t.array, r)
                                        : fmt::format("{} + r, {}", t.array, address);

@@ -68,12 +68,11 @@ Layout fragments(const Layout& accumulator, const ProductShape& shape, bool is_l
   // On the right a lane holds one column, where the accumulator's holds two.
   if (!is_left)
     std::tie(lanes[2], lanes[3], lanes[4]) = std::tuple(registers.images[0], lanes[0], lanes[1]);
-  const bool is_wide = shape.element_bytes > 4; // then one element fills both registers
-  if (!is_wide) k.move_to(layout.registers, log2_of(4 / shape.element_bytes));
+  k.move_to(layout.registers, log2_of(product_step(shape.dtype) / 8));
   lanes[0] = k.lowest();
   lanes[1] = k.lowest();
   if (is_left) layout.registers.images.push_back(registers.images[1]);
-  if (!is_wide) k.move_to(layout.registers, 1);
+  k.move_to(layout.registers, 1);
   for (const uint32_t image : llvm::drop_begin(registers.images, 2))
     if (image) layout.registers.images.push_back(image);
   k.move_to(layout.registers);
@@ -93,7 +92,7 @@ MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thr
   const Layout accumulator = tensor_core_accumulator(result, engine, thread_bits, whole_rows);
   MmaLayouts layouts{accumulator, fragments(accumulator, shape, true),
                      fragments(accumulator, shape, false),
-                     log2_of(shape.k() * shape.element_bytes / 32)};
+                     log2_of(shape.k() / product_step(shape.dtype))};
   // The assembler wants one instruction's accumulators to fit in the registers that a thread starts
   // with.
   constexpr int other_registers = 32;

@@ -62,8 +62,8 @@ void mask_combination(Rewriter& b, Op& op, uint32_t bits) {
 void mask_depth(Builder& b, Op& op) {
   const int last = op.result()->type.rank() - 1;
   const int64_t depth = op.operands[0]->type.shape[last],
-                step = product_step_bytes / size_of(op.operands[0]->type.dtype),
-                whole = std::min(round_up(depth, std::max<int64_t>(step, 4)), padded(depth));
+                step = product_step(op.operands[0]->type.dtype),
+                whole = std::min(round_up(depth, step), padded(depth));
   for (int i = 0; i < 2 && whole != depth; ++i) {
     Value* x = b.with_extent(op.operands[i], last - i, whole);
     op.operands[i] =

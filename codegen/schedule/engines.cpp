@@ -17,8 +17,9 @@ std::string why_scalar(const ProductShape& shape, const Survey& survey) {
   const int warps = survey.options.warps;
   if (!survey.target.has_tensor_cores(shape.dtype))
     return fmt::format("the target's tensor cores take no {}", shape.dtype);
-  if (shape.k() * shape.element_bytes < product_step_bytes)
-    return "tensor cores need 32 bytes along K";
+  if (shape.k() < product_step(shape.dtype))
+    return fmt::format("tensor cores need {} bytes along K",
+                       product_step(shape.dtype) * shape.element_bytes);
   if (std::max(shape.m(), shape.n()) < 8) return "tensor cores need 8 rows or 8 columns";
   if ((held > max_accumulator && (words > 1 || !fits_registers(shape.type, survey.target))) ||
       (warps && held / (warps * int64_t{warp_size}) > 256))

@@ -90,7 +90,11 @@ int registers_for_steps(const Op& op) {
     if (const Type& type = op.operands[is_right != product.exchanged]->type;
         type.kind == Type::Kind::shared)
       total += words(is_right ? product.layouts.right : product.layouts.left, type);
-  return product.engine == Engine::wgmma ? 0 : 2 * total >> product.layouts.step_bits;
+  if (product.engine == Engine::wgmma) return 0;
+  const int two_steps = 2 * total >> product.layouts.step_bits;
+  // Beside a large accumulator, the assembler reads no further ahead than there is room for.
+  return words(product.layouts.accumulator, op.result()->type) >= 128 ? std::min(two_steps, 64)
+                                                                      : two_steps;
 }
 
 int words_loaded_a_trip(const Block& block) {

@@ -296,7 +296,8 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
     const double step = product.lies_across[!right] && rows <= 64 ? shortest_turned_step : 0;
     least = std::min(
         least, unevenness * real(cdiv(rows, 64)) * bytes *
-                       std::max({width * 32 / wgmma_rate, reading, step / product_step_bytes}) +
+                       std::max({width * 32 / wgmma_rate, reading,
+                                 step / (product_step(product.dtype) * size_of(product.dtype))}) +
                    writing);
   }
   return least;

@@ -161,9 +161,9 @@ Cut Tiler::cut_with(const Sizes& sizes, ForAxes<int> extents) const {
   return cut;
 }
 
-/// A trip takes a line of each row, and more where stages stay small.
+/// A trip takes a line of each row, but several steps of f64 too; and more where stages stay small.
 Cut Tiler::deepened(const Sizes& sizes, ForAxes<int> extents) const {
-  const int written = written_[loop_axis], line = line_bytes / model_.element_bytes();
+  const int written = written_[loop_axis], line = line_bytes / std::min(model_.element_bytes(), 4);
   const int64_t length = sizes.tiles[loop_axis] * written;
   const double small_stage = model_.widens() ? 0 : target_.shared_per_block / 7.0;
   for (int depth = 4 * line; written && length > 0 && 4 * depth >= line; depth /= 2) {

@@ -10,7 +10,6 @@ constexpr int warp_size = 32;
 constexpr int lane_bits = 5;
 constexpr int warpgroup_size = 128;
 constexpr int max_vector_bytes = 16;
-constexpr int product_step_bytes = 32; ///< along K, for one tensor-core instruction
 constexpr int sector_bytes = 32;
 constexpr int line_bytes = 128;
 constexpr int registers_per_sm = 65536;
@@ -24,6 +23,9 @@ inline int initial_registers(int threads) {
   return std::min(registers_per_sm / static_cast<int>(round_up(threads, warpgroup_size)) / 8 * 8,
                   max_registers);
 }
+
+/// The elements along K of one tensor-core instruction.
+inline int product_step(DType dtype) { return std::max(32 / size_of(dtype), 8); }
 
 /// One row of the table of GPUs.
 struct Chip {

@@ -95,16 +95,17 @@ void Simulator::mma_sync(Element a_element, Element b_element, void* sums, const
   as_warp("mma.sync", Fragments{sums, a, b}, [&](const Lanes<Fragments>& lanes) {
     if (a_element == Element::f64) {
       needs(80, "mma.sync of f64");
-      // Lane l holds place l % 4 along K: of rows l / 4 and 8 further down, and of column l / 4.
+      // Lane l holds place l % 4 along K, of rows l / 4 and 8 further down, and of column l / 4;
+      // and then the same 4 places on.
       const auto at = [](const unsigned* w) {
         return std::bit_cast<double>(std::array{w[0], w[1]});
       };
       for (int lane = 0; lane < 32; ++lane)
         for (int i = 0; i < 4; ++i)
-          for (int k = 0; k < 4; ++k) {
+          for (int k = 0; k < 8; ++k) {
             double& sum = static_cast<double*>(lanes[lane]->sums)[i];
-            sum = std::fma(at(lanes[lane / 4 * 4 + k]->a + (i & 2)),
-                           at(lanes[(lane % 4 * 2 + i % 2) * 4 + k]->b), sum);
+            sum = std::fma(at(lanes[lane / 4 * 4 + k % 4]->a + (i & 2) + k / 4 * 4),
+                           at(lanes[(lane % 4 * 2 + i % 2) * 4 + k % 4]->b + k / 4 * 2), sum);
           }
       return;
     }
