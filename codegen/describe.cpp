@@ -103,7 +103,10 @@ AccessReport report_access(const MemoryOp& access, ArrayRef<Sample> samples,
   const Sample sample =
       report.name.empty() ? samples[report.argument] : workspace_sample(access.view());
   const SectorCounter counter(access, sample, integers);
-  for (uint32_t i = 0; i < bit(between.bits()); ++i) counter.request(between(i), within, report);
+  const Access* plan = op.annotations.find<Access>();
+  for (uint32_t i = 0; i < bit(between.bits()); ++i)
+    if (!plan || !plan->skipped || !(plan->skipped >> i * plan->vector % plan->layout.size() & 1))
+      counter.request(between(i), within, report);
   return report;
 }
 

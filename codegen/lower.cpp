@@ -175,6 +175,9 @@ void finish(Program& program, const Request& request, const Estimate& found, Obs
   Function& function = *program.function;
   assign_resources(function, program.shared, program.registers);
   done("assign_resources", function);
+  // Only layouts tell which elements a thread has, and it may move a load up.
+  if (!program.is_cut) share_overlaps(function, request.facts);
+  done("share_overlaps", function);
   // Turns end at waits, and there are none between a turn's ops yet.
   take_turns(function, found.is_balanced, program.remarks);
   done("take_turns", function);
@@ -186,9 +189,13 @@ void finish(Program& program, const Request& request, const Estimate& found, Obs
   // The models count a run's ops alike in either order.
   if (!program.is_cut) order_elementwise(function);
   done("order_elementwise", function);
-  // A rescale that has become part of a run stays as it is.
-  if (request.options.regroup) skip_rescales(function);
+  // A rescale that has become part of a run stays as it is. Where the next trip's loads go to
+  // registers, the branch costs more than it saves.
+  if (request.options.regroup && request.target.has_cp_async()) skip_rescales(function);
   done("skip_rescales", function);
+  // So does a product that is summed; and a cut could part it from its factors.
+  shorten_reductions(function, request.options.fast_math && !program.is_cut);
+  done("shorten_reductions", function);
   // Last, since a section counts its ops.
   if (program.is_cut) cut_into_sections(function, program.remarks);
   done("cut_into_sections", function);

@@ -157,6 +157,9 @@ std::optional<Bounds> bounds_of(const Value* value, int depth) {
     if (op->kind() == OpKind::rearrange || op->opcode == Opcode::cast) found = of(0);
     if (op->opcode == Opcode::bit_and)
       if (const auto mask = of(1); mask && mask->least >= 0) found = {0, mask->greatest};
+    if (op->opcode == Opcode::mul)
+      if (const auto x = of(0), y = x ? of(1) : std::nullopt; y && x->least >= 0 && y->least >= 0)
+        found = {x->least * y->least, x->greatest * y->greatest};
     if (op->opcode == Opcode::add || op->opcode == Opcode::sub || op->opcode == Opcode::shr) {
       const auto x = of(0), y = x ? of(1) : std::nullopt;
       if (y && op->opcode == Opcode::add) found = {x->least + y->least, x->greatest + y->greatest};

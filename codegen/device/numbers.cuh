@@ -70,6 +70,15 @@ DEV bool suits_narrow_quotient(f32 a, f32 b) {
   return fabsf(a) < (b > 0x1p-60f && b < 0x1p90f ? b * 0x1p30f : 0);
 }
 
+// The steps of `/` without its branch, which would keep each division from overlapping the next.
+// Clears `safe` where they may have underflowed; an overflow gives NaN, which does too.
+DEV f32 unchecked_quotient(f32 a, f32 b, bool& safe) {
+  const f32 rough = reciprocal_approx<true>(b), inverse = fmaf(rough, fmaf(-b, rough, 1.0f), rough);
+  const f32 estimate = a * inverse, result = fmaf(inverse, fmaf(-b, estimate, a), estimate);
+  safe &= (fabsf(a) >= 0x1p-100f) & (fabsf(result) >= 0x1p-100f);
+  return result;
+}
+
 template <class T> DEV T unless_nan(T result, T a, T b) { return a != a ? a : b != b ? b : result; }
 
 DEV f32 flush(f32 x) { return fabsf(x) < 0x1p-126f ? x * 0.0f : x; }

@@ -235,6 +235,12 @@ template <class T> DEV T shuffle_xor(T x, int lanes) {
   return words.get(0);
 }
 
+template <class T> DEV T shuffle(T x, int lane) {
+  Words<1, T> words = pack<1>(&x);
+  UNROLL for (u32& word : words.w) word = __shfl_sync(~0u, word, lane & 31);
+  return words.get(0);
+}
+
 template <class T> DEV T keep_one(T own, T other, bool larger) {
   if constexpr (sizeof(T) == 8) return (other < own) != larger ? other : own;
   return larger ? max(own, other) : min(own, other);

@@ -39,10 +39,10 @@ public:
                                : fmt::format("anchored({}) + {}", joined(offsets_), constant_));
 
     // A row that is outside ends at once, which leaves each element a single test.
-    if (!last_test_.empty() && !tests_.empty())
-      tests_ = {fmt::format("{} < anchored({} ? {} : 0)", constant_, all_of(tests_), last_test_)};
-    else if (!last_test_.empty())
-      tests_.push_back(fmt::format("{} < {}", constant_, last_test_));
+    if (const auto& [place, end] = row_test_; !end.empty())
+      tests_ = {tests_.empty()
+                    ? fmt::format("{} < {}", place, end)
+                    : fmt::format("{} < anchored({} ? {} : 0)", place, all_of(tests_), end)};
     tests_.append(later_tests_);
     tests_.push_back(
         live_text(access_.tile(), {{plan_.layout.registers, "r"}, {plan_.layout.threads, "tid"}}));
@@ -129,15 +129,17 @@ private:
     };
     if (plan_.aligned_axes & bit(axis)) {
       declare_edge("end", fmt::format("remaining({}, {})", a.origin, a.extent));
-    } else if (has_short_coordinates(axis) && !is_along_rows) {
-      return tests_.push_back(fmt::format("u32(at{}) + {} < u32({})", axis, a.own, a.extent));
+    } else if (has_short_coordinates(axis)) {
+      const std::string coordinate = fmt::format("u32(at{}) + {}", axis, a.own);
+      if (is_along_rows) return void(row_test_ = {coordinate, fmt::format("u32({})", a.extent)});
+      return tests_.push_back(fmt::format("{} < u32({})", coordinate, a.extent));
     } else {
       declare_edge("start", fmt::format("local(-{})", a.origin));
       declare_edge("end", fmt::format("local({} - {})", a.extent, a.origin));
       (is_along_rows ? later_tests_ : tests_).push_back(fmt::format("{} >= start{}", a.own, axis));
     }
     if (is_along_rows)
-      last_test_ = fmt::format("end{}", axis);
+      row_test_ = {a.own, fmt::format("end{}", axis)};
     else
       tests_.push_back(fmt::format("{} < end{}", a.own, axis));
   }
@@ -153,7 +155,8 @@ private:
   const MemoryOp& access_;
   const Access& plan_;
   SmallVector<std::string> first_, offsets_ = {"first"}, tests_, later_tests_;
-  std::string gathered_ = "0", constant_ = "0", last_test_;
+  std::string gathered_ = "0", constant_ = "0";
+  std::pair<std::string, std::string> row_test_; ///< a place along the row, and the row's end
   bool is_gathered_ = false;
 };
 

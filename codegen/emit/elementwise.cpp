@@ -78,21 +78,16 @@ bool is_exact_division(const Op& op) {
          op.result()->type.is_distributed() && op.mode() == ir::MathMode{};
 }
 
-/// Where a thread divides many elements by one value, it takes the reciprocal once, and branches
-/// once on whether that is safe. Returns false if it does not pay.
-bool emit_shared_division(Emitter& out, const Op& op) {
-  constexpr int fewest_bits = 2;
-  const int count = registers_of(op.result());
-  const std::optional<LinearMap>& divisors = out.held(op.operands[1]).registers;
-  const std::optional<ir::Bits> constant = op.operands[1]->constant();
-  const bool is_a_product = constant && *constant << 41 == 0; // by a power of two
-  if ((divisors ? llvm::count(divisors->images, 0U) : log2_of(count)) < fewest_bits ||
-      count > out.team->most_unrolled || is_a_product)
-    return false;
+/// The header of a loop over the live registers of a tile.
+std::string each_live(const Emitter& out, const Value* tile) {
+  return out.loop(registers_of(tile)) + " " + Emitter::if_live(tile->type, layout_of(tile));
+}
+
+/// Takes each reciprocal once, and branches once on whether that is safe.
+void emit_shared_division(Emitter& out, const Op& op) {
   const std::string a = out.element(op.operands[0]), b = out.element(op.operands[1]),
-                    loop = out.loop(count) + " " +
-                           Emitter::if_live(op.result()->type, layout_of(op.result())),
-                    safe = out.fresh("safe"), result = out.declare(op.result());
+                    loop = each_live(out, op.result()), safe = out.fresh("safe"),
+                    result = out.declare(op.result());
   const bool is_narrowed = llvm::all_of(out.uses.of(op.result()), [](const Uses::Use& use) {
     return use.op->opcode == Opcode::cast && use.op->mode() == ir::MathMode{} &&
            llvm::is_contained(ArrayRef<DType>({f16, f8e4m3, f8e5m2}), use.op->result()->type.dtype);
@@ -101,14 +96,39 @@ bool emit_shared_division(Emitter& out, const Op& op) {
   out.line("{}{} &= suits_{}quotient({}, {});", loop, safe, is_narrowed ? "narrow_" : "", a, b);
   out.line("if ({}) {{ {}{}[r] = quotient({}, {}); }}", safe, loop, result, a, b);
   out.line("else {{ {}{}[r] = {} / {}; }}", loop, result, a, b);
+}
+
+/// Branches once for several divisions, whose operands must last until then.
+void emit_grouped_division(Emitter& out, const Op& op) {
+  const int count = registers_of(op.result()), group = std::min(count, 8);
+  const std::string a = out.element(op.operands[0]), b = out.element(op.operands[1]),
+                    result = out.declare(op.result());
+  const std::string loop = fmt::format("UNROLL for (int r = first; r < first + {}; ++r) {}", group,
+                                       Emitter::if_live(op.result()->type, layout_of(op.result())));
+  out.block(out.loop(count, group, "first"), [&] {
+    out.line("bool safe = true;");
+    out.line("{}{}[r] = unchecked_quotient({}, {}, safe);", loop, result, a, b);
+    out.line("if (!safe) {{ {}{}[r] = {} / {}; }}", loop, result, a, b);
+  });
+}
+
+/// Returns false if a plain `/` does as well.
+bool emit_exact_division(Emitter& out, const Op& op) {
+  constexpr int fewest_bits = 2;
+  const int count = registers_of(op.result());
+  const std::optional<LinearMap>& divisors = out.held(op.operands[1]).registers;
+  const std::optional<ir::Bits> constant = op.operands[1]->constant();
+  const bool is_a_product = constant && *constant << 41 == 0; // by a power of two
+  if (log2_of(count) < fewest_bits || count > out.team->most_unrolled || is_a_product) return false;
+  const bool is_shared = !divisors || llvm::count(divisors->images, 0U) >= fewest_bits;
+  (is_shared ? emit_shared_division : emit_grouped_division)(out, op);
   return true;
 }
 
 void emit_skippable_mul(Emitter& out, const Op& op) {
   const std::string tile = out.element(op.operands[0]), factor = out.element(op.operands[1]),
-                    loop = out.loop(registers_of(op.result())) + " " +
-                           Emitter::if_live(op.result()->type, layout_of(op.result())),
-                    scales = out.fresh("scales"), result = out.declare(op.result());
+                    loop = each_live(out, op.result()), scales = out.fresh("scales"),
+                    result = out.declare(op.result());
   out.line("bool {} = false;", scales);
   out.line("{}{} |= {} != 1;", loop, scales, factor);
   out.line("{}{}[r] = {};", loop, result, tile);
@@ -193,7 +213,7 @@ std::string arithmetic_text(Opcode opcode, DType dtype, ArrayRef<std::string> x,
 
 void emit_elementwise(Emitter& out, const Op& op) {
   if (op.annotations.has<SkipsOnes>()) return emit_skippable_mul(out, op);
-  if (is_exact_division(op) && emit_shared_division(out, op)) return;
+  if (is_exact_division(op) && emit_exact_division(out, op)) return;
   const std::string text = expression(out, op);
   if (goes_inside_user(out, op, text)) return out.hold(op.result(), {text});
   define(out, op.result(), text);
@@ -224,6 +244,16 @@ void emit_map(Emitter& out, const Op& op) {
     out.line("const int r = group * {} + e;", mapped_at_once);
     one_element();
   });
+}
+
+void emit_pick(Emitter& out, const Op& op) {
+  const Picks& picks = op.annotations.get<Picks>();
+  SmallVector<std::string> elements;
+  for (auto [operand, r] : llvm::zip(picks.operands, picks.registers))
+    elements.push_back(out.element(op.operands[operand], r));
+  const std::string name = out.fresh();
+  out.line("{} {}[] = {{{}}};", op.result()->type.dtype, name, fmt::join(elements, ", "));
+  out.hold(op.result(), {name, LinearMap::identity(log2_of(count_of(elements)))});
 }
 
 void emit_iota(Emitter& out, const Op& op) {

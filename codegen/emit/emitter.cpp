@@ -50,6 +50,11 @@ std::string Emitter::element(const Value* value, StringRef r) const {
                          : place.text;
 }
 
+std::string Emitter::element(const Value* value, int r) const {
+  const Held& place = held(value);
+  return place.registers ? fmt::format("{}[{}]", place.text, (*place.registers)(r)) : place.text;
+}
+
 std::string Emitter::declare(const Value* value, const Layout& layout) {
   std::string name = fresh();
   // What is dead may be skipped, and the compiler takes liberties with undefined values.
@@ -147,6 +152,7 @@ void Emitter::emit(const Op& op) {
   case Opcode::map: return emit_map(*this, op);
   case Opcode::iota: return emit_iota(*this, op);
   case Opcode::convert_layout: return emit_rearrange(*this, op);
+  case Opcode::pick: return emit_pick(*this, op);
   case Opcode::take: return emit_take(*this, op);
   case Opcode::histogram: return emit_histogram(*this, op);
   case Opcode::to_shared: return emit_to_shared(*this, op);

@@ -7,7 +7,8 @@ namespace tilejit::codegen {
 std::string each_vector(const Emitter& out, const MemoryOp& access) {
   const Access& plan = access.op.annotations.get<Access>();
   return StringRef(out.loop(plan.layout.size(), plan.vector) + " " +
-                   Emitter::if_live(access.tile(), plan.layout))
+                   (plan.skipped ? fmt::format("if (!({:#x}ull >> r & 1))", plan.skipped)
+                                 : Emitter::if_live(access.tile(), plan.layout)))
       .rtrim()
       .str();
 }

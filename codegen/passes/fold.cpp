@@ -59,6 +59,24 @@ Value* by_identity(Builder& b, const Op& op) {
   return nullptr;
 }
 
+/// The constant that `op` adds to an integer, or takes from it.
+std::optional<ir::Bits> offset_by(const Op* op) {
+  if (!op || (op->opcode != Opcode::add && op->opcode != Opcode::sub) ||
+      !ir::is_integer(op->result()->type.dtype) || op->operands[0]->type != op->result()->type)
+    return std::nullopt;
+  const std::optional<ir::Bits> number = op->operands[1]->constant();
+  return number && op->opcode == Opcode::sub ? 0 - *number : number;
+}
+
+/// Two offsets may cancel, and leave an index that is aligned.
+Value* by_one_offset(Builder& b, const Op& op) {
+  const Op* inner = op.operands[0]->def;
+  const std::optional<ir::Bits> second = offset_by(&op), first = offset_by(inner);
+  if (!first || !second) return nullptr;
+  const auto total = static_cast<int64_t>(*first + *second);
+  return total ? b.with_number(Opcode::add, inner->operands[0], total) : inner->operands[0];
+}
+
 void fold_elementwise(Rewriter& b, Op& op) {
   for (Value*& operand : op.operands) operand = unsplat(operand);
   if (is_commutative(op.opcode) && op.operands[0]->constant())
@@ -66,6 +84,7 @@ void fold_elementwise(Rewriter& b, Op& op) {
   const Type type = op.result()->type;
   Value* simpler = evaluated(b, op);
   if (!simpler) simpler = by_identity(b, op);
+  if (!simpler) simpler = by_one_offset(b, op);
   if (!simpler && type.is_distributed() &&
       llvm::all_of(op.operands, [](const Value* x) { return x->type.is_scalar(); }))
     simpler = b.value(op.opcode, {type.dtype}, op.operands, op.attribute);

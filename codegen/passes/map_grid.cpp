@@ -70,11 +70,15 @@ Coordinates locate(Builder& b, const GridFacts& facts, const GridPlan& grid,
   return ids;
 }
 
-/// Block `first` of `step` takes runs of 2^`run_bits` tiles, of which there are `total`.
-void for_own_tiles(Builder& b, Value* total, Value* first, Value* step, Value* run_bits,
+/// Block `first` of `step` takes its turn of the `total` tiles; `in_pairs`, if there are more tiles
+/// than blocks.
+void for_own_tiles(Builder& b, Value* total, Value* first, Value* step, bool in_pairs,
                    function_ref<void(Builder&, Value*)> run) {
+  const DType dtype = total->type.dtype;
+  Value* run_bits =
+      in_pairs ? b.cast(b.binary(Opcode::lt, step, total), dtype) : b.integer(dtype, 0);
   const auto in_runs = [&](Builder& at, Value* x) { return at.binary(Opcode::shl, x, run_bits); };
-  Value *length = in_runs(b, b.integer(total->type.dtype, 1)), *round = in_runs(b, step),
+  Value *length = in_runs(b, b.integer(dtype, 1)), *round = in_runs(b, step),
         *start = in_runs(b, first);
   Value *rounds = b.binary(Opcode::div, total, round),
         *left = b.binary(Opcode::sub, total, b.binary(Opcode::mul, rounds, round));
@@ -164,12 +168,10 @@ void map_grid(Function& function, const GridFacts& facts, const GridPlan& grid) 
     Value* total = counts[0];
     for (Value* count : llvm::drop_begin(counts)) total = b.binary(Opcode::mul, total, count);
     Value* step = b.cast(b.value(Opcode::hardware_count, {u32}, {}), dtype);
-    Value* run_bits = grid.uneven_axis < 0 ? b.integer(dtype, 0)
-                                           : b.cast(b.binary(Opcode::lt, step, total), dtype);
     if (grid.waves > 1)
       for_tiles_of_wave(b, total, first, step, grid.waves, run);
     else
-      for_own_tiles(b, total, first, step, run_bits, run);
+      for_own_tiles(b, total, first, step, grid.uneven_axis >= 0, run);
   } else {
     run(b, first);
   }

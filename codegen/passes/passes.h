@@ -122,6 +122,8 @@ void roll_elementwise(Function& function, Remarks& remarks);
 void order_elementwise(Function& function);
 /// Lets a warp leave its accumulator alone on a trip that would scale it by 1.
 void skip_rescales(Function& function);
+/// Marks the reductions that need only one lane's value, and if `may_fuse`, the sums of products.
+void shorten_reductions(Function& function, bool may_fuse);
 enum class Waits : std::uint8_t {
   late, ///< where the result, its registers or the stages that it reads are needed
   at_once,
@@ -131,6 +133,8 @@ enum class Waits : std::uint8_t {
 void insert_waits(Function& function, Waits waits);
 /// Writes the places of buffers and rings, and each team's registers, into the IR.
 void assign_resources(Function& function, const SharedMap& shared, const RegisterPlan& registers);
+/// Has a thread fetch only once the elements that its loads have in common.
+void share_overlaps(Function& function, const Facts& facts);
 /// Has warpgroups take turns on the tensor cores: with alternate tiles if the schedule says so, and
 /// else, if `within_loops`, with each trip's products.
 void take_turns(Function& function, bool within_loops, Remarks& remarks);

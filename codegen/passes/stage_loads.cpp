@@ -18,31 +18,52 @@ Value* tile_in(Builder& b, Value* stage, const Type& type, const SharedLayout& l
   return tile;
 }
 
-/// True where a load does not pad.
-Value* is_loaded(Builder& b, const MemoryOp& load) {
+/// Where the tensor starts and ends along an axis, as the tile sees it: from 0 to its own span, so
+/// that its comparisons have 32 bits.
+std::pair<Value*, Value*> edges_of(Builder& b, const MemoryOp& load, int axis) {
+  const int64_t step = load.window().steps[axis], farthest = (int64_t{1} << 61) / step;
+  Value* index = b.with_number(Opcode::min, b.cast(load.indices()[axis], i64), farthest);
+  Value* origin = b.with_number(Opcode::mul, b.with_number(Opcode::max, index, -farthest), step);
+  const auto edge = [&](Value* coordinate) {
+    Value* local = b.with_number(Opcode::min, b.binary(Opcode::sub, coordinate, origin),
+                                 load.window().span(axis));
+    return b.cast(b.with_number(Opcode::max, local, 0), i32);
+  };
+  return {edge(b.integer(i64, 0)), edge(b.cast(load.view().extent(axis), i64))};
+}
+
+/// `read`, with the load's padding where a copy has left zeros or ignored the mask.
+Value* with_padding(Builder& b, const MemoryOp& load, Value* read) {
   const Type positions{i32, load.tile().shape};
   Value* inside = load.mask() ? load.mask() : b.constant(bool_, 1);
   for (int axis = 0; axis < load.view().rank() && load.padding(); ++axis) {
-    const int64_t step = load.window().steps[axis], farthest = (int64_t{1} << 61) / step;
-    Value* index = b.with_number(Opcode::min, b.cast(load.indices()[axis], i64), farthest);
-    Value* origin = b.with_number(Opcode::mul, b.with_number(Opcode::max, index, -farthest), step);
-    // The tensor's edges as the tile sees them, so that its own comparisons have 32 bits.
-    const auto edge = [&](Value* coordinate) {
-      Value* local = b.with_number(Opcode::min, b.binary(Opcode::sub, coordinate, origin),
-                                   load.window().span(axis));
-      return b.cast(b.with_number(Opcode::max, local, 0), i32);
-    };
+    const auto [start, end] = edges_of(b, load, axis);
     ir::Weights weights;
     for (int i = 0; i < positions.bits(); ++i)
       weights.of_bit.push_back(load.window().offset(axis, bit(i)));
     Value* offset =
         positions.is_scalar() ? b.integer(i32, 0) : b.value(Opcode::iota, positions, {}, weights);
-    inside =
-        b.binary(Opcode::bit_and, inside, b.binary(Opcode::le, edge(b.integer(i64, 0)), offset));
-    inside = b.binary(Opcode::bit_and, inside,
-                      b.binary(Opcode::lt, offset, edge(b.cast(load.view().extent(axis), i64))));
+    inside = b.binary(Opcode::bit_and, inside, b.binary(Opcode::le, start, offset));
+    inside = b.binary(Opcode::bit_and, inside, b.binary(Opcode::lt, offset, end));
   }
-  return inside;
+  return b.select(inside, read, b.constant(read->type.dtype, load.padding()));
+}
+
+/// The same, but a loop spends nothing on it while its tiles lie inside the tensor.
+Value* with_padding_at_edges(Builder& b, const MemoryOp& load, Value* read) {
+  constexpr int64_t worth_a_branch = 64;
+  if (load.mask() || !load.has_scalar_indices() || !load.op.enclosing_loop() ||
+      load.tile().size() < worth_a_branch)
+    return with_padding(b, load, read);
+  Value* is_cut = b.constant(bool_, 0);
+  for (int axis = 0; axis < load.view().rank(); ++axis) {
+    const auto [start, end] = edges_of(b, load, axis);
+    is_cut = b.binary(Opcode::bit_or, is_cut, b.with_number(Opcode::lt, end, load.span(axis)));
+    is_cut = b.binary(Opcode::bit_or, is_cut, is_positive(b, start));
+  }
+  return b
+      .if_then(is_cut, read, [&](Builder& then) { return Values{with_padding(then, load, read)}; })
+      .result();
 }
 
 /// The flat tile in which `low` and `high` take turns, every `run` elements.
@@ -128,9 +149,7 @@ private:
   }
 
   void replace(Builder& b, const Copy& copy, Value* read) {
-    const MemoryOp load(*copy.load);
-    if (copy.leaves_padding)
-      read = b.select(is_loaded(b, load), read, b.constant(read->type.dtype, load.padding()));
+    if (copy.leaves_padding) read = with_padding_at_edges(b, MemoryOp(*copy.load), read);
     reads_.emplace_back(copy.load->result(), read);
   }
 

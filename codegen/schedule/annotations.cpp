@@ -38,6 +38,7 @@ void Access::fields(ir::Fields& field) {
   field("reduction", is_reduction);
   field("repeats", repeats);
   field("aligned_axes", aligned_axes);
+  field("skipped", skipped);
   field("dense_axes", dense_axes);
   field("limit", limit);
 }
@@ -120,9 +121,9 @@ void Pipelined::fields(ir::Fields& field) {
 }
 
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
-  return kinds<Layout, SharedLayout, Team, Access, Unpadded, Boxes, Product, Scratch, Ring,
+  return kinds<Layout, SharedLayout, Team, Access, Picks, Unpadded, Boxes, Product, Scratch, Ring,
                Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips, Unrolled,
-               AwaitsEarlier, Eager, AfterWork, SkipsOnes, ir::CacheHint>;
+               AwaitsEarlier, Eager, AfterWork, SkipsOnes, OnlyLane, FusesProduct, ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

@@ -39,11 +39,21 @@ struct Access {
   bool is_reduction = false; ///< an atomic sum that gives no old value
   bool repeats = false;      ///< a write to the same places on each trip of a loop
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
+  /// For a load: a mask of the registers that it leaves unset, since a `pick` fills them.
+  uint64_t skipped = 0;
+  static constexpr int most_skipped = 64;
   /// For short rows that pass through scratch as one run of memory: the view's axes that count the
   /// rows and the columns.
   SmallVector<int, 2> dense_axes;
   std::string limit; ///< what kept it from a faster path
   void fields(ir::Fields& field);
+};
+
+/// On a pick: for each register of the result, the operand that it comes from, and the register.
+struct Picks {
+  static constexpr char name[] = "picks";
+  SmallVector<int> operands, registers;
+  void fields(ir::Fields& field) { field("operands", operands), field("registers", registers); }
 };
 
 /// On a load: what it gives past the end of this axis of its view reaches no result.
@@ -97,6 +107,13 @@ struct Scratch {
   /// For partial results and exchanges between warps: the registers that go in one round.
   int registers_at_once = 0;
   void fields(ir::Fields& field);
+};
+
+/// On a reduce in which the other lanes hold only zeros: the bits of the one that counts.
+struct OnlyLane {
+  static constexpr char name[] = "only_lane";
+  uint32_t lane = 0;
+  void fields(ir::Fields& field) { field("lane", lane); }
 };
 
 /// On a make_ring.
@@ -171,6 +188,10 @@ struct Eager : Flag {
 /// A mul of a large tile by a few factors, which a warp leaves out when all of its own are 1.
 struct SkipsOnes : Flag {
   static constexpr char name[] = "skips_ones";
+};
+/// A sum of a mul, whose factors a thread multiplies and adds with one rounding.
+struct FusesProduct : Flag {
+  static constexpr char name[] = "fuses_product";
 };
 /// An mma_wait that the assembler must leave below the arithmetic that runs beside its product.
 struct AfterWork : Flag {

@@ -1,6 +1,7 @@
 #include "schedule/layout_graph.h"
 
 #include "analysis/bit_classes.h"
+#include "analysis/overlaps.h"
 #include "analysis/positions.h"
 #include "schedule/access.h"
 
@@ -68,7 +69,8 @@ bool doubles(const Op& op) {
 LayoutGraph::LayoutGraph(const Function& function, const Request& request)
     : memory(function, request.facts), target_(request.target), uses_(function),
       largest_(largest_tile(*function.body)),
-      multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
+      multiplies_(ir::contains_op(*function.body, Opcode::mma)),
+      beside_vectors_(taps_beside_vectors(memory)) {
   is_copy_ = memory.accesses.size() == 2 && MemoryOp(*memory.accesses[1]).writes() &&
              MemoryOp(*memory.accesses[1]).tile().size() == largest_;
   // A store cannot be widened, and converting the tile for a narrow one costs more than it saves.
@@ -182,6 +184,10 @@ Access LayoutGraph::plan_access(const MemoryOp& access) const {
       given.size() >= 8 * preferred.size() && given.lanes().reach() && !access.op.enclosing_loop())
     return in(preferred);
   if (size <= team_of(block).threads || (size * 8 <= largest_ && !access.writes()))
+    return in(given);
+  // Most of its elements will come from the thread's own vectors.
+  if (beside_vectors_.contains(&access.op) && given.leading_in_registers(found.order) >= 2 &&
+      given.size() <= Access::most_skipped)
     return in(given);
   if (!access.writes() && holds_whole_vectors(found, given, size_of(access.tile().dtype)))
     return in(given);

@@ -45,6 +45,7 @@ private:
   const Uses uses_;
   int64_t largest_;
   bool multiplies_, is_copy_, widens_rows_;
+  const DenseSet<const Op*> beside_vectors_;
   DenseMap<const Value*, int> regeneration_cost_;
   DenseMap<const void*, SmallVector<Edge, 2>> edges_;
   DenseMap<const void*, Layout> layouts_;

@@ -43,8 +43,9 @@ GridPlan with_walk(GridPlan grid, const Survey& survey, bool has_rings) {
   // With a ring, staying on lets the producer fetch the next tile during this one's epilogue.
   const bool may_stay = has_rings && survey.options.regroup && !blocks_may_wait(survey.function),
              must_stay = survey.facts.grid.may_overflow(grid.parts);
-  const DenseSet<const Value*> is_ragged = ragged_values(survey);
   grid.persistent = may_stay || must_stay;
+  const DenseSet<const Value*> is_ragged =
+      grid.persistent ? ragged_values(survey) : DenseSet<const Value*>();
   if (grid.persistent && grid.parts == 1 && !grid.has_shares)
     grid.uneven_axis = uneven_axis(survey, is_ragged);
   if (may_stay && grid.uneven_axis < 0 && ir::contains_op(*survey.function.body, [&](const Op& op) {

@@ -231,9 +231,12 @@ SharedMap map_shared_memory(const Function& function, const Request& request, in
     ring.ring.stages = std::max(ring.held, asked && ring.is_in_loop ? ring.wanted : 1);
     total += ring.ring.stages * (ring.ring.stage_bytes + barrier_bytes) + place_bytes;
   }
-  // Each further stage goes to the ring that is the fewest trips deep. Loops come first.
+  // Each further stage goes to the ring that is the fewest trips deep. Loops come first: a second
+  // stage outside them waits until theirs are more than two trips deep.
+  constexpr double trips_for_outer_stage = 2.25;
   const auto depth = [&](const RingDemand& ring) {
-    return ring.ring.stages * (has_loops && !ring.is_in_loop ? 2.25 : 1.0 / ring.fills);
+    return ring.ring.stages *
+           (has_loops && !ring.is_in_loop ? trips_for_outer_stage : 1.0 / ring.fills);
   };
   for (;;) {
     RingDemand* shallowest = nullptr;

@@ -29,7 +29,8 @@ public:
   void operator()(StringRef name, bool& flag);
   void operator()(StringRef name, std::string& text);
   template <std::integral T> void operator()(StringRef name, T& number) {
-    if (!is_parsing_) return all.push_back({name.str(), {number}, "", Field::number});
+    if (!is_parsing_)
+      return all.push_back({name.str(), {static_cast<int64_t>(number)}, "", Field::number});
     if (const Field* field = find(name, Field::number)) number = static_cast<T>(field->numbers[0]);
   }
   template <class T> void operator()(StringRef name, llvm::SmallVectorImpl<T>& list) {

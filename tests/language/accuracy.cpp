@@ -104,7 +104,7 @@ TEST_CASE("fast_math leaves a softmax one fma and one exp2 an element, and a pro
   CHECK(line->operands[1]->constant() == std::bit_cast<uint32_t>(6.0F));
 }
 
-TEST_CASE("division by a shared value has the bits of any other division") {
+TEST_CASE("division has the same bits, whichever way it is done") {
   constexpr int64_t rows = 256, width = 1024;
   std::mt19937 engine;
   const auto draw = [&](int lowest, int exponents) {
@@ -128,15 +128,31 @@ TEST_CASE("division by a shared value has the bits of any other division") {
                y = Tensor::from_host(device(), b, {rows});
   divide.launch(stream(), {rows / 4}, x, y, out);
   CHECK_CONTAINS(divide.compile({"sm_90a", {rows / 4}}, x, y, out).cuda(), "suits_quotient");
+  const auto count_wrong = [&](const std::vector<float>& quotients, auto divisor) {
+    int wrong = 0;
+    for (int64_t i = 0; i < rows * width; ++i) {
+      const float exact = a[i] / divisor(i);
+      wrong += std::isnan(exact)
+                   ? !std::isnan(quotients[i])
+                   : std::bit_cast<uint32_t>(exact) != std::bit_cast<uint32_t>(quotients[i]);
+    }
+    return wrong;
+  };
   const std::vector<float> found = out.to_host<float>();
-  int wrong = 0;
-  for (int64_t i = 0; i < rows * width; ++i) {
-    const float exact = a[i] / b[i / width];
-    wrong += std::isnan(exact)
-                 ? !std::isnan(found[i])
-                 : std::bit_cast<uint32_t>(exact) != std::bit_cast<uint32_t>(found[i]);
-  }
-  CHECK(wrong == 0);
+  CHECK(count_wrong(found, [&](int64_t i) { return b[i / width]; }) == 0);
+
+  // Divisors of their own, of one exponent for each 128.
+  std::vector<float> own(rows * width);
+  for (int64_t i = 0; i < rows * width; ++i)
+    own[i] = i % 997 < 4 ? b[i % 997] : draw(static_cast<int>(i / 128 * 31 % 255), 1);
+  const tj::Kernel each("each", [](View a, View b, View out) {
+    tj::store(out, {tj::bid(0), 0},
+              tj::load(a, {tj::bid(0), 0}, {1, width}) / tj::load(b, {tj::bid(0), 0}, {1, width}));
+  });
+  const tj::Call call(each, {rows}, x, Tensor::from_host(device(), own, {rows, width}), out);
+  call.launch(stream());
+  CHECK_CONTAINS(call.compile("sm_90a").cuda(), "unchecked_quotient");
+  CHECK(count_wrong(out.to_host<float>(), [&](int64_t i) { return own[i]; }) == 0);
 
   // One that goes on to f16 takes the short way more often.
   const Tensor narrow = poisoned({rows, width}, tj::f16);

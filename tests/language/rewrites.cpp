@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include <numeric>
-
 namespace {
 
 using namespace test;
@@ -280,6 +278,66 @@ TEST_CASE("a gather that slides along with the loop stays inside its tensor") {
                           return total;
                         }),
                1e-5);
+}
+
+TEST_CASE("a stencil fetches once what its loads have in common, and pads each as it asks") {
+  struct Tap {
+    int y, x, padding;
+  };
+  // The widest load comes last, and one has a padding of its own.
+  static constexpr Tap taps[] = {{0, -1, 0}, {0, 1, 0}, {4, -3, 0},
+                                 {0, 2, 5},  {4, 0, 0}, {0, 0, 0}};
+  const tj::Kernel kernel("stencil", [](View u, View out, int width) {
+    Tile total = tj::zeros({8, width}, tj::f32);
+    for (const Tap& tap : taps)
+      total = 2 * total + tj::load_at(u, {tj::bid(1) * 8 + tap.y, tj::bid(0) * width + tap.x},
+                                      {8, width}, {.padding = tap.padding});
+    tj::store(out, {tj::bid(1), tj::bid(0)}, total);
+  });
+  for (const auto& [dtype, width] : {std::pair(tj::f32, 128), {tj::f16, 512}}) {
+    const int64_t rows = 19, columns = 2 * width - 8;
+    const Numbers x = numbers(random({rows, columns}, tj::i32, -9, 9));
+    const Tensor out = poisoned({rows, columns});
+    const tj::Call call(kernel, {2, 3}, tensor(x, {rows, columns}, dtype), out, width);
+    call.launch(stream());
+    CHECK_CONTAINS(report_of(call), "elements from other loads");
+    CHECK_VALUES(out, generate(rows * columns, [&](int64_t i) {
+                   double total = 0;
+                   for (const Tap& tap : taps) {
+                     const int64_t row = i / columns + tap.y, column = i % columns + tap.x;
+                     const bool is_inside = row < rows && column >= 0 && column < columns;
+                     total = 2 * total + (is_inside ? x[row * columns + column] : tap.padding);
+                   }
+                   return total;
+                 }));
+  }
+}
+
+TEST_CASE("one element of each row comes from its lane, and fast sums fuse their products") {
+  const tj::Kernel kernel(
+      "rows",
+      [](View x, View out) {
+        const Tile tile = tj::load(x, {0, 0}, {16, 64}), place = tj::arange(64);
+        tj::store(out, {0, 0}, tj::reshape(tj::extract(tile, {0, 43}, {16, 1}), {1, 16}));
+        tj::store(out, {1, 0}, tj::sum(tj::where(place == 21, tile, 0), 1));
+        tj::store(out, {2, 0}, tj::sum(tj::where(place == 64 + 21, tile, 0), 1));
+        tj::store(out, {3, 0}, tj::sum(tile * tile, 1));
+      },
+      {.fast_math = true});
+  Numbers x = numbers(random({16, 64}, tj::i32, -9, 9));
+  x[21] = x[43] = -0.0;
+  const Tensor out = poisoned({4, 16});
+  const tj::Call call(kernel, {1}, tensor(x, {16, 64}), out);
+  call.launch(stream());
+  CHECK_VALUES(out, generate(4 * 16, [&](int64_t i) {
+                 const auto row = x.begin() + i % 16 * 64;
+                 return std::array{row[43], row[21], 0.0,
+                                   std::inner_product(row, row + 64, row, 0.0)}[i / 16];
+               }));
+  CHECK((std::signbit(numbers(out)[0]) && !std::signbit(numbers(out)[16])));
+  const std::string cuda = call.compile("sm_90a").cuda();
+  CHECK_CONTAINS(cuda, "(shuffle(v");
+  CHECK_CONTAINS(cuda, "fmaf(");
 }
 
 } // namespace

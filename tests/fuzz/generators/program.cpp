@@ -109,8 +109,28 @@ private:
                 static_cast<int>(options.eviction));
   }
 
+  /// One window at a few small offsets.
+  Term stencil(int input) {
+    const Term i = index(0), j = index(1);
+    const int step = dice_.pick({1, 16, 16});
+    Term total = TERM(tj::zeros(shape_, tj::i32), "zeros({}, i32)", shape_);
+    for (int taps = 2 + dice_.below(3); taps > 0; --taps) {
+      const int y = dice_.pick({0, 0, 1, -4}), x = dice_.pick({0, 0, 1, -1, -3, 4}),
+                padding = dice_.one_in(6);
+      const Term tap =
+          cast(TERM(tj::load_at(views_.inputs[input], {i.tile * step + y, j.tile * step + x},
+                                shape_, {.padding = padding}),
+                    "load_at(in{0}, {{{1} * {3} + {4}, {2} * {3} + {5}}}, {6}, {{{7}}})", input,
+                    i.text, j.text, step, y, x, shape_, padding),
+               tj::i32);
+      total = TERM(total.tile * 3 + tap.tile, "({} * 3 + {})", total.text, tap.text);
+    }
+    return total;
+  }
+
   Term source() {
     const int input = dice_.below(3), kind = dice_.below(8);
+    if (kind >= 3 && kind < 5 && program_.seed % 4 == 2) return stencil(input);
     if (kind < 5)
       return load(
           dice_.pick<tj::Shape>({shape_, shape_, shape_, {1, shape_[1]}, {shape_[0], 1}, {}}),
