@@ -38,9 +38,7 @@ int64_t split_index(const Value* index, DType extent, SmallVector<const void*>& 
 std::optional<Tap> Tap::of(const Op& op, const MemoryAnalysis& memory) {
   if (op.opcode != Opcode::tile_load) return std::nullopt;
   const MemoryOp load(op);
-  if (!memory.is_read_only(load) || load.mask() || !load.has_scalar_indices() ||
-      load.tile().has_dead())
-    return std::nullopt;
+  if (!memory.is_read_only(load) || load.mask() || !load.has_scalar_indices()) return std::nullopt;
   Tap tap{{{op.parent, load.partition()}, load.padding()}, {}};
   for (int axis = 0; axis < load.view().rank(); ++axis) {
     tap.offsets.push_back(

@@ -12,7 +12,7 @@ struct Tap {
   Family family;
   Dims offsets; ///< the constant terms
 
-  /// Empty unless `op` loads a whole tile, with no mask, from memory that is never written.
+  /// Empty unless `op` loads a window, with no mask, from memory that is never written.
   static std::optional<Tap> of(const Op& op, const MemoryAnalysis& memory);
 };
 

@@ -6,9 +6,10 @@ namespace tilejit::codegen {
 
 std::string each_vector(const Emitter& out, const MemoryOp& access) {
   const Access& plan = access.op.annotations.get<Access>();
-  return StringRef(out.loop(plan.layout.size(), plan.vector) + " " +
-                   (plan.skipped ? fmt::format("if (!({:#x}ull >> r & 1))", plan.skipped)
-                                 : Emitter::if_live(access.tile(), plan.layout)))
+  const std::string is_wanted =
+      plan.skipped ? fmt::format("!({:#x}ull >> r & 1)", plan.skipped) : "true";
+  return StringRef(out.loop(plan.layout.size(), plan.vector) + " " + only_if(is_wanted) +
+                   Emitter::if_live(access.tile(), plan.layout))
       .rtrim()
       .str();
 }

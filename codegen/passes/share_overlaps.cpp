@@ -40,7 +40,8 @@ public:
     load.offsets = tap.offsets;
     std::map<Dims, Element>& by_place = elements_[{tap.family, layout.threads.images}];
     for (int r = 0; r < layout.size(); ++r) {
-      Dims place;
+      // An element must not come from a dead one, so both have the bits that decide that.
+      Dims place = {layout.registers(r) & ~access.tile().whole_bits()};
       for (int axis = 0; axis < access.view().rank(); ++axis)
         place.push_back(tap.offsets[axis] * access.window().steps[axis] +
                         access.window().offset(axis, layout.registers(r)));

@@ -88,6 +88,7 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
   /// Ranked by the tile's bits, and then by its vector's; below 0 if it is no access. Sorts lead.
   std::vector<std::pair<std::pair<int, int>, Seed>> others;
 
+  const Op* misaligned = multiplies_ ? nullptr : misaligned_in_loops();
   ir::walk(*function.body, [&](const Op& op) {
     if (op.annotations.has<Boxes>() || (op.results.size() == 1 && is_regenerated(op.result())))
       return;
@@ -110,7 +111,8 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
           !multiplies_ &&
           (found.dense_axis >= 0 || (MemoryOp(op).writes() && found.contiguous_bits >= lane_bits &&
                                      size_of(MemoryOp(op).tile().dtype) << found.vector_bits < 8));
-      others.push_back({{bits, leads ? lane_bits : found.vector_bits}, {&op, preferred_[&op]}});
+      others.push_back({{bits, leads || &op == misaligned ? lane_bits : found.vector_bits},
+                        {&op, preferred_[&op]}});
     } else if (op.opcode == Opcode::read_shared) {
       const int size = size_of(op.result()->type.dtype);
       const int vector_bits = std::clamp(bits - thread_bits, 0, log2_of(max_vector_bytes / size));
@@ -139,6 +141,24 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
       seed.second = doubled_layout(*op, layouts_[op->operands[0]], classes, positions);
     spread(seed);
   }
+}
+
+/// One of the largest accesses in loops, if half of those have no vectors. They would be converted
+/// on every trip, and what follows a loop only once.
+const Op* LayoutGraph::misaligned_in_loops() const {
+  const Op* first = nullptr;
+  int excess = 0;
+  for (const Op* op : memory.accesses) {
+    const Op* loop = op->enclosing_loop();
+    if (!loop || loop->annotations.has<OverTiles>() || MemoryOp(*op).tile().size() < largest_)
+      continue;
+    const Addressing found = addressing(MemoryOp(*op));
+    const bool is_misaligned =
+        !found.vector_bits && found.contiguous_bits >= lane_bits && !beside_vectors_.contains(op);
+    excess += is_misaligned ? 1 : -1;
+    if (is_misaligned && !first) first = op;
+  }
+  return excess >= 0 ? first : nullptr;
 }
 
 Layout LayoutGraph::layout_of(const void* node, const Block& block) const {

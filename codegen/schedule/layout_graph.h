@@ -36,6 +36,7 @@ private:
   using Seed = std::pair<const void*, Layout>;
 
   Addressing addressing(const MemoryOp& access) const;
+  const Op* misaligned_in_loops() const;
   void find_regenerated(const Op& op);
   void connect(const Op& op);
   void connect(const void* from, const void* to, const LinearMap& map);

@@ -294,7 +294,7 @@ TEST_CASE("a stencil fetches once what its loads have in common, and pads each a
                                       {8, width}, {.padding = tap.padding});
     tj::store(out, {tj::bid(1), tj::bid(0)}, total);
   });
-  for (const auto& [dtype, width] : {std::pair(tj::f32, 128), {tj::f16, 512}}) {
+  for (const auto& [dtype, width] : {std::pair(tj::f32, 128), {tj::f16, 96}}) {
     const int64_t rows = 19, columns = 2 * width - 8;
     const Numbers x = numbers(random({rows, columns}, tj::i32, -9, 9));
     const Tensor out = poisoned({rows, columns});
@@ -311,6 +311,18 @@ TEST_CASE("a stencil fetches once what its loads have in common, and pads each a
                    return total;
                  }));
   }
+}
+
+TEST_CASE("a filter's loop keeps the layout of its misaligned loads") {
+  const tj::Kernel kernel("filter", [](View x, View out, tj::Scalar<int> taps) {
+    Tile total = tj::zeros({1024}, tj::f32);
+    for (const Tile tap : tj::range(taps))
+      total += tj::load_at(x, {tj::bid(0) * 1024 + tap}, {1024});
+    tj::store(out, {tj::bid(0)}, tj::astype(total, tj::f16));
+  });
+  const tj::Report report =
+      tj::Call(kernel, {256}, blank({1 << 18}), blank({1 << 18}), 31).compile("sm_90a").report();
+  CHECK_MESSAGE(report.conversions.empty(), report.text());
 }
 
 TEST_CASE("one element of each row comes from its lane, and fast sums fuse their products") {
