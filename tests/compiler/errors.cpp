@@ -66,6 +66,9 @@ TEST_CASE("shapes") {
                     tj::store(x, {0, 0}, halves({2, 2, 2})));
   CHECK_TRACE_ERROR("could mean [4, 1] or [1, 4]", tj::store(x, {0, 0}, halves({1, 4, 1})));
   CHECK_TRACE_ERROR("indices of the tile's rank", tj::take_along(halves({2, 4}), tj::arange(4), 1));
+  CHECK_TRACE_ERROR("axis 2 is out of range", tj::flip(halves({2, 4}), 2));
+  CHECK_TRACE_ERROR("axis 3 is out of range", tj::expand_dims(halves({2, 4}), 3));
+  CHECK_TRACE_ERROR("counter must be an integer", tj::random_bits4(1, halves({4})));
   CHECK_TRACE_ERROR("not [4] by [4, 4]", tj::mma(halves({4}), halves({4, 4})));
   CHECK_TRACE_ERROR("do not broadcast", tj::copysign(halves({2}), halves({4})));
   CHECK_TRACE_ERROR("shapes [2, 4] and [8] do not broadcast", halves({2, 4}) * halves({8}));

@@ -34,8 +34,50 @@ void check_program(uint64_t seed) {
   CHECK_MESSAGE(wrong.empty(), (wrong.empty() ? "" : shrunk(program, steps, wrong)));
 }
 
+constexpr uint64_t default_programs = 150;
+
 TEST_CASE("random programs agree with the interpreter") {
-  for (const uint64_t seed : fuzz::seeds(150)) check_program(seed);
+  for (const uint64_t seed : fuzz::seeds(default_programs)) check_program(seed);
+}
+
+TEST_CASE("the default programs draw the rarer words") {
+  std::string all;
+  for (uint64_t seed = 0; seed < default_programs; ++seed) {
+    const fuzz::Trial trial = general_trial(Program(seed), tj::Device::cpu());
+    trial.call.compile("sm_90a");
+    all += *trial.listing;
+  }
+  for (const char* word : {"take_along(",
+                           "flip(",
+                           "histogram(",
+                           "topk(",
+                           "break_if(",
+                           "continue_if(",
+                           "return_if(",
+                           "from lists",
+                           "in0 = in1",
+                           "bitcast(",
+                           "unpack(",
+                           "Rounding(",
+                           "atomic_store_add(",
+                           "atomic_load(",
+                           "sigmoid(",
+                           "silu(",
+                           "gelu(",
+                           "clamp(",
+                           "log1p(",
+                           "expm1(",
+                           "isinf(",
+                           "copysign(",
+                           "asin(",
+                           "acos(",
+                           "atan(",
+                           "popcount(",
+                           "umulhi(",
+                           "random_bits4(",
+                           "random_uniform4(",
+                           "random_normal4("})
+    CHECK_MESSAGE(contains(all, word), std::string(word));
 }
 
 TEST_CASE("programs that NVRTC 13.0 has compiled wrongly") {

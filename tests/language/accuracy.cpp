@@ -20,18 +20,26 @@ struct Bounds {
 };
 
 TEST_CASE("functions keep to their stated errors") {
-  const Bounds cases[] = {{"exp", [](const Tile& x) { return exp(x); },
-                           [](double x) { return std::exp(x); }, -20, 20, 3e-7, 2e-6},
-                          {"log", [](const Tile& x) { return log(x); },
-                           [](double x) { return std::log(x); }, 1e-3, 20, 2e-7, 5e-7, 1},
-                          {"tanh", [](const Tile& x) { return tanh(x); },
-                           [](double x) { return std::tanh(x); }, -5, 5, 3e-7, 5e-4},
-                          {"sqrt", [](const Tile& x) { return sqrt(x); },
-                           [](double x) { return std::sqrt(x); }, 1e-3, 20, 6e-8, 3e-7},
-                          {"rsqrt", [](const Tile& x) { return rsqrt(x); },
-                           [](double x) { return 1 / std::sqrt(x); }, 1e-3, 20, 3e-7, 3e-7},
-                          {"/", [](const Tile& x) { return 3 / x; }, [](double x) { return 3 / x; },
-                           1e-3, 20, 6e-8, 3e-7}};
+#define FUNCTION(name, on_tiles, reference, ...)                                                   \
+  Bounds {                                                                                         \
+    name, [](const Tile& x) { return on_tiles; }, [](double x) { return reference; }, __VA_ARGS__  \
+  }
+  const Bounds cases[] = {
+      FUNCTION("exp", exp(x), std::exp(x), -20, 20, 3e-7, 2e-6),
+      FUNCTION("exp2", exp2(x), std::exp2(x), -20, 20, 3e-7, 3e-7),
+      FUNCTION("log", log(x), std::log(x), 1e-3, 20, 2e-7, 5e-7, 1),
+      FUNCTION("log2", log2(x), std::log2(x), 1e-3, 20, 2e-7, 5e-7, 1),
+      FUNCTION("tanh", tanh(x), std::tanh(x), -5, 5, 3e-7, 5e-4),
+      FUNCTION("sqrt", sqrt(x), std::sqrt(x), 1e-3, 20, 6e-8, 3e-7),
+      FUNCTION("rsqrt", rsqrt(x), 1 / std::sqrt(x), 1e-3, 20, 3e-7, 3e-7),
+      FUNCTION("/", 3 / x, 3 / x, 1e-3, 20, 6e-8, 3e-7),
+      FUNCTION("sigmoid", sigmoid(x), 1 / (1 + std::exp(-x)), -20, 20, 4e-7, 2e-6),
+      FUNCTION("silu", silu(x), x / (1 + std::exp(-x)), -20, 20, 4e-7, 2e-6),
+      FUNCTION("gelu", gelu(x), x / 2 * std::erfc(-x / std::sqrt(2)), -5, 5, 4e-7, 4e-7, 1),
+      FUNCTION("gelu by tanh", gelu(x, {.tanh = true}),
+               x / 2 * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))), -5, 5,
+               5e-7, 5e-4, 1)};
+#undef FUNCTION
   const int64_t count = device().is_gpu() ? 1 << 22 : 1 << 12;
   for (const bool fast_math : {false, true}) {
     const int64_t rows = std::size(cases);

@@ -1,6 +1,7 @@
 #include "fuzz/generators/program.h"
 
 #include <fmt/ranges.h>
+#include <functional>
 #include <numeric>
 
 namespace fuzz {
@@ -13,6 +14,7 @@ using tj::View;
 struct Views {
   tj::View inputs[3], scratch, counts, outputs[2];
   tj::Tile scalar;
+  float step = 0.25;
 };
 
 struct Listing {
@@ -165,7 +167,50 @@ private:
     }
   }
 
+  /// Devices may differ in a function's last bits. But it gets only a few arguments, and none of
+  /// their results is near a tie of the rounding that follows.
+  Term rounded_function(const Term& a) {
+    const Term x = TERM((a.tile - 1) * views_.step, "({} - 1) * {}", a.text, views_.step);
+#define APPLY(function) TERM(tj::function(x.tile), #function "({})", x.text)
+    const bool flag = dice_.one_in(2);
+    const Term y = dice_.pick<std::function<Term()>>({
+        [&] { return APPLY(sigmoid); },
+        [&] { return APPLY(silu); },
+        [&] { return TERM(tj::gelu(x.tile, {flag}), "gelu({}, {{{}}})", x.text, flag); },
+        [&] { return flag ? APPLY(log1p) : APPLY(expm1); },
+        [&] { return flag ? APPLY(asin) : APPLY(acos); },
+        [&] { return flag ? APPLY(atan) : APPLY(erf); },
+        [&] { return flag ? APPLY(exp) : APPLY(tanh); },
+    })();
+#undef APPLY
+    return TERM(tj::round(y.tile * 32), "round({} * 32)", y.text);
+  }
+
+  /// The greatest of each counter's four numbers.
+  Term random_numbers() {
+    const Term a = whole(any()), bits = cast(a, tj::i32), few = small(a, tj::i32);
+    const auto greatest = [](const char* name, auto draw, const Term& counter) {
+      return TERM(tj::max(draw(7, tj::expand_dims(counter.tile, 2)), 2),
+                  "max({}(7, expand_dims({}, 2)), 2)", name, counter.text);
+    };
+    if (dice_.one_in(3)) return greatest("random_bits4", tj::random_bits4, bits);
+    if (dice_.one_in(2)) return greatest("random_uniform4", tj::random_uniform4, bits);
+    const Term normal = greatest("random_normal4", tj::random_normal4, few);
+    return TERM(tj::round(normal.tile * 32), "round({} * 32)", normal.text);
+  }
+
+  Term library_word() {
+    const int kind = dice_.below(5);
+    if (kind == 0 && shape_[0] * shape_[1] <= 4096) return random_numbers();
+    const tj::DType dtype = dice_.pick({tj::f16, tj::bf16, tj::f32, tj::f64});
+    if (kind != 1) return rounded_function(small(any(), dtype));
+    // From an integer, since the sign of a NaN is not defined.
+    const Term a = cast(any(), dtype), sign = cast(cast(any(), tj::i8), dtype);
+    return TERM(tj::copysign(a.tile, sign.tile), "copysign({}, {})", a.text, sign.text);
+  }
+
   Term elementwise() {
+    if (program_.uses_library() && !dice_.one_in(4)) return library_word();
     if (has_rare_words() && dice_.one_in(4)) return exact_word();
     const Term a = any(), b = cast(any(), a.tile.dtype());
     const Tile &x = a.tile, &y = b.tile;
@@ -291,6 +336,8 @@ private:
     const tj::DType sum = dtype >= tj::f8e4m3      ? std::max(dtype, tj::f32)
                           : tj::size_of(dtype) < 4 ? tj::i32
                                                    : dtype;
+    if (program_.uses_library() && dice_.one_in(3))
+      return TERM(tj::mma(a.tile, b.tile) + 0, "mma({}, {}) + 0", a.text, b.text);
     const Term acc = dice_.one_in(2)
                          ? TERM(tj::zeros(shape_, sum), "zeros({}, {})", shape_, tj::name_of(sum))
                          : small(whole(any()), sum);
@@ -479,20 +526,39 @@ Trial general_trial(const Program& program, tj::Device on, std::vector<int>* ste
   }
   const Tensor counts = Tensor::zeros(on, {60}, tj::i32);
   const auto listing = std::make_shared<std::string>();
-  const tj::Kernel kernel(
-      "random",
-      [=](View a, View b, View c, View scratch, View counts, View x, View y,
-          tj::Scalar<int> scalar) {
-        const Views views = {{a, b, c}, scratch, counts, {x, y}, scalar};
-        const Listing traced = Generator(program, views).listing;
-        *listing = notes + traced.text;
-        if (steps) *steps = traced.steps;
+  const std::vector<Trial::Output> outputs = {
+      {"scratch", t[3].whole}, {"out0", t[4].whole}, {"out1", t[5].whole}, {"counts", counts}};
+  const auto trace = [=](const Views& views, const std::string& heading) {
+    const Listing traced = Generator(program, views).listing;
+    *listing = notes + heading + traced.text;
+    if (steps) *steps = traced.steps;
+  };
+  const auto trial = [&](auto body, const auto&... arguments) {
+    return Trial{tj::Call(tj::Kernel("random", body, options),
+                          {program.grid_rows, program.grid_columns}, arguments...),
+                 outputs, listing};
+  };
+  if (!program.uses_library() || dice.one_in(2))
+    return trial(
+        [=](View a, View b, View c, View scratch, View counts, View x, View y,
+            tj::Scalar<int> scalar) {
+          trace({{a, b, c}, scratch, counts, {x, y}, scalar}, "");
+        },
+        t[0].view, t[1].view, t[2].view, t[3].view, counts, t[4].view, t[5].view, 1);
+
+  // Some blocks ask for a tensor that is outside the list.
+  return trial(
+      [=](std::optional<View> a, tj::Views factors, tj::Views scratches, View counts, View x,
+          View y, tj::Scalar<int> scalar, float step) {
+        const View b = factors[scalar - 1], c = factors[(tj::bid(0) + 1) % 3];
+        trace({{a ? *a : b, b, c}, scratches[scalar - 1], counts, {x, y}, scalar, step},
+              fmt::format("// from lists: scratch, in1 = {{in1, in2}}[scalar - 1], "
+                          "in2 = {{in1, in2}}[(bid(0) + 1) % 3]{}\n",
+                          a ? "" : ", in0 = in1"));
       },
-      options);
-  return {tj::Call(kernel, {program.grid_rows, program.grid_columns}, t[0].view, t[1].view,
-                   t[2].view, t[3].view, counts, t[4].view, t[5].view, 1),
-          {{"scratch", t[3].whole}, {"out0", t[4].whole}, {"out1", t[5].whole}, {"counts", counts}},
-          listing};
+      dice.one_in(4) ? std::nullopt : std::optional(t[0].view),
+      tj::TensorList({t[1].view, t[2].view}), tj::TensorList({t[3].view}), counts, t[4].view,
+      t[5].view, 1, 0.375);
 }
 
 } // namespace fuzz

@@ -12,6 +12,8 @@ namespace fuzz {
 /// Each step draws from a seed of its own, so that leaving one out changes the others little.
 struct Program {
   explicit Program(uint64_t seed);
+  /// Whether it may have math functions, random numbers, and lists and other rare parameters.
+  bool uses_library() const { return seed % 4 == 3; }
 
   uint64_t seed;
   int64_t rows, columns; ///< of the tile that all values broadcast to
