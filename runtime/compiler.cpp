@@ -52,16 +52,12 @@ std::vector<std::string> options_for(const Nvrtc& nvrtc, const CompileOptions& w
   return options;
 }
 
-/// Whether an access goes through a register that nothing else names, and so has no value.
+/// Whether a register is named only as an address, and so has no value.
 bool has_undefined_address(StringRef ptx) {
-  DenseMap<StringRef, int> mentions;
-  SmallVector<StringRef> addresses;
-  for (size_t at = ptx.find("%rd"); at != StringRef::npos; at = ptx.find("%rd", at + 1)) {
-    const StringRef number = ptx.drop_front(at + 3).take_while(llvm::isDigit);
-    ++mentions[number];
-    if (ptx[at - 1] == '[') addresses.push_back(number);
-  }
-  return llvm::any_of(addresses, [&](StringRef number) { return mentions[number] == 1; });
+  DenseMap<StringRef, bool> is_named_elsewhere;
+  for (size_t at = ptx.find("%rd"); at != StringRef::npos; at = ptx.find("%rd", at + 1))
+    is_named_elsewhere[ptx.drop_front(at + 3).take_while(llvm::isDigit)] |= ptx[at - 1] != '[';
+  return llvm::is_contained(llvm::make_second_range(is_named_elsewhere), false);
 }
 
 Binary run(const Nvrtc& nvrtc, const std::string& source, ArrayRef<std::string> options,

@@ -3,6 +3,8 @@
 #include "analysis/products.h"
 #include "target/target.h"
 
+#include <set>
+
 namespace tilejit::codegen {
 namespace {
 
@@ -14,14 +16,26 @@ bool has_unit_stride(const MemoryOp& access, int axis) {
 
 MemoryAnalysis::MemoryAnalysis(const Function& function, const Facts& facts)
     : facts(facts), integers(function), multiplies_(ir::contains_op(*function.body, Opcode::mma)) {
+  std::set<std::pair<int, Values>> places;
   ir::walk(*function.body, [&](const Op& op) {
     if (!MemoryOp::matches(op)) return;
     accesses.push_back(&op);
     if (const MemoryOp access(op); access.writes()) {
       const int argument = access.view().argument();
       written_ |= uint64_t{1} << argument | facts.arguments[argument].bits;
+      if (!places.emplace(argument, Values(access.indices().begin(), access.indices().end()))
+               .second)
+        second_writes_.insert(&op);
     }
   });
+}
+
+bool MemoryAnalysis::writes_again(const MemoryOp& access) const {
+  const Op* loop = access.op.enclosing_loop();
+  return second_writes_.contains(&access.op) ||
+         (access.writes() && loop && llvm::none_of(access.indices(), [&](const Value* index) {
+            return loop->body().contains(index->block());
+          }));
 }
 
 Distance MemoryAnalysis::distance(const MemoryOp& access, int axis, int64_t elements) const {

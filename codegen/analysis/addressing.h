@@ -48,6 +48,8 @@ public:
   bool is_constant(const MemoryOp& access) const {
     return is_read_only(access) && !facts.may_be_unfinished(access.view().argument());
   }
+  /// Whether it writes at the indices of an earlier write, or of its own on the trip before.
+  bool writes_again(const MemoryOp& access) const;
   /// Whether the two may touch one element, and at least one of them writes.
   bool conflicts(const MemoryOp& a, const MemoryOp& b) const;
   /// Whether an element that both touch has the same index in both tiles.
@@ -65,6 +67,7 @@ private:
 
   bool multiplies_;
   uint64_t written_ = 0;
+  DenseSet<const Op*> second_writes_;
 };
 
 /// If the mask lets just the first n places along `axis` through, n; else null.

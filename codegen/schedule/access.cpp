@@ -119,11 +119,7 @@ Access plan_access(const MemoryOp& access, const MemoryAnalysis& memory,
   plan.is_shifted = addressing.is_shifted && plan.vector > 1;
   if (addressing.dense_axis >= 0) plan.dense_axes = {addressing.dense_axis, addressing.axis};
   plan.read_only = memory.is_constant(access);
-  const Op* loop = access.op.enclosing_loop();
-  plan.repeats =
-      access.writes() && loop && llvm::none_of(access.indices(), [&](const Value* index) {
-        return loop->body().contains(index->block());
-      });
+  plan.repeats = memory.writes_again(access);
   for (int axis = 0; axis < access.view().rank(); ++axis)
     if (!memory.may_straddle_start(access, axis)) plan.aligned_axes |= bit(axis);
   plan.limit = count_of(vector) < addressing.vector_bits

@@ -81,12 +81,10 @@ TEST_CASE("the default programs draw the rarer words") {
 }
 
 TEST_CASE("programs that NVRTC 13.0 has compiled wrongly") {
-  for (const uint64_t seed : {1464, 5117, 6509}) check_program(seed);
-  // Compiling finds the first one's fault with no GPU.
-  CHECK(!general_trial(fuzz::Program(1464), tj::Device::cpu())
-             .call.compile("sm_90a")
-             .cubin()
-             .empty());
+  for (const uint64_t seed : {1464, 5117, 6509, 9634}) check_program(seed);
+  // Compiling finds a lost address with no GPU.
+  for (const uint64_t seed : {1464, 9634})
+    CHECK(!general_trial(Program(seed), tj::Device::cpu()).call.compile("sm_90a").cubin().empty());
 }
 
 } // namespace
