@@ -34,7 +34,7 @@ template <class T> DEV T anchored(T x) {
   return x;
 }
 
-// NVRTC 13.0 can lose the addresses of a store when it hoists them from a loop.
+// NVRTC 13.0 can lose the addresses of a store that it shares with another trip or store.
 template <class T> DEV T* unhoisted(T* at) {
   asm volatile("" : "+l"(at));
   return at;
@@ -364,7 +364,7 @@ template <int N, class T> DEV void pin(T* x) {
 }
 
 // The assembler moves a wait to the top of its basic block, above all the work that was to run
-// beside the product. This loop never repeats, since grids have one dimension.
+// beside the product, and a store far down. This loop never repeats: grids have one dimension.
 DEV void end_basic_block() {
   asm volatile("{.reg .pred p; setp.eq.u32 p, %0, 2; again: @p nanosleep.u32 1; @p bra again;}" :: "r"(gridDim.y) : "memory");
 }

@@ -70,6 +70,7 @@ void emit_atomic(Emitter& out, const Op& op) {
     if (atomic.releases()) out.line("__threadfence{}();", scope);
     emit_updates(out, MemoryOp(op), results);
     if (atomic.acquires()) out.line("__threadfence{}();", scope);
+    if (op.annotations.has<Urgent>()) out.line("end_basic_block();");
   });
 }
 

@@ -13,6 +13,7 @@ public:
   Assigner(Function& function, const Request& request, const GridPlan& grid, int store_slots)
       : graph_(function, request), uses_(function) {
     SmallVector<Op*> writes;
+    const bool is_awaited = blocks_may_wait(function);
     // Accesses come first, while the analysis still describes the function.
     ir::walk(*function.body, [&](Op& op) {
       if (MemoryOp::matches(op) && !op.annotations.has<Boxes>()) {
@@ -21,6 +22,8 @@ public:
           op.annotations.set(Scratch{static_cast<int>(MemoryOp(op).tile().bytes())});
         if (op.opcode == Opcode::tile_store || op.annotations.get<Access>().is_reduction)
           writes.push_back(&op);
+        if (is_awaited && op.opcode == Opcode::atomic && uses_.of(op.result()).empty())
+          op.annotations.set(Urgent{});
       }
       if (op.kind() == OpKind::control)
         for_each_carried(op, [&](ArrayRef<Value*> variable) {

@@ -123,7 +123,8 @@ void Pipelined::fields(ir::Fields& field) {
 ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Picks, Unpadded, Boxes, Product, Scratch, Ring,
                Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips, Unrolled,
-               AwaitsEarlier, Eager, AfterWork, SkipsOnes, OnlyLane, FusesProduct, ir::CacheHint>;
+               AwaitsEarlier, Eager, AfterWork, Urgent, SkipsOnes, OnlyLane, FusesProduct,
+               ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

@@ -37,7 +37,7 @@ struct Access {
   bool is_shifted = false; ///< whether vectors are cut from the aligned ones around them
   bool read_only = false;
   bool is_reduction = false; ///< an atomic sum that gives no old value
-  bool repeats = false;      ///< a write to the same places on each trip of a loop
+  bool repeats = false;      ///< a write to places that an earlier trip or op has written
   uint32_t aligned_axes = 0; ///< where a tile cannot straddle coordinate 0
   /// For a load: a mask of the registers that it leaves unset, since a `pick` fills them.
   uint64_t skipped = 0;
@@ -196,6 +196,11 @@ struct FusesProduct : Flag {
 /// An mma_wait that the assembler must leave below the arithmetic that runs beside its product.
 struct AfterWork : Flag {
   static constexpr char name[] = "after_work";
+};
+
+/// An atomic that other blocks may be waiting for, which the assembler must not put off.
+struct Urgent : Flag {
+  static constexpr char name[] = "urgent";
 };
 
 /// All of them, for the parser.

@@ -4,6 +4,8 @@
 
 #include <llvm/ADT/StringRef.h>
 
+#include <numeric>
+
 namespace {
 
 using namespace test;
@@ -154,6 +156,36 @@ TEST_CASE("warpgroups take turns in a loop of any trips, and wait below their ar
   const llvm::StringRef beside =
       llvm::StringRef(sass).split("WARPGROUP.DEPBAR.LE gsb0, 0x1").second.split("DEPBAR").first;
   CHECK(beside.count("MUFU.EX2") >= 64);
+}
+
+TEST_CASE("an atomic that the next block waits for is not put off behind a scan") {
+  const tj::Kernel kernel("chained", [](View x, View tickets, View totals, View out) {
+    const tj::AtomicOptions relaxed = {.order = tj::MemoryOrder::relaxed};
+    const Tile i = tj::atomic_add(tickets, {0}, 1), values = tj::load(x, {i}, {8192}),
+               total = tj::sum(values);
+    Tile before = 0;
+    tj::while_loop([&] { return before == 0; },
+                   [&] { before = tj::atomic_load(totals, {i}, relaxed); });
+    tj::atomic_store(totals, {i + 1}, before + total, relaxed);
+    tj::store(out, {i}, tj::cumsum(values, 0) + before);
+  });
+  const Tensor x = random({3 * 8192}, tj::i32, 0, 9), out = poisoned({3 * 8192}, tj::i32);
+  const tj::Call call(kernel, {3}, x, Tensor::zeros(device(), {1}, tj::i32),
+                      tensor({1, 0, 0, 0}, {4}, tj::i32), out);
+  call.launch(stream());
+  Numbers expected = numbers(x);
+  ++expected[0];
+  std::partial_sum(expected.begin(), expected.end(), expected.begin());
+  CHECK_VALUES(out, expected);
+
+  if (device() != tj::Device::cpu()) return;
+  const std::string sass = disassemble(call.compile("sm_90a").cubin());
+  if (sass.empty()) {
+    MESSAGE("skipped: nvdisasm is not on the PATH");
+    return;
+  }
+  const auto [first, rest] = llvm::StringRef(sass).split("STG.E.STRONG");
+  CHECK(first.count("SHFL") < rest.count("SHFL"));
 }
 
 } // namespace
