@@ -33,6 +33,22 @@ int64_t split_index(const Value* index, DType extent, SmallVector<const void*>& 
   return offset;
 }
 
+using TapsByPlace = std::map<std::pair<Tap::Family, Dims>, const Op*>;
+
+TapsByPlace taps_of(const MemoryAnalysis& memory) {
+  TapsByPlace taps;
+  for (const Op* op : memory.accesses)
+    if (const std::optional<Tap> tap = Tap::of(*op, memory)) taps[{tap->family, tap->offsets}] = op;
+  return taps;
+}
+
+/// The tap that lies `shift` steps along `axis` from `place`, or null.
+const Op* tap_beside(const TapsByPlace& taps, TapsByPlace::key_type place, int axis, int shift) {
+  place.second[axis] += shift;
+  const auto found = taps.find(place);
+  return found == taps.end() ? nullptr : found->second;
+}
+
 } // namespace
 
 std::optional<Tap> Tap::of(const Op& op, const MemoryAnalysis& memory) {
@@ -49,20 +65,37 @@ std::optional<Tap> Tap::of(const Op& op, const MemoryAnalysis& memory) {
 }
 
 DenseSet<const Op*> taps_beside_vectors(const MemoryAnalysis& memory) {
-  std::map<std::pair<Tap::Family, Dims>, const Op*> taps;
-  for (const Op* op : memory.accesses)
-    if (const std::optional<Tap> tap = Tap::of(*op, memory)) taps[{tap->family, tap->offsets}] = op;
+  const TapsByPlace taps = taps_of(memory);
   DenseSet<const Op*> found;
   for (const auto& [place, op] : taps) {
     const MemoryOp load(*op);
     const Addressing wide = memory.addressing(load);
     if (wide.vector_bits < 2 || load.window().steps[wide.axis] != 1) continue;
-    auto other = place;
-    for (int shift = 1 - (1 << wide.vector_bits); shift < 1 << wide.vector_bits; ++shift) {
-      other.second[wide.axis] = place.second[wide.axis] + shift;
-      if (const auto beside = taps.find(other); shift && beside != taps.end())
-        found.insert(beside->second);
+    for (int shift = 1 - (1 << wide.vector_bits); shift < 1 << wide.vector_bits; ++shift)
+      if (const Op* beside = tap_beside(taps, place, wide.axis, shift); shift && beside)
+        found.insert(beside);
+  }
+  return found;
+}
+
+DenseMap<const Op*, SmallVector<uint32_t>> bits_between_taps(const MemoryAnalysis& memory) {
+  const TapsByPlace taps = taps_of(memory);
+  DenseMap<const Op*, SmallVector<uint32_t>> found;
+  for (const auto& [place, op] : taps) {
+    const MemoryOp load(*op);
+    const Addressing addressing = memory.addressing(load);
+    SmallVector<std::pair<int64_t, uint32_t>> by_step;
+    for (int axis = 0; axis < load.view().rank(); ++axis) {
+      if (axis == addressing.axis || load.window().steps[axis] != 1 ||
+          !(tap_beside(taps, place, axis, -1) || tap_beside(taps, place, axis, 1)))
+        continue;
+      for (const uint32_t index_bit : addressing.order)
+        if (const int64_t step = load.window().offset(axis, index_bit))
+          by_step.emplace_back(step, index_bit);
     }
+    llvm::sort(by_step);
+    for (const uint32_t index_bit : llvm::make_second_range(by_step))
+      found[op].push_back(index_bit);
   }
   return found;
 }

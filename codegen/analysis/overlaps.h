@@ -19,4 +19,8 @@ struct Tap {
 /// The loads that are misaligned by less than a vector from a tap with wider ones.
 DenseSet<const Op*> taps_beside_vectors(const MemoryAnalysis& memory);
 
+/// For each tap with another in the next row or plane, the index bits that count those, shortest
+/// step first. A thread that holds them in its registers finds the same elements in both.
+DenseMap<const Op*, SmallVector<uint32_t>> bits_between_taps(const MemoryAnalysis& memory);
+
 } // namespace tilejit::codegen

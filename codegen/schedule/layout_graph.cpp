@@ -59,6 +59,12 @@ Layout doubled_layout(const Op& op, const Layout& half, const BitClasses& classe
   return blocked_layout(order, layout.registers.bits(), layout.threads.bits());
 }
 
+uint32_t first_bits(ArrayRef<uint32_t> bits, int count) {
+  uint32_t mask = 0;
+  for (const uint32_t index_bit : bits.take_front(std::max(count, 0))) mask |= index_bit;
+  return mask;
+}
+
 bool doubles(const Op& op) {
   return op.opcode == Opcode::broadcast && op.operands[0]->type.is_distributed() &&
          op.result()->type.size() == 2 * op.operands[0]->type.size();
@@ -83,6 +89,7 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
   ir::walk(*function.body, [&](const Op& op) { find_regenerated(op); });
   const BitClasses classes(function);
   const DenseMap<int, int> sort_steps = count_sort_steps(function, classes);
+  const auto between_taps = bits_between_taps(memory);
   std::vector<Seed> accumulators, fragments;
   DenseMap<const void*, const Op*> doublings;
   /// Ranked by the tile's bits, and then by its vector's; below 0 if it is no access. Sorts lead.
@@ -104,8 +111,10 @@ LayoutGraph::LayoutGraph(const Function& function, const Request& request)
     } else if (MemoryOp::matches(op)) {
       const Addressing found = addressing(MemoryOp(op));
       // A reduction of a much smaller tile is cheap in any layout.
-      preferred_[&op] =
-          preferred_layout(MemoryOp(op), found, thread_bits, classes.crossed(op, bits - 3));
+      uint32_t kept = classes.crossed(op, bits - 3);
+      if (!kept && !MemoryOp(op).tile().has_dead())
+        kept = first_bits(between_taps.lookup(&op), bits - thread_bits - found.vector_bits);
+      preferred_[&op] = preferred_layout(MemoryOp(op), found, thread_bits, kept);
       // Converting a tile for a store that is misaligned costs more than wide loads save.
       const bool leads =
           !multiplies_ &&

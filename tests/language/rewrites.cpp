@@ -325,6 +325,28 @@ TEST_CASE("a filter's loop keeps the layout of its misaligned loads") {
   CHECK_MESSAGE(report.conversions.empty(), report.text());
 }
 
+TEST_CASE("a thread takes neighbouring rows where a filter runs down the columns") {
+  const tj::Kernel kernel(
+      "filter",
+      [](View u, View out) {
+        Tile total = tj::zeros({16, 128}, tj::f32);
+        for (int y = -2; y <= 0; ++y)
+          total = 2 * total + tj::load_at(u, {tj::bid(1) * 16 + y, tj::bid(0) * 128}, {16, 128});
+        tj::store(out, {tj::bid(1), tj::bid(0)}, total);
+      },
+      {.regroup = false});
+  const int64_t rows = 37, columns = 248;
+  const Numbers x = numbers(random({rows, columns}, tj::i32, -9, 9));
+  const Tensor out = poisoned({rows, columns});
+  const tj::Call call(kernel, {2, 3}, tensor(x, {rows, columns}), out);
+  call.launch(stream());
+  CHECK_CONTAINS(report_of(call), "elements from other loads");
+  CHECK_VALUES(out, generate(rows * columns, [&](int64_t i) {
+                 const auto above = [&](int y) { return i < y * columns ? 0 : x[i - y * columns]; };
+                 return 4 * above(2) + 2 * above(1) + above(0);
+               }));
+}
+
 TEST_CASE("one element of each row comes from its lane, and fast sums fuse their products") {
   const tj::Kernel kernel(
       "rows",
