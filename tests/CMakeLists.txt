@@ -18,7 +18,7 @@ file(GLOB generators CONFIGURE_DEPENDS fuzz/generators/*.cpp)
 add_library(tilejit_generators OBJECT ${generators})
 target_link_libraries(tilejit_generators PUBLIC tilejit_simulator)
 target_compile_options(tilejit_generators PRIVATE -O0)
-set_source_files_properties(fuzz/generators/program.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(fuzz/generators/body.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set(test_libraries tilejit_generators tilejit_simulator ${tilejit_layers})
 
 file(GLOB support CONFIGURE_DEPENDS support/*.cpp)

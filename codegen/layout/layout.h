@@ -58,8 +58,8 @@ bool swaps_lanes_with_registers(const Layout& from, const Layout& to);
 
 /// The layout for streaming a tile: `order` lists its index bits from nearest in memory to
 /// farthest, and the first `vector_bits` go in registers and the next `following_bits` in
-/// lanes. Bits in `crossed`, which some reduction or scan combines along, stay out of warps and
-/// upper lanes where others can take their place.
+/// lanes. Bits in `crossed`, which a reduction, scan or stencil combines along, stay out of warps
+/// and upper lanes where others can take their place.
 Layout blocked_layout(ArrayRef<uint32_t> order, int vector_bits, int thread_bits,
                       uint32_t crossed = 0, int following_bits = 3);
 
