@@ -108,6 +108,9 @@ Program prepare(const Function& with_facts, const Request& request, Observer don
   done("fold_scales", function);
   fuse_scaled_products(function);
   done("fuse_scaled_products", function);
+  // After the passes that know only plain reductions, and before masks hide the pattern.
+  fuse_positions(function);
+  done("fuse_positions", function);
   // Before tiles are split, which forgets what was dead.
   mask_dead(function);
   done("mask_dead", function);

@@ -181,15 +181,7 @@ Shape stretched(Shape shape, int64_t factor, Location at) {
 Value* row_major_positions(ir::Builder& b, const ir::Dims& shape, uint32_t bits) {
   if (shape.empty()) return b.integer(i32, 0);
   const ir::Type type{i32, shape};
-  ir::Weights weights;
-  int64_t stride = 1;
-  for (int axis = type.rank() - 1; axis >= 0; --axis) {
-    const bool counts = type.axis_mask(axis) & bits;
-    for (int64_t step = 1; step < shape[axis]; step *= 2)
-      weights.of_bit.push_back(counts ? step * stride : 0);
-    if (counts) stride *= shape[axis];
-  }
-  return b.value(ir::Opcode::iota, type, {}, weights);
+  return b.value(ir::Opcode::iota, type, {}, ir::row_major_weights(type, bits));
 }
 
 Tile in_runs(const Tile& x, int64_t run, Location at) {

@@ -6,7 +6,7 @@ namespace {
 
 /// Folds each of `count` registers over the lane bits `lanes`. All those lanes get the result.
 void fold_lanes(Emitter& out, const Names& own, int count, uint32_t lanes,
-                const CombinerLambda& combine) {
+                function_ref<std::string(const Names&, const Names&, const Names&)> combine) {
   const Names other =
       each(own, [](const std::string& x) { return fmt::format("shuffle_xor({}, lane)", x); });
   out.line("UNROLL for (int lane = 1; lane < 32; lane *= 2) if (lane & {})", lanes);
@@ -98,40 +98,99 @@ std::string partners(Emitter& out, const Op& op) {
   return thread ? from_other_thread(out, op, x->type.dtype, own, layout.size(), thread) : own;
 }
 
-} // namespace
+/// Where a reduction's index bits lie within a warp.
+struct WithinWarp {
+  explicit WithinWarp(const Op& op) {
+    const Layout layout = layout_of(op.operands[0]);
+    registers = layout.registers.inputs_reaching(op.get<ir::IndexBits>().mask);
+    lanes = layout.lanes().inputs_reaching(op.get<ir::IndexBits>().mask);
+    to_result = LinearMap::dropping(layout.registers.bits(), registers);
+  }
 
-void emit_reduce(Emitter& out, const Op& op) {
-  const Layout layout = layout_of(op.operands[0]);
-  const uint32_t folded = op.get<ir::IndexBits>().mask;
-  const uint32_t registers = layout.registers.inputs_reaching(folded),
-                 threads = layout.threads.inputs_reaching(folded);
-  const CombinerLambda combine(out, op);
-  const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
+  uint32_t registers, lanes;
+  LinearMap to_result; ///< from the operand's registers to the result's
+};
 
-  const Names into =
-      at(arrays, index_text(LinearMap::dropping(layout.registers.bits(), registers), "r"));
+void fold_within_warp(Emitter& out, const Op& op, const Names& arrays,
+                      const CombinerLambda& combine) {
+  const WithinWarp folded(op);
+  const Names into = at(arrays, index_text(folded.to_result, "r"));
   const Names elements = each(op.operands, [&](const Value* x) { return out.element(x); });
-  out.block(out.loop(layout.size()), [&] {
+  out.block(out.loop(registers_of(op.operands[0])), [&] {
     const Op* product = op.annotations.has<FusesProduct>() ? op.operands[0]->def : nullptr;
-    out.line("if (r & {}) {}", registers,
+    out.line("if (r & {}) {}", folded.registers,
              product ? fmt::format("{} = {};", into[0],
                                    arithmetic_text(Opcode::fma, op.result()->type.dtype,
                                                    {out.element(product->operands[0]),
                                                     out.element(product->operands[1]), into[0]}))
                      : combine(into, elements, into));
     for (auto [result, element] : llvm::zip(into, elements))
-      out.line("if (!(r & {})) {} = {};", registers, result, element);
+      out.line("if (!(r & {})) {} = {};", folded.registers, result, element);
   });
 
-  const uint32_t lanes = threads & low_bits(lane_bits);
   const Names own = at(arrays, "r");
   // One of the zeros is added, since that turns -0 into 0.
   if (const OnlyLane* only = op.annotations.find<OnlyLane>())
-    out.line(
-        "{} {}", out.loop(registers_of(op.result())),
-        combine(from_lane(own, fmt::format("(tid & ~{}) | {}", lanes, only->lane)), {"0"}, own));
-  else if (lanes)
-    fold_lanes(out, own, registers_of(op.result()), lanes, combine);
+    out.line("{} {}", out.loop(registers_of(op.result())),
+             combine(from_lane(own, fmt::format("(tid & ~{}) | {}", folded.lanes, only->lane)),
+                     {"0"}, own));
+  else if (folded.lanes)
+    fold_lanes(out, own, registers_of(op.result()), folded.lanes, combine);
+}
+
+/// Given the constant positions 0 and 1, the combiner shrinks to an extreme and one comparison,
+/// which says whether the first side `lost`.
+void find_within_warp(Emitter& out, const Op& op, const Names& arrays,
+                      const CombinerLambda& combine) {
+  const WithinWarp folded(op);
+  const auto contest = [&](const Names& first, const Names& second, const Names& into) {
+    return combine({first[0], "0"}, {second[0], "1"}, {into[0], "lost"});
+  };
+  const LinearMap indices = layout_of(op.operands[0]).registers;
+  LinearMap ascending = LinearMap::identity(indices.bits());
+  llvm::stable_sort(ascending.images,
+                    [&](uint32_t a, uint32_t b) { return indices(a) < indices(b); });
+  const int count = registers_of(op.operands[0]), results = registers_of(op.result());
+  const Names into = at(arrays, index_text(folded.to_result, "r"));
+  const std::string value = out.element(op.operands[0]);
+  Dims distances;
+  const LinearMap along = indices.masked(op.get<ir::IndexBits>().mask);
+  for (const uint32_t image : along.images)
+    distances.push_back(image ? op.annotations.get<FindsPosition>().weights[log2_of(image)] : 0);
+  out.line("i32 lost;");
+  // From last to first, so that a tie goes to the newcomer. Distances from a thread's first
+  // position are constants, where the positions themselves would each take a register.
+  out.block(out.loop(count, 1, "step"), [&] {
+    out.line("const int r = {} ^ {};", index_text(ascending, "step"), folded.registers);
+    out.line("if ((r & {0}) == {0}) {1} = {2}, lost = 0;", folded.registers, into[0], value);
+    out.line("else {}", contest({value}, into, into));
+    out.line("{0} = lost ? {0} : {1};", into[1], weighted_text(distances, "r"));
+    out.line("if (!(r & {})) {} += {};", folded.registers, into[1], out.element(op.operands[1]));
+  });
+  if (!folded.lanes) return;
+
+  const Names own = at(arrays, "r");
+  const Names before = at({out.array(op.result()->type.dtype, results, own[0])}, "r");
+  fold_lanes(out, {own[0]}, results, folded.lanes, contest);
+  out.line("{} {{ {} if (lost) {} = {}; }}", out.loop(results), contest(before, own, before),
+           own[1], INT32_MAX);
+  fold_lanes(
+      out, {own[1]}, results, folded.lanes, [](const Names& a, const Names& b, const Names& least) {
+        return fmt::format("{} = {};", least[0], arithmetic_text(Opcode::min, i32, {a[0], b[0]}));
+      });
+}
+
+} // namespace
+
+void emit_reduce(Emitter& out, const Op& op) {
+  const CombinerLambda combine(out, op);
+  const Names arrays = each(op.results, [&](const Value* result) { return out.declare(result); });
+  if (op.annotations.has<FindsPosition>())
+    out.block("", [&] { find_within_warp(out, op, arrays, combine); });
+  else
+    fold_within_warp(out, op, arrays, combine);
+  const uint32_t threads =
+      layout_of(op.operands[0]).threads.inputs_reaching(op.get<ir::IndexBits>().mask);
   if (const uint32_t warps = threads & ~low_bits(lane_bits))
     reduce_across_warps(out, op, arrays, combine, warps);
 }

@@ -39,7 +39,11 @@ void mask_combination(Rewriter& b, Op& op, uint32_t bits) {
   const auto [shape, is_live] = padded_along(b, op.operands[0]->type, bits);
   ir::ValueMap map;
   for (Value* x : op.operands) map[x] = b.reshape(x, shape);
-  const std::optional<Combiner> simple = Combiner::of(op);
+  // A dead element then ties for an extreme only where the first element does too.
+  const std::optional<Combiner> simple =
+      op.annotations.has<FindsPosition>()
+          ? Combiner{op.body().ops[0]->opcode, op.body().ops[0]->mode()}
+          : Combiner::of(op);
   if (simple) {
     const DType dtype = op.result()->type.dtype;
     Value*& x = map[op.operands[0]];

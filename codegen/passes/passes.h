@@ -57,6 +57,8 @@ void guard_masks(Function& function, Remarks& remarks);
 void fold_scales(Function& function);
 /// In a loop, adds a product's scaled result with one rounding.
 void fuse_scaled_products(Function& function);
+/// Finds a minimum or maximum, and its first position, in one reduction.
+void fuse_positions(Function& function);
 /// Keeps dead elements out of reductions, scans, products and assertions.
 void mask_dead(Function& function);
 

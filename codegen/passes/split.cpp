@@ -101,6 +101,11 @@ private:
       b.replace(
           op, b.binary(Opcode::add, b.value(Opcode::iota, op.result()->type, {}, weights), start));
     }
+    if (op.annotations.has<FindsPosition>()) {
+      FindsPosition finds = op.annotations.get<FindsPosition>();
+      erase_bits(finds.weights, mask_of(removed));
+      op.annotations.set(finds);
+    }
     if (auto* bits = std::get_if<ir::IndexBits>(&op.attribute)) {
       const bool crosses = bits->mask & mask_of(removed);
       bits->mask = remaining(bits->mask);

@@ -124,7 +124,7 @@ ArrayRef<ir::Annotations::Kind> annotation_kinds() {
   return kinds<Layout, SharedLayout, Team, Access, Picks, Unpadded, Boxes, Product, Scratch, Ring,
                Pipelined, Section, Remark, ProxyFence, FromOwners, OverTiles, FewTrips, Unrolled,
                AwaitsEarlier, Eager, AfterWork, Urgent, SkipsOnes, OnlyLane, FusesProduct,
-               ir::CacheHint>;
+               FindsPosition, ir::CacheHint>;
 }
 
 const Team& team_of(const Block& block) {

@@ -116,6 +116,14 @@ struct OnlyLane {
   void fields(ir::Fields& field) { field("lane", lane); }
 };
 
+/// On a reduce of values and their positions, which ascend with the index. It gives the minimum or
+/// maximum that its combiner's first op takes, and the first position of that.
+struct FindsPosition {
+  static constexpr char name[] = "finds_position";
+  Dims weights; ///< what each index bit, up to the last that is folded, adds to a position
+  void fields(ir::Fields& field) { field("weights", weights); }
+};
+
 /// On a make_ring.
 struct Ring {
   static constexpr char name[] = "ring";

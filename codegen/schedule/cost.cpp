@@ -178,9 +178,11 @@ private:
   void run_reduce(const Op& op) {
     const Layout layout = layout_of(op.operands[0]);
     const int rounds = std::popcount(layout.lanes().inputs_reaching(op.get<ir::IndexBits>().mask));
+    // A position takes a comparison and a select an element, and shuffles of its own.
+    const bool finds = op.annotations.has<FindsPosition>();
     execute((layout.size() + 2.0 * rounds * layout_of(op.result()).size()) *
-            count_of(op.body().ops));
-    wait(rounds * of_shuffle);
+            (finds ? 3 : count_of(op.body().ops)));
+    wait(rounds * of_shuffle * (finds ? 2 : 1));
   }
 
   void run(const Block& block) {

@@ -157,6 +157,18 @@ Op& Builder::if_then(Value* condition, ArrayRef<Value*> otherwise,
   return branch;
 }
 
+Weights row_major_weights(const Type& type, uint32_t bits) {
+  Weights weights;
+  int64_t stride = 1;
+  for (int axis = type.rank() - 1; axis >= 0; --axis) {
+    const bool counts = type.axis_mask(axis) & bits;
+    for (int64_t step = 1; step < type.shape[axis]; step *= 2)
+      weights.of_bit.push_back(counts ? step * stride : 0);
+    if (counts) stride *= type.shape[axis];
+  }
+  return weights;
+}
+
 void Rewriter::keep(Op& op) {
   append(op);
   placed_ = true;

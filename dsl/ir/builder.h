@@ -62,6 +62,9 @@ public:
   Location at;
 };
 
+/// For an iota that counts the live elements along the axes that have these index bits.
+Weights row_major_weights(const Type& type, uint32_t bits);
+
 /// What `rewrite` hands its visitor. New ops go before the visited one, unless it has been kept.
 class Rewriter : public Builder {
 public:

@@ -119,28 +119,16 @@ Tile position_of_extreme(Opcode opcode, const Operand& x, const Axes& axes, Redu
   if (options.dtype) fail(b.at, "argmax and argmin give i32, and take no dtype; see astype");
   Value* values = value_of(x);
   values = b.cast(values, arithmetic_type(values->type.dtype));
-  const uint32_t folded = Folded(values->type, axes, false, b.at).bits;
+  const Folded kept(values->type, axes, true, b.at);
   const Tile all = tile(values),
-             positions = tile(row_major_positions(b, values->type.shape, folded));
-  const Combiner extreme = applying(opcode, b.at, options.propagate_nan);
-  const auto is = [&](const Tile& best, const Tile& value) {
-    return options.propagate_nan ? value == best || value != value : value == best;
-  };
+             positions = tile(row_major_positions(b, values->type.shape, kept.bits));
   // Where all are NaN none is chosen, and clearing this bit gives the first.
-  constexpr int none = 1 << 30, most_bits_for_two_passes = 8;
+  constexpr int none = 1 << 30;
   return at_line(b.at, [&] {
-    // Two passes take fewer instructions, and the first is often there already. But they hold the
-    // tile, and along a long axis each needs an exchange between warps.
-    if (std::popcount(folded) <= most_bits_for_two_passes) {
-      const Folded kept(values->type, axes, true, b.at);
-      const Tile best = tile(b.reshape(value_of(reduce(all, axes, extreme, options)), kept.shape));
-      return min(where(is(best, all), positions, none), axes, {options.keepdims}) & (none - 1);
-    }
-    const auto choose = [&](const Tiles& p, const Tiles& q) {
-      const Tile best = extreme(p[0], q[0]), first = where(is(best, p[0]), p[1], none);
-      return Tiles{best, where(is(best, q[0]), minimum(first, q[1]), first)};
-    };
-    return reduce(Tiles{all, positions}, axes, choose, options, b.at)[1] & (none - 1);
+    const Tile best = reduce(all, axes, applying(opcode, b.at, options.propagate_nan), options),
+               is_best = all == tile(b.reshape(value_of(best), kept.shape)),
+               wins = options.propagate_nan ? is_best || all != all : is_best;
+    return min(where(wins, positions, none), axes, {options.keepdims}) & (none - 1);
   });
 }
 
