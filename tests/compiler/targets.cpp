@@ -30,16 +30,13 @@ TEST_CASE("as_sm gives just the other target's program") {
 }
 
 TEST_CASE("on the Spark, TMA and the trade of registers are bare instructions") {
+  if (!can_disassemble()) return;
   const Tensor x = Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16),
                out = Tensor::empty(tj::Device::cpu(), {4096, 4096}, tj::f16);
   const std::string sass = disassemble(tj::kernels::matmul(x, x, out, {128, 256, 32})
                                            .with({.keeps_tile = true})
                                            .compile("sm_121")
                                            .cubin());
-  if (sass.empty()) {
-    MESSAGE("skipped: nvdisasm is not on the PATH");
-    return;
-  }
   CHECK(contains(sass, "UTMALDG"));
   CHECK(contains(sass, "USETMAXREG"));
   CHECK(!contains(sass, "CALL"));

@@ -59,14 +59,10 @@ TEST_CASE("no element gets the conversion of its neighbour") {
 
 // TILEJIT_NVRTC chooses the assembler.
 TEST_CASE("the machine code has every conversion from f64, and narrow floats need none") {
-  if (device() != tj::Device::cpu()) return;
+  if (device() != tj::Device::cpu() || !can_disassemble()) return;
   for (const auto& [convert, dtype] : conversions) {
     const tj::CompiledKernel built = FlagsProgram(convert, dtype, 4096).call.compile("sm_90a");
     const std::string sass = disassemble(built.cubin());
-    if (sass.empty()) {
-      MESSAGE("skipped: nvdisasm is not on the PATH");
-      return;
-    }
     REQUIRE(contains(sass, "EXIT"));
     if (&convert != &conversions[2].first) {
       CHECK(!contains(sass, ".F64"));
@@ -148,11 +144,8 @@ TEST_CASE("warpgroups take turns in a loop of any trips, and wait below their ar
   if (device() != tj::Device::cpu()) return;
   const tj::CompiledKernel built = call.compile("sm_90a");
   CHECK_CONTAINS(built.report().text(), "warpgroups take turns");
+  if (!can_disassemble()) return;
   const std::string sass = disassemble(built.cubin());
-  if (sass.empty()) {
-    MESSAGE("skipped: nvdisasm is not on the PATH");
-    return;
-  }
   const llvm::StringRef beside =
       llvm::StringRef(sass).split("WARPGROUP.DEPBAR.LE gsb0, 0x1").second.split("DEPBAR").first;
   CHECK(beside.count("MUFU.EX2") >= 64);
@@ -178,12 +171,8 @@ TEST_CASE("an atomic that the next block waits for is not put off behind a scan"
   std::partial_sum(expected.begin(), expected.end(), expected.begin());
   CHECK_VALUES(out, expected);
 
-  if (device() != tj::Device::cpu()) return;
+  if (device() != tj::Device::cpu() || !can_disassemble()) return;
   const std::string sass = disassemble(call.compile("sm_90a").cubin());
-  if (sass.empty()) {
-    MESSAGE("skipped: nvdisasm is not on the PATH");
-    return;
-  }
   const auto [first, rest] = llvm::StringRef(sass).split("STG.E.STRONG");
   CHECK(first.count("SHFL") < rest.count("SHFL"));
 }

@@ -49,7 +49,6 @@ Outcome run_shell(const std::string& command) {
 }
 
 std::string disassemble(const std::string& cubin) {
-  if (run_shell("nvdisasm --version").status != 0) return "";
   const TemporaryFolder folder;
   write_file(folder / "k.cubin", cubin);
   const Outcome done = run_shell("nvdisasm -c '" + folder / "k.cubin" + "'");

@@ -31,7 +31,6 @@ struct Outcome {
   std::string output, errors;
 };
 Outcome run_shell(const std::string& command);
-/// Empty if nvdisasm is not on the PATH.
 std::string disassemble(const std::string& cubin);
 
 /// Sets a variable for as long as it lives.

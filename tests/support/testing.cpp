@@ -64,6 +64,12 @@ Tensor compute(const std::vector<Tensor>& inputs,
   return out;
 }
 
+bool can_disassemble() {
+  const bool found = run_shell("nvdisasm --version").status == 0;
+  if (!found) MESSAGE("skipped: nvdisasm is not on the PATH");
+  return found;
+}
+
 std::string error_of(const std::function<void()>& action) {
   try {
     action();

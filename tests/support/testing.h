@@ -57,6 +57,9 @@ inline Tensor compute(const Tensor& input, const std::function<Tile(Tile)>& func
       {input}, [&](const tj::Tiles& x) { return function(x[0]); }, options);
 }
 
+/// Whether nvdisasm is on the PATH. If not, says that the test is skipped.
+bool can_disassemble();
+
 /// The message of the tj::Error that `action` throws.
 std::string error_of(const std::function<void()>& action);
 inline bool contains(const std::string& text, const std::string& part) {
