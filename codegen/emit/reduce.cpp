@@ -158,14 +158,15 @@ void find_within_warp(Emitter& out, const Op& op, const Names& arrays,
   for (const uint32_t image : along.images)
     distances.push_back(image ? op.annotations.get<FindsPosition>().weights[log2_of(image)] : 0);
   out.line("i32 lost;");
-  // From last to first, so that a tie goes to the newcomer. Distances from a thread's first
-  // position are constants, where the positions themselves would each take a register.
+  // In ascending order, so that a tie changes nothing. Distances from a thread's first position are
+  // constants, where the positions themselves would each take a register.
   out.block(out.loop(count, 1, "step"), [&] {
-    out.line("const int r = {} ^ {};", index_text(ascending, "step"), folded.registers);
-    out.line("if ((r & {0}) == {0}) {1} = {2}, lost = 0;", folded.registers, into[0], value);
-    out.line("else {}", contest({value}, into, into));
-    out.line("{0} = lost ? {0} : {1};", into[1], weighted_text(distances, "r"));
-    out.line("if (!(r & {})) {} += {};", folded.registers, into[1], out.element(op.operands[1]));
+    out.line("const int r = {};", index_text(ascending, "step"));
+    out.line("if (r & {}) {}", folded.registers, contest(into, {value}, into));
+    out.line("else {} = {}, lost = 1;", into[0], value);
+    out.line("{0} = lost ? {1} : {0};", into[1], weighted_text(distances, "r"));
+    out.line("if ((r & {0}) == {0}) {1} += {2};", folded.registers, into[1],
+             out.element(op.operands[1], fmt::format("(r ^ {})", folded.registers)));
   });
   if (!folded.lanes) return;
 
