@@ -1,5 +1,5 @@
 // An extreme and its position are one reduction, whether by argmin or by a second pass.
-#include "support/testing.h"
+#include "support/references.h"
 
 #include <llvm/ADT/StringRef.h>
 
@@ -45,7 +45,7 @@ Numbers awkward_tiles(const Search& search) {
   });
 }
 
-/// The extremes, and the first position of each.
+/// The extremes of eight tiles, and the first position of each.
 std::pair<Numbers, Numbers> searched(const Numbers& values, const Search& search, bool largest,
                                      bool propagate_nan) {
   const bool down = search.axes.front() == 0, across = search.axes.back() == 1;
@@ -105,21 +105,47 @@ TEST_CASE("an extreme and its position agree with a plain loop, wherever the ele
   }
 }
 
-TEST_CASE("a position adds no barrier to its extreme") {
+TEST_CASE("the least of a product's rows and columns is found in the accumulator") {
+  const auto whole_numbers = [](const tj::Shape& shape) {
+    return tensor(numbers(random(shape, tj::i32, -2, 3)), shape, tj::f16);
+  };
+  const Tensor a = whole_numbers({8 * 128, 32}), b = whole_numbers({32, 96});
+  for (const int axis : {0, 1}) {
+    const tj::Kernel kernel("nearest", [&](View a, View b, View best, View first) {
+      const Tile c =
+          tj::mma(tj::load(a, {tj::bid(0), 0}, {128, 32}), tj::load(b, {0, 0}, {32, 96}));
+      tj::store(best, {tj::bid(0), 0}, tj::min(c, axis, keep));
+      tj::store(first, {tj::bid(0), 0}, tj::argmin(c, axis, keep));
+    });
+    const tj::Shape shape = axis ? tj::Shape{8 * 128, 1} : tj::Shape{8, 96};
+    const Tensor best = poisoned(shape), first = poisoned(shape, tj::i32);
+    const tj::Call call(kernel, {8}, a, b, best, first);
+    call.launch(stream());
+    const auto expected = searched(product(a, b), {tj::f32, 128, 96, {axis}}, false, false);
+    CHECK_VALUES(best, expected.first);
+    CHECK_VALUES(first, expected.second);
+    CHECK(is_fused(call));
+  }
+}
+
+TEST_CASE("a position adds no barrier to its extreme, and does not hold the tile") {
   const tj::Kernel kernel("row", [](View x, View best, View first, int width, bool finds) {
     const Tile row = tj::load(x, {tj::bid(0), 0}, {1, width});
     tj::store(best, {tj::bid(0)}, tj::max(row, 1));
     if (finds) tj::store(first, {tj::bid(0)}, tj::argmax(row, 1));
   });
-  for (const int width : {4096, 50257}) {
-    const auto barriers = [&](bool finds) {
-      const tj::Call call(kernel, {8}, blank({8, width}), blank({8}), blank({8}, tj::i32), width,
-                          finds);
-      const std::string ptx = call.compile("sm_90a").ptx();
-      return llvm::StringRef(ptx).count("bar.sync") + llvm::StringRef(ptx).count("barrier.");
+  const auto barriers = [](const tj::CompiledKernel& built) {
+    const std::string ptx = built.ptx();
+    return llvm::StringRef(ptx).count("bar.sync") + llvm::StringRef(ptx).count("barrier.");
+  };
+  for (const int width : {4096, 1 << 18}) {
+    const auto built = [&](bool finds) {
+      return kernel.compile("sm_90a", blank({8, width}, tj::f32), blank({8}, tj::f32),
+                            blank({8}, tj::i32), width, finds);
     };
-    CHECK(barriers(false) > 0);
-    CHECK(barriers(true) == barriers(false));
+    CHECK(barriers(built(false)) > 0);
+    CHECK(barriers(built(true)) == barriers(built(false)));
+    CHECK(built(true).report().registers < 64);
   }
 }
 
