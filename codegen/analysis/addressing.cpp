@@ -114,12 +114,10 @@ Value* mask_bound(const MemoryOp& access, int axis) {
   const Rearranged places = look_through_rearranges(test->operands[0]);
   const Op* iota = places.source->defined_by(Opcode::iota);
   if (!iota || iota->result()->type.dtype != i32) return nullptr;
-  for (int i = 0; i < access.tile().bits(); ++i) {
-    const uint32_t source = places.to_source(mask.to_source(bit(i)));
-    if ((source ? iota->get<ir::Weights>().of_bit[log2_of(source)] : 0) !=
-        access.window().offset(axis, bit(i)))
-      return nullptr;
-  }
+  const Dims weights =
+      mask.to_source.then(places.to_source).weighted(iota->get<ir::Weights>().of_bit);
+  for (int i = 0; i < access.tile().bits(); ++i)
+    if (weights[i] != access.window().offset(axis, bit(i))) return nullptr;
   return test->operands[1];
 }
 

@@ -73,6 +73,12 @@ uint32_t LinearMap::inputs_reaching(uint32_t outputs) const {
   return inputs;
 }
 
+Dims LinearMap::weighted(ArrayRef<int64_t> weights) const {
+  Dims of_inputs;
+  for (const uint32_t image : images) of_inputs.push_back(image ? weights[log2_of(image)] : 0);
+  return of_inputs;
+}
+
 LinearMap LinearMap::masked(uint32_t outputs) const {
   LinearMap map = *this;
   for (uint32_t& image : map.images) image &= outputs;

@@ -35,6 +35,8 @@ struct LinearMap {
   uint32_t reach() const;
   /// The input bits whose image meets `outputs`.
   uint32_t inputs_reaching(uint32_t outputs) const;
+  /// The weight of each input bit, from those of the output bits. No image may have several bits.
+  Dims weighted(ArrayRef<int64_t> weights) const;
   LinearMap masked(uint32_t outputs) const;
   /// Sends the first `count` input bits nowhere.
   LinearMap without_first(int count) const;

@@ -37,6 +37,10 @@ ProductShape::ProductShape(const Op& op, bool exchanged)
 LinearMap ProductShape::onto_left() const { return onto(result, left, true); }
 LinearMap ProductShape::onto_right() const { return onto(result, right, false); }
 
+bool Rearranged::spreads_along(uint32_t bits) const {
+  return source->type.size() == 1 || to_source == LinearMap::dropping(to_source.bits(), bits);
+}
+
 Rearranged look_through_rearranges(const Value* tile) {
   Rearranged found{tile, LinearMap::identity(tile->type.bits())};
   while (found.source->def && found.source->def->kind() == OpKind::rearrange) {

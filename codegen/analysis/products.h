@@ -41,6 +41,9 @@ struct ProductShape {
 struct Rearranged {
   const Value* source;
   LinearMap to_source;
+
+  /// Whether the tile just repeats `source` along these index bits.
+  bool spreads_along(uint32_t bits) const;
 };
 Rearranged look_through_rearranges(const Value* tile);
 

@@ -259,10 +259,7 @@ void emit_pick(Emitter& out, const Op& op) {
 void emit_iota(Emitter& out, const Op& op) {
   const Layout layout = layout_of(op.result());
   const auto part = [&](const LinearMap& map, StringRef variable) {
-    Dims weights;
-    for (const uint32_t image : map.images)
-      weights.push_back(image ? op.get<ir::Weights>().of_bit[log2_of(image)] : 0);
-    return weighted_text(weights, variable);
+    return weighted_text(map.weighted(op.get<ir::Weights>().of_bit), variable);
   };
   define(out, op.result(), joined({part(layout.threads, "tid"), part(layout.registers, "r")}));
 }

@@ -153,10 +153,8 @@ void find_within_warp(Emitter& out, const Op& op, const Names& arrays,
   const int count = registers_of(op.operands[0]), results = registers_of(op.result());
   const Names into = at(arrays, index_text(folded.to_result, "r"));
   const std::string value = out.element(op.operands[0]);
-  Dims distances;
-  const LinearMap along = indices.masked(op.get<ir::IndexBits>().mask);
-  for (const uint32_t image : along.images)
-    distances.push_back(image ? op.annotations.get<FindsPosition>().weights[log2_of(image)] : 0);
+  const Dims distances = indices.masked(op.get<ir::IndexBits>().mask)
+                             .weighted(op.annotations.get<FindsPosition>().weights);
   out.line("i32 lost;");
   // In ascending order, so that a tie changes nothing. Distances from a thread's first position are
   // constants, where the positions themselves would each take a register.

@@ -15,11 +15,8 @@ uint32_t folded_by(const Op& reduce) { return reduce.get<ir::IndexBits>().mask; 
 bool counts_folded_axes(const Value* positions, uint32_t folded) {
   const Rearranged found = look_through_rearranges(positions);
   const Op* iota = found.source->defined_by(Opcode::iota);
-  if (!iota) return false;
-  ir::Weights weights;
-  for (const uint32_t image : found.to_source.images)
-    weights.of_bit.push_back(image ? iota->get<ir::Weights>().of_bit[log2_of(image)] : 0);
-  return weights == ir::row_major_weights(positions->type, folded);
+  return iota && found.to_source.weighted(iota->get<ir::Weights>().of_bit) ==
+                     ir::row_major_weights(positions->type, folded).of_bit;
 }
 
 /// The minimum or maximum of `x` whose result `spread` gives to each element of its row, or null.
@@ -31,10 +28,7 @@ const Op* extreme_in(const Value* spread, const Value* x, uint32_t folded) {
       reduce->body().ops[0]->mode() != combiner->mode || reduce->operands[0] != x ||
       folded_by(*reduce) != folded)
     return nullptr;
-  return found.source->type.size() == 1 ||
-                 found.to_source == LinearMap::dropping(x->type.bits(), folded)
-             ? reduce
-             : nullptr;
+  return found.spreads_along(folded) ? reduce : nullptr;
 }
 
 struct SecondPass {

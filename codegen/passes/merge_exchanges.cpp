@@ -42,9 +42,7 @@ Value* number(Builder& b, double x) { return b.constant(f32, ir::from_double(x, 
 /// Whether each element of `spread` is the result of `top` for its own row.
 bool spreads(const Value* spread, const Exchange& top, const Value* result) {
   const Rearranged found = look_through_rearranges(spread);
-  return found.source == result &&
-         (result->type.size() == 1 ||
-          found.to_source == LinearMap::dropping(spread->type.bits(), top.folded()));
+  return found.source == result && found.spreads_along(top.folded());
 }
 
 /// Whether `power` is an approximate exp(x - maximum), as written or as `fast_math` leaves it.
