@@ -98,7 +98,8 @@ void emit_shared_division(Emitter& out, const Op& op) {
   out.line("else {{ {}{}[r] = {} / {}; }}", loop, result, a, b);
 }
 
-/// Branches once for several divisions, whose operands must last until then.
+/// Branches once for several divisions, whose operands must last until then. The assembler moves
+/// nothing across a branch, so each group works out its own divisors, and no tile of them is held.
 void emit_grouped_division(Emitter& out, const Op& op) {
   const int count = registers_of(op.result()), group = std::min(count, 8);
   const std::string a = out.element(op.operands[0]), b = out.element(op.operands[1]),
@@ -106,9 +107,11 @@ void emit_grouped_division(Emitter& out, const Op& op) {
   const std::string loop = fmt::format("UNROLL for (int r = first; r < first + {}; ++r) {}", group,
                                        Emitter::if_live(op.result()->type, layout_of(op.result())));
   out.block(out.loop(count, group, "first"), [&] {
+    out.line("f32 divisor[{}];", group);
+    out.line("{}divisor[r - first] = {};", loop, b);
     out.line("bool safe = true;");
-    out.line("{}{}[r] = unchecked_quotient({}, {}, safe);", loop, result, a, b);
-    out.line("if (!safe) {{ {}{}[r] = {} / {}; }}", loop, result, a, b);
+    out.line("{}{}[r] = unchecked_quotient({}, divisor[r - first], safe);", loop, result, a);
+    out.line("if (!safe) {{ {}{}[r] = {} / divisor[r - first]; }}", loop, result, a);
   });
 }
 
@@ -120,7 +123,9 @@ bool emit_exact_division(Emitter& out, const Op& op) {
   const std::optional<ir::Bits> constant = op.operands[1]->constant();
   const bool is_a_product = constant && *constant << 41 == 0; // by a power of two
   if (log2_of(count) < fewest_bits || count > out.team->most_unrolled || is_a_product) return false;
-  const bool is_shared = !divisors || llvm::count(divisors->images, 0U) >= fewest_bits;
+  const Op* source = op.operands[1]->def;
+  const bool is_shared = divisors ? llvm::count(divisors->images, 0U) >= fewest_bits
+                                  : !source || source->kind() != OpKind::elementwise;
   (is_shared ? emit_shared_division : emit_grouped_division)(out, op);
   return true;
 }
@@ -142,7 +147,7 @@ bool goes_inside_user(const Emitter& out, const Op& op, const std::string& text)
   const Op& user = *out.uses.of(op.result()).front().op;
   return user.kind() == OpKind::elementwise && user.opcode != Opcode::assume_div_by &&
          user.parent == op.parent && user.at.line == op.at.line && !user.mode().propagate_nan &&
-         !is_exact_division(user) && !is_on_pairs(user) &&
+         (!is_exact_division(user) || user.operands[1] == op.result()) && !is_on_pairs(user) &&
          user.result()->type.shape == op.result()->type.shape;
 }
 
