@@ -96,8 +96,8 @@ MmaLayouts tensor_core_layouts(const ProductShape& shape, Engine engine, int thr
   // The assembler wants one instruction's accumulators to fit in the registers that a thread starts
   // with.
   constexpr int other_registers = 32;
-  const int widest =
-      2 * std::bit_floor<unsigned>(initial_registers(block_threads) - other_registers);
+  const int room = 2 * (initial_registers(block_threads) - other_registers);
+  const int widest = shape.live_n <= room ? 256 : std::bit_floor<unsigned>(room);
   if (engine == Engine::wgmma)
     layouts.instruction_n = std::min(
         {widest, 4 << std::popcount(accumulator.registers.then(shape.onto_right()).reach())});

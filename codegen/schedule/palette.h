@@ -22,8 +22,8 @@ struct Shade {
 
 class Palette {
 public:
-  /// One more kernel combines the partial results of any that has shares.
-  static constexpr int most_fixed = 8, most_extra = 3;
+  /// Two more kernels combine the partial results of those that have shares.
+  static constexpr int most_fixed = 8, most_extra = 2;
 
   /// For one number of rows, the cycles that each shade takes.
   using Times = std::vector<std::pair<Shade, double>>;

@@ -123,6 +123,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
   const Block &consumers = consumers_of(function), *producer = producer_of(function);
   RegisterPlan plan{.consumers = team_of(consumers),
                     .producer = producer ? team_of(*producer) : Team()};
+  const bool has_wgmma = ir::contains_op(consumers, Opcode::wgmma);
   if (ir::contains_op(consumers, [](const Op& op) { return op.annotations.has<Product>(); })) {
     const Liveness liveness(function, consumers);
     const std::vector<int> pressure = liveness.pressure();
@@ -131,11 +132,13 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
       // against giving up registers for another block.
       if (blocks_per_sm > 1 && op.opcode == Opcode::convert_layout && op.annotations.has<Scratch>())
         plan.needed = std::max(plan.needed, overhead + 2 * layout_of(op.result()).size());
-      // Elements that are stored one at a time have a register and an address each.
+      // Elements that are stored one at a time have a register and an address each. That is no
+      // reason for more warpgroups, whose products would lack registers.
       if (const Access* access = op.annotations.find<Access>();
-          access && access->vector == 1 && MemoryOp(op).writes() && !op.annotations.has<Boxes>())
-        plan.least = std::max(plan.least,
-                              overhead + 2 * live_registers(access->layout, MemoryOp(op).tile()));
+          access && access->vector == 1 && MemoryOp(op).writes() && !op.annotations.has<Boxes>()) {
+        int& count = has_wgmma && blocks_per_sm == 1 ? plan.needed : plan.least;
+        count = std::max(count, overhead + 2 * live_registers(access->layout, MemoryOp(op).tile()));
+      }
       if (!op.annotations.has<Product>()) return;
       const int live = pressure[liveness.position(op)];
       // With two trips in view, the assembler starts on one before it is done with the other.
@@ -163,7 +166,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
             even = initial_registers(groups);
   plan.available = initial_registers(plan.launched * blocks_per_sm);
   if (blocks_per_sm > 1) {
-    if (!ir::contains_op(consumers, Opcode::wgmma))
+    if (!has_wgmma)
       plan.least = (plan.needed + plan.least) / 2 + 12;
     plan.consumers.blocks_per_sm = blocks_per_sm;
     return plan;

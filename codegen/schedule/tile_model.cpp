@@ -24,8 +24,8 @@ constexpr double multicast_gain = 1.7, merged_crowding = 0.76;
 /// How much longer some things take: rows that straddle lines, or are shorter than one; products
 /// and stores of uneven extents; the store of a tile that leaves few registers; and one
 /// warpgroup's.
-constexpr double if_straddling = 1.6, if_short = 1.11, if_uneven = 1.08, if_uneven_store = 1.6,
-                 if_huge_store = 1.2, if_alone = 1.2;
+constexpr double if_straddling = 1.6, if_short = 1.11, if_uneven = 1.08, if_doubly_uneven = 1.03,
+                 if_uneven_store = 1.6, if_huge_store = 1.2, if_alone = 1.2;
 /// Memory gives its most only when this part of the SMs ask, and loses this for each that does not.
 constexpr double enough_sms = 0.93, loss_by_sms = 0.24;
 /// mma.sync starts each trip with its first operands still to read.
@@ -49,6 +49,10 @@ double TileModel::Tile::in(const Cut& cut) const {
   double total = weight;
   for (const Side& side : sides) total *= real(side.in(cut));
   return total;
+}
+
+bool TileModel::Product::is_doubly_uneven(const Cut& cut) const {
+  return m.axis >= 0 && n.axis >= 0 && !is_power_of_two(m.in(cut)) && !is_power_of_two(n.in(cut));
 }
 
 TileModel::TileModel(const Function& function, const Request& request, const FreeAxes& free,
@@ -184,8 +188,7 @@ bool TileModel::may_alternate(const Cut& cut) const {
   for (const Tile& sum : accumulators_) sums += sum.in(cut);
   // A loop that works on each trip's results needs two warpgroups at a time.
   if (llvm::any_of(accumulators_, [](const Tile& sum) { return sum.is_in_loop; })) return false;
-  return uses_wgmma() && !has_narrow_stores_ && !gathers_ &&
-         sums <= (accumulators_.size() == 1 ? most_sums : most_sums * 2 / 3) &&
+  return uses_wgmma() && !has_narrow_stores_ && !gathers_ && sums <= most_sums &&
          llvm::all_of(products_, [&](const Product& p) {
            return p.is_in_loop && !p.is_computed[0] && !p.is_computed[1] &&
                   (p.m.in(cut) % 64 == 0 || p.n.in(cut) % 64 == 0);
@@ -233,8 +236,8 @@ bool TileModel::fits(const Cut& cut) const {
       sums += sum.in(cut), ++matrices;
   for (const Product& product : products_) {
     const int64_t m = product.m.in(cut), n = product.n.in(cut);
-    if (!is_power_of_two(m) && !is_power_of_two(n) && product.m.axis >= 0 && product.n.axis >= 0)
-      return false;
+    // Three warpgroups can share 192 rows, whatever the columns.
+    if (product.is_doubly_uneven(cut) && m != 192 && n != 192) return false;
     double made = 0;
     for (const int i : {0, 1}) {
       const double bytes =
@@ -292,7 +295,8 @@ double TileModel::product_cycles(const Product& product, const Cut& cut) const {
                      (std::max(width, 32.0) + (product.is_computed[!right] ? 0 : 64)) / shared_rate,
                  writing = product.is_computed[right] ? 4 * width * bytes / shared_rate : 0;
     const double unevenness =
-        (rows > 64 && rows % 64) || (columns > 64 && columns % 64) ? if_uneven : 1;
+        ((rows > 64 && rows % 64) || (columns > 64 && columns % 64) ? if_uneven : 1) *
+        (product.is_doubly_uneven(cut) ? if_doubly_uneven : 1);
     const double step = product.lies_across[!right] && rows <= 64 ? shortest_turned_step : 0;
     least = std::min(
         least, unevenness * real(cdiv(rows, 64)) * bytes *
@@ -364,6 +368,14 @@ double TileModel::memory_cycles(const Cut& cut) const {
     bytes += total;
   }
   return bytes / (target_.memory_rate * target_.sms);
+}
+
+/// Each wave of small tiles waits for memory once. Large ones wait once for every few shares.
+bool TileModel::combines_in_large_tiles(const Cut& cut) const {
+  constexpr int small_tile = 8 * 64, blocks_an_sm = 2, shares_at_a_time = 4;
+  const double elements = real(cut.blocks()) * partials_[0].in(cut) / partials_[0].weight *
+                          cut.filled[0] * cut.filled[1];
+  return elements > real(cdiv(cut.shares, shares_at_a_time) * small_tile * blocks_an_sm * target_.sms);
 }
 
 double TileModel::cycles(const Cut& cut) const {

@@ -71,6 +71,10 @@ public:
   /// The elements that a partial result takes in the workspace, where the free axes are this long.
   int64_t partial_size(int partial, const ForAxes<int64_t>& lengths) const;
 
+  /// Whether the kernel that combines partial results has so many, of so few shares each, that it
+  /// is better spent on elements than on shares.
+  bool combines_in_large_tiles(const Cut& cut) const;
+
   /// Whether registers and shared memory hold it well.
   bool fits(const Cut& cut) const;
   double cycles(const Cut& cut) const;
@@ -101,6 +105,8 @@ private:
     /// For each operand, whether threads make it, and else whether it lies along M or N.
     std::array<bool, 2> is_computed = {}, lies_across = {};
     std::array<bool, 2> is_invariant = {};
+    /// Whether both sides are free, and neither is a power of two.
+    bool is_doubly_uneven(const Cut& cut) const;
   };
 
   Tile tile_of(const FreeAxes& free, const void* node, const Type& type, double weight,

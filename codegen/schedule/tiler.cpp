@@ -343,23 +343,25 @@ Tiler::Choice Tiler::choose(const Sizes& given, bool portable, Palettes& palette
     if (sides_.size() == 2 && !is_batch && facts.total_bits < GridFacts::max_total_bits - 1)
       facts.total_bits = shade_of(best).has_many_rounds ? 9 : 5;
   }
-  if (best.shares > 1) add_combine(sizes, cut, choice);
+  if (best.shares > 1) add_combine(sizes, best, choice);
   return choice;
 }
 
 /// The workspace runs along the whole of each axis that has a new tile, so the second kernel need
-/// not have the first one's. It takes a small tile, which is the same for all sizes.
+/// not have the first one's. Two tiles of its own serve all sizes.
 void Tiler::add_combine(const Sizes& sizes, const Cut& cut, Choice& choice) const {
   Tiling &partial = choice.tilings[0], &combine = choice.tilings[1];
   partial.phase = Tiling::Phase::partial;
   combine = {.extents = partial.extents, .masked = partial.masked, .phase = Tiling::Phase::combine};
   if (sides_.size() == 2) {
-    for (const int axis : sides_) combine.extents[axis] = axis == model_.row_axis() ? 8 : 64;
+    const int scale = model_.combines_in_large_tiles(cut) ? 2 : 1;
+    for (const int axis : sides_)
+      combine.extents[axis] = scale * (axis == model_.row_axis() ? 8 : 64);
     if (llvm::all_of(free_.loop->results,
                      [&](const Value* x) { return free_.axes[loop_axis].place_in(x) < 0; }))
       combine.extents[loop_axis] = 0, combine.masked |= 1 << loop_axis;
     choice.grids[0].axis_bits[2] = GridFacts::max_axis_bits;
-    choice.grids[1].total_bits = 7;
+    choice.grids[1].total_bits = 6 + scale;
   }
 
   int64_t copies = choice.shares;
