@@ -79,6 +79,13 @@ DEV f32 unchecked_quotient(f32 a, f32 b, bool& safe) {
   return result;
 }
 
+// The same test again, passing zero dividends too, such as the rows past a tensor's end. `/` is
+// slowest for those, and `result` lacks only their sign.
+DEV f32 rechecked_quotient(f32 a, f32 b, f32 result, bool& safe) {
+  safe &= a == 0 ? result == 0 : (fabsf(a) >= 0x1p-100f) & (fabsf(result) >= 0x1p-100f);
+  return copysignf(result, a * b);
+}
+
 template <class T> DEV T unless_nan(T result, T a, T b) { return a != a ? a : b != b ? b : result; }
 
 DEV f32 flush(f32 x) { return fabsf(x) < 0x1p-126f ? x * 0.0f : x; }

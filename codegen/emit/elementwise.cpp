@@ -111,6 +111,10 @@ void emit_grouped_division(Emitter& out, const Op& op) {
     out.line("{}divisor[r - first] = {};", loop, b);
     out.line("bool safe = true;");
     out.line("{}{}[r] = unchecked_quotient({}, divisor[r - first], safe);", loop, result, a);
+    out.line("if (safe) continue;");
+    out.line("safe = true;");
+    out.line("{0}{1}[r] = rechecked_quotient({2}, divisor[r - first], {1}[r], safe);", loop, result,
+             a);
     out.line("if (!safe) {{ {}{}[r] = {} / divisor[r - first]; }}", loop, result, a);
   });
 }
