@@ -338,6 +338,10 @@ double TileModel::part_cycles(const Cut& cut, bool is_in_loop) const {
   }
   for (const Tile& work : arithmetic_)
     if (work.is_in_loop == is_in_loop) computing += work.in(cut) / warpgroup_size;
+  // Warpgroups cannot share 64 rows of an uneven width, and one alone issues at half the rate.
+  if (const int64_t m = products_[0].m.in(cut), n = products_[0].n.in(cut);
+      !is_in_loop && !cut.alternates && uses_wgmma() && std::min(m, n) == 64 && std::max(m, n) % 64)
+    computing *= 2;
   for (const Tile& store : stores_)
     if (store.is_in_loop == is_in_loop && cut.shares == 1) computing += store_cycles(store, cut);
   const double loading =

@@ -53,6 +53,31 @@ TEST_CASE("nor do those that fill the registers of sm_90a") {
       CHECK_MESSAGE(built.report().local_bytes == 0, built.report().text());
 }
 
+TEST_CASE("nor a gated product, whose accumulators leave no room for a tile of divisors") {
+  const tj::Kernel kernel("gated", [](View x, View gate, View up, View out) {
+    Tile g = tj::zeros({64, 64}, tj::f32), u = g;
+    for (const Tile k : tj::range(tj::num_tiles(x, 1, 64))) {
+      const Tile a = tj::load(x, {tj::bid(0), k}, {64, 64});
+      g = tj::mma(a, tj::transpose(tj::load(gate, {tj::bid(1), k}, {64, 64})), g);
+      u = tj::mma(a, tj::transpose(tj::load(up, {tj::bid(1), k}, {64, 64})), u);
+    }
+    tj::store(out, {tj::bid(0), tj::bid(1)}, tj::astype(tj::silu(g) * u, out.dtype()));
+  });
+  const tj::Report report = tj::Call(kernel, {47, 172}, blank({3000, 4096}), blank({11008, 4096}),
+                                     blank({11008, 4096}), blank({3000, 11008}))
+                                .compile("sm_90a")
+                                .report();
+  CHECK_CONTAINS(report.text(), "alternate tiles");
+  CHECK_MESSAGE(report.local_bytes == 0, report.text());
+}
+
+TEST_CASE("a product that is stored an element at a time keeps its registers for the loop") {
+  const tj::Call call =
+      kernels::matmul(blank({908, 4928}), blank({10128, 4928}).permute({1, 0}),
+                      blank({908, 10128}, tj::f32), {152, 256, 64});
+  CHECK(call.with({.keeps_tile = true}).compile("sm_90a").report().threads <= 384);
+}
+
 TEST_CASE("a loop over all pairs of two large tiles keeps them in registers") {
   const tj::Kernel kernel("pairs", [](View points, View out) {
     tj::Tiles own, pull;

@@ -22,7 +22,7 @@ int printf(const char*, ...);
 #define BINARY(name) float name##f(float, float); double name(double, double);
 UNARY(sqrt) UNARY(exp) UNARY(exp2) UNARY(log) UNARY(log2) UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh)
 UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(floor) UNARY(ceil) UNARY(fabs) UNARY(lgamma) UNARY(log1p) UNARY(expm1) UNARY(asin) UNARY(acos) UNARY(atan) UNARY(rint)
-BINARY(pow) BINARY(atan2) BINARY(fmod)
+BINARY(pow) BINARY(atan2) BINARY(fmod) BINARY(copysign)
 float fmaf(float, float, float);
 double fma(double, double, double);
 }

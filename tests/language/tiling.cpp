@@ -53,6 +53,22 @@ TEST_CASE("neighbours that multicast an operand give the product, an odd one out
   CHECK_CONTAINS(blank_call(4096, 4096, 4104, 64).compile("sm_90a").report().text(), "multicast");
 }
 
+TEST_CASE("192 rows go with any width, and one instruction takes 192 columns") {
+  // Such tiles make just one wave of these.
+  const bool is_gpu = device().name().starts_with("cuda");
+  const int64_t m = is_gpu ? 2100 : 570, n = is_gpu ? 1820 : 150;
+  const Tensor a = matrix(m, 264, tj::f16), b = matrix(n, 264, tj::f16).permute({1, 0});
+  const Numbers expected = product(a, b);
+  for (int place = 0; place < 3; ++place) {
+    const Tensor c = poisoned({m, n});
+    plain_call(a, b, c, 64, 64, 64).with({.runner_up = place}).launch(stream());
+    CHECK_VALUES(c, expected, 1e-4);
+  }
+  const std::string cuda = blank_call(768, 3072, 1 << 16, 64).compile("sm_90a").cuda();
+  CHECK_CONTAINS(cuda, "Wgmma<192,");
+  CHECK(!contains(cuda, "Wgmma<64,"));
+}
+
 TEST_CASE("warpgroups that take alternate tiles have scratch of their own, and any trips") {
   const tj::Kernel ragged("ragged", [](View a, View b, View c, View tops) {
     const Tile i = tj::bid(0), j = tj::bid(1);
@@ -124,6 +140,28 @@ TEST_CASE("blocks share a deep product, in place and with the same bits each tim
     first = numbers(c);
     CHECK_CONTAINS(call.compile("sm_90a").report().text(), "several blocks share");
   }
+}
+
+TEST_CASE("many partial results of few shares are combined in larger tiles") {
+  const auto is_large = [](const tj::Call& call) {
+    return contains(call.compile("sm_90a").report().later.at(0).text(), "loads 4 trips");
+  };
+  CHECK(is_large(blank_call(768, 3072, 1 << 16, 64)));
+  CHECK(!is_large(blank_call(256, 256, 1 << 17, 64)));
+
+  const int64_t m = device().name().starts_with("cuda") ? 403 : 51, n = m + 45;
+  const Tensor a = matrix(m, 1032, tj::f16), b = matrix(1032, n, tj::f16);
+  const Numbers expected = product(a, b);
+  int shared = 0;
+  for (int place = 1; place < 400 && shared < 4; place += 3) {
+    const Tensor c = poisoned({m, n});
+    const tj::Call call = plain_call(a, b, c, 64, 64, 64).with({.runner_up = place});
+    if (!contains(call.compile("sm_90a").cuda(), "i32 shares")) continue;
+    ++shared;
+    call.launch(stream());
+    CHECK_VALUES(c, expected, 1e-4);
+  }
+  CHECK(shared > 0);
 }
 
 TEST_CASE("one block's sums, maxima and counts are spread over the chip") {
