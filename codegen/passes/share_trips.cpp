@@ -112,7 +112,7 @@ private:
   Values address(Builder& b, int i, int64_t count, Value* id_2, Value* index) const {
     const Type& type = partials_[i].value->type;
     const int argument = first_argument_ + i, rank = 2 + type.rank();
-    Values extents = {b.integer(i32, INT32_MAX), shares_}, indices(rank, b.integer(i32, 0));
+    Values extents = {b.integer(i32, 1), shares_}, indices(rank, b.integer(i32, 0));
     for (const int64_t extent : type.shape) extents.push_back(b.integer(i32, padded(extent)));
     indices[1] = index;
     for (const int axis : {2, 1, 0}) {
@@ -120,9 +120,10 @@ private:
           axis == 2 ? id_2 : b.value(Opcode::block_id, id_2->type, {}, ir::GridAxis{axis}), i32);
       const int place = places_[i][axis];
       if (const auto& along = grid_.retiled[axis]; !along) {
-        indices[0] =
-            b.binary(Opcode::add, id,
-                     b.binary(Opcode::mul, indices[0], logical_blocks(b, grid_, axis, i32)));
+        // The extent must be true: blocks that only fill up a pack load too.
+        Value* blocks = logical_blocks(b, grid_, axis, i32);
+        extents[0] = b.binary(Opcode::mul, extents[0], blocks);
+        indices[0] = b.binary(Opcode::add, id, b.binary(Opcode::mul, indices[0], blocks));
       } else if (place >= 0) {
         const int run = place == type.rank() - 1 ? Tiling::workspace_run : 1;
         extents[2 + place] = b.with_number(

@@ -164,6 +164,16 @@ TEST_CASE("many partial results of few shares are combined in larger tiles") {
   CHECK(shared > 0);
 }
 
+TEST_CASE("blocks that only fill up a pack read no partial results") {
+  const Tensor a = matrix(192, 256, tj::f16);
+  for (const int64_t n : {32, 48})
+    for (int place = 0; place < 7; ++place) {
+      const Tensor b = matrix(256, n, tj::f16), c = poisoned({192, n}, tj::bf16);
+      plain_call(a, b, c, 64, 16, 64).with({.stages = 3, .runner_up = place}).launch(stream());
+      CHECK_VALUES(c, product(a, b), 1e-2);
+    }
+}
+
 TEST_CASE("one block's sums, maxima and counts are spread over the chip") {
   constexpr int64_t size = 3'000'001;
   const Numbers values =
