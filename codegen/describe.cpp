@@ -89,8 +89,9 @@ AccessReport report_access(const MemoryOp& access, ArrayRef<Sample> samples,
     const Access& plan = op.annotations.get<Access>();
     report.path = op.opcode == Opcode::copy_async ? "cp.async" : "plain";
     report.vector_bytes = plan.vector * size_of(access.tile().dtype);
-    report.limit =
-        plan.limit.empty() && op.opcode != Opcode::tile_load ? remark_on(op) : plan.limit;
+    // Why a write is not TMA's; a workspace has no tensor map to begin with.
+    const bool could_be_tma = op.opcode != Opcode::tile_load && report.argument < count_of(samples);
+    report.limit = plan.limit.empty() && could_be_tma ? remark_on(op) : plan.limit;
     const LinearMap &registers = plan.layout.registers, &threads = plan.layout.threads;
     for (int i = 0; i < registers.bits(); ++i)
       (i < log2_of(plan.vector) ? within : between).images.push_back(registers.images[i]);

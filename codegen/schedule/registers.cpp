@@ -166,8 +166,7 @@ RegisterPlan plan_registers(const Function& function, bool may_reallocate, int b
             even = initial_registers(groups);
   plan.available = initial_registers(plan.launched * blocks_per_sm);
   if (blocks_per_sm > 1) {
-    if (!has_wgmma)
-      plan.least = (plan.needed + plan.least) / 2 + 12;
+    if (!has_wgmma) plan.least = (plan.needed + plan.least) / 2 + 12;
     plan.consumers.blocks_per_sm = blocks_per_sm;
     return plan;
   }

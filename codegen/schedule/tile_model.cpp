@@ -379,7 +379,8 @@ bool TileModel::combines_in_large_tiles(const Cut& cut) const {
   constexpr int small_tile = 8 * 64, blocks_an_sm = 2, shares_at_a_time = 4;
   const double elements = real(cut.blocks()) * partials_[0].in(cut) / partials_[0].weight *
                           cut.filled[0] * cut.filled[1];
-  return elements > real(cdiv(cut.shares, shares_at_a_time) * small_tile * blocks_an_sm * target_.sms);
+  return elements >
+         real(cdiv(cut.shares, shares_at_a_time) * small_tile * blocks_an_sm * target_.sms);
 }
 
 double TileModel::cycles(const Cut& cut) const {

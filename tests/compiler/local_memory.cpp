@@ -72,9 +72,8 @@ TEST_CASE("nor a gated product, whose accumulators leave no room for a tile of d
 }
 
 TEST_CASE("a product that is stored an element at a time keeps its registers for the loop") {
-  const tj::Call call =
-      kernels::matmul(blank({908, 4928}), blank({10128, 4928}).permute({1, 0}),
-                      blank({908, 10128}, tj::f32), {152, 256, 64});
+  const tj::Call call = kernels::matmul(blank({908, 4928}), blank({10128, 4928}).permute({1, 0}),
+                                        blank({908, 10128}, tj::f32), {152, 256, 64});
   CHECK(call.with({.keeps_tile = true}).compile("sm_90a").report().threads <= 384);
 }
 
